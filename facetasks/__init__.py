@@ -1,0 +1,3 @@
+"""Tune and train gaze and facial-landmark models."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Datasets: the store, preparing it, batches and augmentation."""

@@ -1,0 +1,28 @@
+"""The error that a user can put right."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+MAX_LISTED_PROBLEMS = 50
+
+
+class UserError(Exception):
+    """A mistake in a command, setting or file. The command line prints it and exits with status 2."""
+
+
+def refuse_problems(subject: object, problems: Sequence[str]) -> None:
+    """Raise one error for all the problems found in `subject`, if there are any."""
+    if not problems:
+        return
+    lines = list(problems[:MAX_LISTED_PROBLEMS])
+    if len(problems) > len(lines):
+        lines.append(f"and {len(problems) - len(lines)} more")
+    count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+    raise UserError("\n  ".join([f"{subject} has {count}:", *lines]))
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or all of them."""
+    known = list(known)
+    nearest = get_close_matches(word.lower(), known, n=1, cutoff=0.7)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."

@@ -1,0 +1,1 @@
+"""Gaze direction from a normalised face crop."""

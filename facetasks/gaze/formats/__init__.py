@@ -1,0 +1,1 @@
+"""Readers of gaze datasets, a file per format."""

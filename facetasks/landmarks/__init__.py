@@ -1,0 +1,1 @@
+"""Facial landmarks from a face box."""

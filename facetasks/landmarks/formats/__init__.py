@@ -1,0 +1,1 @@
+"""Readers of landmark datasets, a file per format."""
