@@ -1,0 +1,121 @@
+"""Which fit to start next. Every function depends on the table alone, so a resumed sweep decides the same."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetasks.search.effects import Floats
+from facetasks.search.forecast import Forecast, forecast
+from facetasks.search.score_model import fit_model
+from facetasks.search.table import ScoreTable
+
+Cell = tuple[int, int]  # row, column
+
+# A rival gets another fit while it is expected to improve on the leader by this share of the score.
+WORTHWHILE_GAIN = 0.002
+# A person this many times harder than the median one needs a second row's score, and then a third's.
+SUSPICIOUS_RATIOS = (1.5, 2.0)
+TYPICAL_FITS_PER_RIVAL = 3
+
+
+def next_fit(table: ScoreTable) -> Cell | None:
+    """The cell to start now, or None when nothing is worth a fit. With nothing running, None ends the race."""
+    open_rows = table.unstarted.any(axis=1) & ~table.out
+    if not open_rows.any():
+        return None
+    for owed in (_unopened(table), open_rows & table.controls):
+        if owed.any():
+            return _next_in_row(table, int(owed.argmax()))
+    outlook = forecast(table)
+    return _contest(table, outlook) or _second_opinion(table, outlook) or _next_in_row(table, outlook.leader)
+
+
+def next_for_winner(table: ScoreTable) -> Cell | None:
+    """The leader's next cell, for when a budget leaves room to complete only one row."""
+    return None if table.out.all() else _next_in_row(table, forecast(table).leader)
+
+
+def fits_to_winner(table: ScoreTable) -> int:
+    """How many cells `next_for_winner` would still hand out, if the leader holds."""
+    return 0 if table.out.all() else int(table.unstarted[forecast(table).leader].sum())
+
+
+def has_room(table: ScoreTable) -> bool:
+    """Whether a new configuration should come before the next fit.
+
+    While proposals last, each pays for about one further fit among the best rows. That sharpens the
+    scores which guide the proposals, and the leader is completed only when they run out.
+    """
+    if table.out.all():
+        return True
+    if _unopened(table).any():
+        return False
+    started = (~table.unstarted[~table.out & ~table.controls]).sum(axis=1)
+    return bool(started.sum() >= 2 * len(started)) or _contest(table, forecast(table)) is None
+
+
+def adjusted_scores(table: ScoreTable) -> Floats:
+    """Each row's mean, scaled by how hard its persons are against all persons. NaN for a row with no score."""
+    known = ~np.isnan(table.scores)
+    adjusted = np.full(len(known), np.nan)
+    if known.any():
+        fit = fit_model(table)
+        sizes = fit.model.sizes(fit.effects.persons)
+        covered = known @ sizes / sizes.mean()
+        np.divide(np.nansum(table.scores, axis=1), covered, out=adjusted, where=known.any(axis=1))
+    return adjusted
+
+
+def expected_fits(table: ScoreTable, rows_to_come: int) -> int:
+    """A rough guess of the fits still to start: the controls, one winner and a few for each rival."""
+    columns = len(table.columns)
+    left = table.unstarted.sum(axis=1)
+    for_controls = int(left[table.controls & ~table.out].sum())
+    racing = np.concatenate([left[~table.controls & ~table.out], np.full(rows_to_come, columns)])
+    if not len(racing):
+        return for_controls
+    if not rows_to_come and next_fit(table) is None:
+        return 0
+    furthest, *rivals = np.sort(racing)
+    # Fits go unevenly to rivals, so only their total says how far the race has come.
+    allowance = min(TYPICAL_FITS_PER_RIVAL, (columns + 1) / 2) * len(rivals)
+    for_rivals = max(allowance - (columns * len(rivals) - sum(rivals)), rivals.count(columns))
+    return max(for_controls + round(furthest + for_rivals), 1)
+
+
+def _unopened(table: ScoreTable) -> NDArray[np.bool_]:
+    return table.unstarted.all(axis=1) & ~table.out
+
+
+def _next_in_row(table: ScoreTable, row: int) -> Cell | None:
+    unstarted = table.unstarted[row]
+    return (row, int(unstarted.argmax())) if unstarted.any() else None
+
+
+def _contest(table: ScoreTable, outlook: Forecast) -> Cell | None:
+    """The next cell for the rival with the most to gain, or for the leader if it has yet to meet that person."""
+    leaders_cell = _next_in_row(table, outlook.leader)
+    undecided = (table.unstarted.any(axis=1) | (leaders_cell is not None)) & ~table.out
+    undecided[outlook.leader] = False
+    gains = np.where(undecided, outlook.gains, 0)
+    if gains.max() < WORTHWHILE_GAIN:
+        return None
+    cells = filter(None, [leaders_cell, _next_in_row(table, int(gains.argmax()))])
+    return min(cells, key=lambda cell: cell[1])
+
+
+def _second_opinion(table: ScoreTable, outlook: Forecast) -> Cell | None:
+    """A rival's fit on a person who seems very hard: with one row's score, a collapse looks just the same."""
+    fit = outlook.fit
+    membership = fit.model.membership
+    seen = fit.model.counts.any(axis=0)
+    if not seen.any():
+        return None
+    hardness = np.exp(fit.effects.persons - np.median(fit.effects.persons[seen]))
+    witnesses = ~table.unstarted @ membership > 0
+    doubted = seen & (witnesses.sum(axis=0) <= np.searchsorted(SUSPICIOUS_RATIOS, hardness))
+    able = ~witnesses & ~table.out[:, None]
+    doubted &= able.any(axis=0) & witnesses[outlook.leader]
+    if not doubted.any():
+        return None
+    person = np.where(doubted, hardness, 0).argmax()
+    return int(np.where(able[:, person], outlook.means, np.inf).argmin()), int(membership[:, person].argmax())
