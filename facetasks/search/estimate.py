@@ -1,4 +1,4 @@
-"""What a finished race shows: the winner, its score without the luck of being chosen, and who ties with it."""
+"""What a race shows: the winner, its score without the luck of being chosen, and who ties with it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,11 +11,13 @@ from facetasks.search.score_model import FittedModel, fit_model
 from facetasks.search.table import ScoreTable
 
 LEVEL = 0.95
+NO_NOISE = 1e-6  # a residual sum of squares that rounding alone can leave
 LEAST_DEGREES = 1.5  # with fewer than two repeats the table does not show its noise
 # How far configurations may truly differ, in standard deviations of the noise. Each is as likely beforehand.
 ROW_SPREADS = np.geomspace(0.03, 30, 25)
 # A row this many standard errors behind the winner says nothing of how close the contenders are.
-OUTSIDER_ERRORS = 4.0
+OUTSIDER_ERRORS = 7.0
+LEAST_COLUMNS_FOR_A_TIE = 3  # on fewer, the interval is too wide to mean much
 
 Interval = tuple[float, float]
 
@@ -52,6 +54,8 @@ def assess(table: ScoreTable) -> Verdict | None:
     score = float(table.scores[winner].mean())
     if fit.degrees < LEAST_DEGREES or score <= 0:
         return Verdict(winner, score, None, None, rivals)
+    if fit.squares < NO_NOISE:
+        return Verdict(winner, score, score, (score, score), rivals)
     low, middle, high = (score * np.exp(_correction(fit, winner))).tolist()
     return Verdict(winner, score, middle, (low, high), rivals)
 
@@ -70,10 +74,13 @@ def _compare(table: ScoreTable, fit: FittedModel, winner: int, row: int, rival_c
     variance += (1 - model.interaction) * (shares**2).sum()
     # The winner was picked from all the rows, so the risk of a false "worse" is divided among them.
     errors = stdtrit(fit.degrees, 1 - (1 - LEVEL) / (rival_count + 1))
-    margin = errors * np.sqrt(2 * variance * fit.squares / fit.degrees)
+    # The race stops soonest when the noise looks small by chance, so the noise keeps its cautious prior.
+    margin = errors * np.sqrt(2 * variance * fit.noise_variance)
     low, high = float(theirs * np.exp(-margin) - ours), float(theirs * np.exp(margin) - ours)
-    verdict: Literal["worse", "tie", "unknown"] = "worse" if low > 0 else "tie" if count > 1 else "unknown"
-    return Rival(row, count, difference, (low, high), verdict)
+    if low > 0:
+        return Rival(row, count, difference, (low, high), "worse")
+    enough = count >= min(LEAST_COLUMNS_FOR_A_TIE, len(shared))
+    return Rival(row, count, difference, (low, high), "tie" if enough else "unknown")
 
 
 def _correction(fit: FittedModel, winner: int) -> Floats:
@@ -84,8 +91,6 @@ def _correction(fit: FittedModel, winner: int) -> Floats:
     """
     model = fit.model
     weights = model.weights(model.counts)
-    if fit.squares < 1e-12:
-        return np.zeros(3)
     errors = np.sqrt(
         fit.noise_variance * (1 / fit.effects.row_precision + 1 / fit.effects.row_precision[winner])
     )

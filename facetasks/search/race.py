@@ -10,15 +10,16 @@ from facetasks.search.table import ScoreTable
 
 Cell = tuple[int, int]  # row, column
 
-# A rival gets another fit while it is expected to improve on the leader by this share of the score.
-WORTHWHILE_GAIN = 0.002
+# The race goes on while the rivals' worth, as a share of the leader's score, adds up to this.
+WORTHWHILE_GAIN = 0.0027
 # A person this many times harder than the median one needs a second row's score, and then a third's.
 SUSPICIOUS_RATIOS = (1.5, 2.0)
-TYPICAL_FITS_PER_RIVAL = 3
+# After their first, the rivals get about this many fits times the square root of their number.
+TYPICAL_CONTEST = 5
 
 
 def next_fit(table: ScoreTable) -> Cell | None:
-    """The cell to start now, or None when nothing is worth a fit. With nothing running, None ends the race."""
+    """The cell to start now, or None if none is worth a fit. With nothing running, None ends the race."""
     open_rows = table.unstarted.any(axis=1) & ~table.out
     if not open_rows.any():
         return None
@@ -54,7 +55,7 @@ def has_room(table: ScoreTable) -> bool:
 
 
 def adjusted_scores(table: ScoreTable) -> Floats:
-    """Each row's mean, scaled by how hard its persons are against all persons. NaN for a row with no score."""
+    """Each row's mean, corrected for how hard its persons are. NaN for a row with no score."""
     known = ~np.isnan(table.scores)
     adjusted = np.full(len(known), np.nan)
     if known.any():
@@ -77,7 +78,7 @@ def expected_fits(table: ScoreTable, rows_to_come: int) -> int:
         return 0
     furthest, *rivals = np.sort(racing)
     # Fits go unevenly to rivals, so only their total says how far the race has come.
-    allowance = min(TYPICAL_FITS_PER_RIVAL, (columns + 1) / 2) * len(rivals)
+    allowance = len(rivals) + min(TYPICAL_CONTEST * len(rivals) ** 0.5, len(rivals) * (columns - 1) / 2)
     for_rivals = max(allowance - (columns * len(rivals) - sum(rivals)), rivals.count(columns))
     return max(for_controls + round(furthest + for_rivals), 1)
 
@@ -92,14 +93,16 @@ def _next_in_row(table: ScoreTable, row: int) -> Cell | None:
 
 
 def _contest(table: ScoreTable, outlook: Forecast) -> Cell | None:
-    """The next cell for the rival with the most to gain, or for the leader if it has yet to meet that person."""
+    """The next cell of the rival with the most to gain, or the leader's if that comes no later."""
     leaders_cell = _next_in_row(table, outlook.leader)
     undecided = (table.unstarted.any(axis=1) | (leaders_cell is not None)) & ~table.out
     undecided[outlook.leader] = False
-    gains = np.where(undecided, outlook.gains, 0)
-    if gains.max() < WORTHWHILE_GAIN:
+    # One more fit settles less about a row that has had many.
+    started = np.maximum((~table.unstarted).sum(axis=1), 1)
+    worth = np.where(undecided, outlook.gains / np.sqrt(started), 0)
+    if worth.sum() < WORTHWHILE_GAIN:
         return None
-    cells = filter(None, [leaders_cell, _next_in_row(table, int(gains.argmax()))])
+    cells = filter(None, [leaders_cell, _next_in_row(table, int(worth.argmax()))])
     return min(cells, key=lambda cell: cell[1])
 
 
