@@ -10,7 +10,7 @@ from facetasks.search.score_model import LOWEST_SCORE, FittedModel, fit_model
 from facetasks.search.table import ScoreTable
 
 # Rows are never assumed closer than this, in noise variances: a few scores can look alike by chance.
-LEAST_ROW_VARIANCE = 0.5
+LEAST_ROW_VARIANCE = 0.3
 # Student's t needs more than one degree of freedom to have a mean.
 EXTRA_DEGREES = 2.0
 

@@ -10,8 +10,11 @@ from facetasks.search.table import ScoreTable
 
 Cell = tuple[int, int]  # row, column
 
-# The race goes on while the rivals' worth, as a share of the leader's score, adds up to this.
-WORTHWHILE_GAIN = 0.0027
+# The expected gain that the race may leave untried, as a share of the score, split evenly among the rows.
+FORGONE_GAIN = 0.0115
+LEAST_SPLIT = 5
+# While fits run, their scores may settle a close call for free, so a rival must promise this much more.
+PATIENCE = 2
 # A person this many times harder than the median one needs a second row's score, and then a third's.
 SUSPICIOUS_RATIOS = (1.5, 2.0)
 # After their first, the rivals get about this many fits times the square root of their number.
@@ -97,12 +100,11 @@ def _contest(table: ScoreTable, outlook: Forecast) -> Cell | None:
     leaders_cell = _next_in_row(table, outlook.leader)
     undecided = (table.unstarted.any(axis=1) | (leaders_cell is not None)) & ~table.out
     undecided[outlook.leader] = False
-    # One more fit settles less about a row that has had many.
-    started = np.maximum((~table.unstarted).sum(axis=1), 1)
-    worth = np.where(undecided, outlook.gains / np.sqrt(started), 0)
-    if worth.sum() < WORTHWHILE_GAIN:
+    gains = np.where(undecided, outlook.gains, 0)
+    worthwhile = FORGONE_GAIN / max(int((~table.out).sum()), LEAST_SPLIT)
+    if gains.max() < worthwhile * (PATIENCE if table.running.any() else 1):
         return None
-    cells = filter(None, [leaders_cell, _next_in_row(table, int(worth.argmax()))])
+    cells = filter(None, [leaders_cell, _next_in_row(table, int(gains.argmax()))])
     return min(cells, key=lambda cell: cell[1])
 
 
