@@ -191,7 +191,7 @@ def _tabulate(path: Path, fits: list[_Fit]) -> tuple[list[str], ScoreTable]:
                     f"the row for {name(config, column)} is missing "
                     f"(that config starts at row {first_lines[config]})"
                 )
-    refuse_problems(path, problems)
+    refuse_problems(f"{path}, which needs each cell once, as with search.race=false,", problems)
     controls = {fit.config for fit in fits if fit.control}
     return configs, ScoreTable(
         columns=columns,
