@@ -1,0 +1,195 @@
+"""Typed settings. Each task narrows `Recipe` with its own models and defaults.
+
+Settings arrive as text under dotted keys, so the field's type decides what `5e-4`, `no` or `007` means.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from facetasks.errors import UserError, suggest
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0)]
+NOTHING = {"", "~", "null", "none"}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, defer_build=True)
+
+
+def as_list(value: Any) -> Any:
+    """Let `a,b` stand for `[a, b]`, `a` for `[a]`, and `none` for `[]`."""
+    if not isinstance(value, str):
+        return value
+    return [] if value.lower() in NOTHING else [part.strip() for part in value.split(",")]
+
+
+class ModelSettings(Section):
+    name: str
+    image_size: int = Field(ge=16, le=1024)
+    size: Literal["full", "debug"] = "full"
+    pretrained: bool | str = Field(True, union_mode="left_to_right")  # or a timm name, or a file
+
+
+class TrainSettings(Section):
+    epochs: int = Field(30, ge=1)
+    batch_size: int = Field(128, ge=2)  # batch norm needs two
+    lr: Rate = 5e-4
+    backbone_lr: Annotated[float, Field(ge=0)] | None = None  # None: the same as lr
+    weight_decay: float = Field(0.01, ge=0)
+    schedule: Literal["cosine", "constant", "step"] = "cosine"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+
+
+class AugmentSettings(Section):
+    mirror: Share = 0.5  # a chance
+    shift: Share = 0  # at most this share of the side
+    turn: Annotated[float, Field(ge=0, le=180)] = 0  # at most this many degrees
+    zoom: Annotated[float, Field(ge=0, le=0.5)] = 0  # at most this share, in or out
+    colour: Share = 0  # at most this change of brightness, contrast and tint
+    occlude: Share = 0  # a chance
+    blur: Share = 0  # a chance
+    grey: Share = 0  # a chance
+
+
+class Recipe(Section):
+    """One configuration: with the data, a fold and a seed, it decides a fit."""
+
+    task: str
+    model: ModelSettings
+    train: TrainSettings = TrainSettings()
+    augment: AugmentSettings = AugmentSettings()
+
+    def canonical(self) -> Self:
+        """The one spelling of all the recipes that train the same thing."""
+        model, train = self.model, self.train
+        if model.size == "debug" and model.pretrained is True:
+            model = model.model_copy(update={"pretrained": False})
+        if train.backbone_lr is None:
+            train = train.model_copy(update={"backbone_lr": train.lr})
+        return self.model_copy(update={"model": model, "train": train})
+
+
+class SearchSettings(Section):
+    max_configs: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    max_hours: Rate | None = None
+    max_gpu_hours: Rate | None = None
+    race: bool = True
+    seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
+    folds: list[str] = []
+    sealed: list[str] = []
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
+    keep_weights: int = Field(2, ge=0)
+
+    _lists = field_validator("folds", "sealed", mode="before")(as_list)
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_or_list(cls, seeds: Any) -> Any:
+        if not str(seeds).isdecimal():
+            return as_list(seeds)
+        if not 1 <= int(seeds) <= 1000:
+            raise ValueError("give a count from 1 to 1000, or a list such as [0, 1]")
+        return list(range(int(seeds)))
+
+    @field_validator("seeds", "folds", "sealed")
+    @classmethod
+    def _each_once(cls, values: list[Any]) -> list[Any]:
+        return list(dict.fromkeys(values))
+
+
+class ResourceSettings(Section):
+    workers: int = Field(1, ge=1)
+    cpus: Rate | None = None
+    gpus: Annotated[float, Field(ge=0)] | None = None
+    ray_train: bool = False
+    compile: bool | None = None  # None: on CUDA only
+
+    @model_validator(mode="after")
+    def _whole_gpus_where_needed(self) -> Self:
+        if self.gpus and self.gpus % 1 and self.workers > 1:
+            raise ValueError("the workers of one fit cannot share a GPU: set gpus to 1, or workers to 1")
+        if self.gpus and self.gpus > 1:
+            raise ValueError(
+                f"a worker uses at most one GPU, not {self.gpus:g}: set resources.workers for more GPUs a fit"
+            )
+        return self
+
+
+class RunSettings(Section):
+    """Where and how widely to run. None of it belongs to a configuration."""
+
+    data: str | None = None
+    storage: str = "./runs"
+    name: str
+    tracking_uri: str | None = None
+    search: SearchSettings = SearchSettings()
+    resources: ResourceSettings = ResourceSettings()
+
+    @field_validator("name")
+    @classmethod
+    def _one_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .+=@,()-]{0,99}", name):
+            raise ValueError("a name is one folder: letters, digits, spaces and ._+=@,()-")
+        return name
+
+
+def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def flatten(section: Section) -> dict[str, Any]:
+    """Every setting under its dotted key."""
+    return dict(leaves(section.model_dump(mode="json")))
+
+
+def fields_of(kind: type[BaseModel], prefix: str = "") -> dict[str, Any]:
+    """The type of every setting, under its dotted key."""
+    found = {}
+    for name, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            found.update(fields_of(field.annotation, f"{prefix}{name}."))
+        else:
+            found[prefix + name] = field.annotation
+    return found
+
+
+def require_known(key: str, known: Mapping[str, Any], where: str) -> None:
+    if key not in known:
+        same_ending = [name for name in known if name.endswith(f".{key}") or name.startswith(f"{key}.")]
+        raise UserError(f"{where}: there is no setting {key}. {suggest(key, same_ending or known)}")
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def build(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
+    """Make settings from dotted keys, or raise a `UserError` that names each bad one."""
+    types = fields_of(kind)
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        optional = type(None) in getattr(types[key], "__args__", ())
+        *parents, leaf = key.split(".")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[leaf] = None if optional and isinstance(value, str) and value.lower() in NOTHING else value
+    try:
+        return kind.model_validate(tree)
+    except ValidationError as error:
+        raise UserError("\n".join(_describe(problem) for problem in error.errors())) from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    given = "" if isinstance(problem["input"], Mapping) else f"={problem['input']}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key or 'settings'}{given}: {message[0].lower()}{message[1:]}"

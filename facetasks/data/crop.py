@@ -1,0 +1,44 @@
+"""From an image file to one square crop."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[np.uint8]
+
+
+def decode(content: bytes) -> Image | None:
+    """RGB pixels, or None for a file that is not a whole image."""
+    try:
+        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)  # type: ignore[return-value]
+    except cv2.error:
+        return None
+
+
+def whole_box(image: Image) -> NDArray[np.float64]:
+    return np.array([0, 0, image.shape[1], image.shape[0]]) - 0.5
+
+
+def crop(image: Image, box: NDArray[np.float64], size: int, side: int) -> Image:
+    """Stretch the box to `size` pixels in the middle of `side`, black where the image ends."""
+    corner, step = box[:2], (box[2:] - box[:2]) / size  # source pixels per crop pixel
+    first = corner + step * (0.5 - (side - size) / 2)  # where the crop's first pixel lies
+    source: cv2.typing.MatLike = image
+    if step.max() > 1.25:  # bilinear sampling would skip pixels, so average them down first
+        low = np.clip(first - step, 0, np.array(image.shape[1::-1]) - 1).astype(int)
+        high = np.maximum(first + step * (side + 1), low + 1).astype(int)
+        part = image[low[1] : high[1], low[0] : high[0]]
+        shape = np.array(part.shape[1::-1])
+        smaller = np.maximum(np.round(shape / np.maximum(step, 1)), 1).astype(int)
+        source = cv2.resize(part, smaller.tolist(), interpolation=cv2.INTER_AREA)
+        first, step = (first - low + 0.5) * smaller / shape - 0.5, step * smaller / shape
+    matrix = np.column_stack([np.diag(step), first])
+    # An enlarged whole image has its outer samples past the last pixel centre: keep those from darkening.
+    inside = (first >= -0.5).all() and (first + step * (side - 1) <= np.array(source.shape[1::-1]) - 0.5).all()
+    return cv2.warpAffine(  # type: ignore[return-value]
+        source,
+        matrix,
+        (side, side),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE if inside else cv2.BORDER_CONSTANT,
+    )

@@ -1,0 +1,136 @@
+"""The store: uint8 crops in a memory-mapped Arrow file, labels in Parquet, and a manifest."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from facetasks.errors import UserError
+from facetasks.versioning import digest, dump_versioned, load_versioned
+
+FORMAT_VERSION = 1
+MANIFEST, IMAGES, LABELS = "manifest.json", "images.arrow", "labels.parquet"
+CHUNK_ROWS = 128
+
+Rows = NDArray[np.intp]
+Images = NDArray[np.uint8]  # (n, side, side, RGB)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    task: str
+    format: str
+    convention: str
+    crop_rule: str
+    size: int  # pixels across the box
+    side: int  # pixels across the stored crop: the box and its margin
+    label_shape: list[int]
+    fingerprint: str  # of the pixels and labels, so the same wherever and whenever it is prepared
+    synthetic: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """A column per field, a row per sample."""
+
+    name: NDArray[np.str_]
+    group: NDArray[np.str_]
+    split: NDArray[np.str_]
+    subset: NDArray[np.str_]
+    label: NDArray[np.float64]
+    box: NDArray[np.float64]  # left, top, right, bottom, in the source image
+    image_hash: NDArray[np.int64]  # of the source image: tells whether a model has trained on it
+
+    def __len__(self) -> int:
+        return len(self.name)
+
+    def __getitem__(self, rows: Rows) -> "Labels":
+        return Labels(**{name: column[rows] for name, column in vars(self).items()})
+
+    def rows_in(self, split: str) -> Rows:
+        return np.flatnonzero(self.split == split)
+
+
+def to_table(columns: dict[str, NDArray[Any]]) -> pa.Table:
+    """Arrays as an Arrow table; one with several values a row becomes a column of flat lists."""
+    return pa.table(
+        {
+            name: values if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
+            for name, values in columns.items()
+        }
+    )
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = Manifest(**load_versioned((path / MANIFEST).read_bytes(), FORMAT_VERSION, path / MANIFEST))
+        try:
+            self.labels = self._read_labels()
+            whole = sum(map(len, self.chunks)) == len(self.labels)
+        except (OSError, pa.ArrowException) as error:
+            raise UserError(f"The store {path} is damaged ({error}). Prepare it again.") from error
+        if not whole:
+            raise UserError(f"The store {path} has images and labels that do not match. Prepare it again.")
+
+    def _read_labels(self) -> Labels:
+        table = pq.ParquetFile(self.path / LABELS).read()
+        shapes = {"label": self.manifest.label_shape, "box": [4]}
+        columns: dict[str, Any] = {}
+        for name in (field.name for field in fields(Labels)):
+            column = table[name].combine_chunks()
+            if name in shapes:
+                columns[name] = np.from_dlpack(column.flatten()).reshape(-1, *shapes[name])
+            else:
+                columns[name] = np.array(column.to_pylist())
+        return Labels(**columns)
+
+    @cached_property
+    def chunks(self) -> list[Images]:
+        """Views of the mapped file, so every process on a machine shares one copy."""
+        reader = pa.ipc.open_file(pa.memory_map(str(self.path / IMAGES)))
+        side = self.manifest.side
+        buffers = (reader.get_batch(i).column(0).buffers()[1] for i in range(reader.num_record_batches))
+        return [np.frombuffer(buffer, np.uint8).reshape(-1, side, side, 3) for buffer in buffers]
+
+    def images(self, rows: Iterable[int], out: Images | None = None) -> Images:
+        chunks, step = self.chunks, len(self.chunks[0])
+        return np.stack([chunks[row // step][row % step] for row in rows], out=out)
+
+
+def is_store(path: Path) -> bool:
+    return (path / MANIFEST).is_file() and ((path / IMAGES).exists() or (path / LABELS).exists())
+
+
+def write_images(folder: Path, chunks: Iterable[Images], side: int) -> str:
+    """Stream chunks of equal length (the last may be shorter) to the store, and return their hash."""
+    kind = pa.binary(side * side * 3)
+    pixels = hashlib.sha256()
+    with pa.ipc.new_file(str(folder / IMAGES), pa.schema([("image", kind)])) as writer:
+        for chunk in chunks:
+            pixels.update(chunk.data)
+            column = pa.FixedSizeBinaryArray.from_buffers(kind, len(chunk), [None, pa.py_buffer(chunk.data)])
+            writer.write_batch(pa.record_batch([column], names=["image"]))
+    return pixels.hexdigest()
+
+
+def finish_store(folder: Path, labels: Labels, pixel_hash: str, **description: Any) -> None:
+    """Write the labels, and last the manifest, which makes the folder a store."""
+    pq.write_table(to_table(vars(labels)), folder / LABELS)
+    columns = (labels.group, labels.split, labels.label, labels.box)
+    label_hashes = [hashlib.sha256(column.tobytes()).hexdigest() for column in columns]
+    manifest = Manifest(
+        fingerprint=digest(pixel_hash, label_hashes), label_shape=list(labels.label.shape[1:]), **description
+    )
+    (folder / MANIFEST).write_bytes(dump_versioned(asdict(manifest), FORMAT_VERSION))
+
+
+def image_hash(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)

@@ -1,0 +1,100 @@
+"""Res-Swin-GE, SwinT-GE and ResNet18-Pure."""
+
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from timm.models.swin_transformer import SwinTransformerStage
+from timm.models.vision_transformer import init_weights_vit_timm
+from torch import Tensor, nn
+
+from facetasks.backbone import DEBUG_CHANNELS, from_timm, resnet
+from facetasks.data.augment import Warp
+from facetasks.gaze.settings import GazeModel
+from facetasks.network import Network
+
+# The first stage's width, then each stage's depth and heads.
+SWIN = {"full": (96, (2, 2, 6, 2), (3, 6, 12, 24)), "debug": (16, (2, 1), (1, 2))}
+
+
+class SwinTail(nn.Module):
+    """A 1x1 convolution and the Swin stages over a ResNet's last map, averaged."""
+
+    def __init__(self, channels: int, settings: GazeModel) -> None:
+        super().__init__()
+        width, depths, heads = SWIN[settings.size]
+        side = settings.swin_map
+        self.embed = nn.Conv2d(channels, width, 1)
+        self.stages = nn.Sequential()
+        for index, (depth, head_count) in enumerate(zip(depths, heads, strict=True)):
+            out_width = width * 2 if index else width
+            stage = SwinTransformerStage(
+                width,
+                out_width,
+                (side, side),
+                depth,
+                downsample=index > 0,
+                num_heads=head_count,
+                window_size=settings.window_size,
+            )
+            self.stages.append(stage)
+            width, side = out_width, stage.output_resolution[0]
+        self.stages.apply(init_weights_vit_timm)
+        self.norm = nn.LayerNorm(width)
+        self.width = width
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.norm(self.stages(self.embed(features).permute(0, 2, 3, 1))).mean((1, 2))
+
+
+class GazeNetwork(Network):
+    """Outputs pitch and yaw in radians."""
+
+    def __init__(self, settings: GazeModel, weights: Path | None) -> None:
+        super().__init__()
+        self.tail: nn.Module
+        if settings.name == "swint-ge":
+            width, depths, heads = SWIN[settings.size]
+            self.backbone = from_timm(
+                "swin_tiny_patch4_window7_224",
+                weights,
+                img_size=settings.image_size,
+                window_size=settings.window_size,
+                embed_dim=width,
+                depths=depths,
+                num_heads=heads,
+            )
+            self.tail, width = nn.Identity(), width * 2 ** (len(depths) - 1)
+        else:
+            self.backbone = resnet(settings.size, weights, settings.trunk_stride)
+            width = 512 if settings.size == "full" else DEBUG_CHANNELS[1]
+            if settings.name == "res-swin-ge":
+                tail = SwinTail(width, settings)
+                self.tail, width = tail, tail.width
+            else:
+                self.tail = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        self.head = nn.Linear(width, 2)
+        nn.init.normal_(self.head.weight, std=0.1 / width**0.5)  # gaze spans a few tenths of a radian
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.tail(self.backbone(images))
+
+    def read_out(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    @torch.no_grad()
+    def adapt(self, constant: Tensor) -> None:
+        self.head.bias.copy_(constant)
+
+    def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
+        # Turning or mirroring a normalised crop does the same to the gaze, about the camera's axis.
+        pitch, yaw = targets.unbind(1)
+        left_up = torch.stack([pitch.cos() * yaw.sin(), pitch.sin()], dim=1)
+        left, up = (warp.rotation @ left_up[..., None])[..., 0].unbind(1)
+        return torch.stack([up.clamp(-1, 1).asin(), left.atan2(pitch.cos() * yaw.cos())], dim=1)
+
+    def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        return F.l1_loss(output, targets)
+
+    def decode(self, output: Tensor) -> Tensor:
+        return output

@@ -1,0 +1,65 @@
+"""The landmark task's settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator
+
+from facetasks.config import (
+    AugmentSettings,
+    ModelSettings,
+    Rate,
+    Recipe,
+    Section,
+    Share,
+    TrainSettings,
+    as_list,
+)
+
+STRIDE = 32
+
+
+class TcamSettings(Section):
+    stages: list[Annotated[int, Field(ge=1, le=4)]] = [1, 2, 3, 4]
+    identity_start: bool = True
+
+    _list = field_validator("stages", mode="before")(as_list)
+
+    @field_validator("stages")
+    @classmethod
+    def _as_set(cls, stages: list[int]) -> list[int]:
+        return sorted(set(stages))
+
+
+class LandmarkModel(ModelSettings):
+    name: Literal["pipnet"] = "pipnet"
+    image_size: int = Field(256, ge=2 * STRIDE, le=1024, multiple_of=STRIDE)
+    neighbours: int = Field(10, ge=1, le=28)
+    tcam: TcamSettings = TcamSettings()
+
+
+class LandmarkTrain(TrainSettings):
+    epochs: int = Field(60, ge=1)
+    batch_size: int = Field(16, ge=2)
+    lr: Rate = 1e-3
+    weight_decay: float = Field(0, ge=0)
+    offset_loss: Literal["l1", "l2"] = "l1"
+
+
+class LandmarkAugment(AugmentSettings):
+    shift: Share = 0.12
+    turn: Annotated[float, Field(ge=0, le=180)] = 30
+    occlude: Share = 0.5
+    blur: Share = 0.3
+    grey: Share = 0.2
+
+
+class LandmarkRecipe(Recipe):
+    model: LandmarkModel = LandmarkModel()
+    train: LandmarkTrain = LandmarkTrain()
+    augment: LandmarkAugment = LandmarkAugment()
+
+    def canonical(self) -> Self:
+        recipe = super().canonical()
+        if recipe.model.tcam.stages:
+            return recipe
+        return recipe.model_copy(update={"model": recipe.model.model_copy(update={"tcam": TcamSettings(stages=[])})})

@@ -1,0 +1,68 @@
+"""The landmark task: tune on a part of the training faces, and score the inter-ocular NME in percent."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from facetasks.config import Recipe, SearchSettings
+from facetasks.data.dataset import Format
+from facetasks.data.store import Labels, Manifest
+from facetasks.errors import UserError
+from facetasks.landmarks import metrics
+from facetasks.landmarks.formats import ibug300w
+from facetasks.landmarks.schemes import SCHEMES
+from facetasks.landmarks.settings import LandmarkRecipe
+from facetasks.task import Floats, Fold
+from facetasks.versioning import digest
+
+if TYPE_CHECKING:
+    from facetasks.network import Network
+
+
+class LandmarkTask:
+    name = "landmarks"
+    metric = "nme_inter_ocular"
+    unit = "percent"
+    recipe: type[Recipe] = LandmarkRecipe
+    formats: Sequence[Format] = (ibug300w.FORMAT,)
+
+    def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:
+        rows = labels.rows_in("train")
+        photos = sorted(set(labels.group[rows].tolist()), key=digest)
+        if len(photos) < 2:
+            raise UserError(f"Tuning needs training faces from at least two photos, and there are {len(photos)}.")
+        held = np.isin(labels.group[rows], photos[: max(1, round(len(photos) * search.validation_share))])
+        return [Fold(name="validation", train=rows[~held], held_out=rows[held])]
+
+    def targets(self, labels: Labels) -> Floats:
+        corner, extent = _frame(labels)
+        return (labels.label - corner) / extent
+
+    def to_labels(self, predictions: Floats, labels: Labels) -> Floats:
+        corner, extent = _frame(labels)
+        return corner + predictions * extent
+
+    def constant(self, targets: Floats) -> Floats:
+        return targets.mean(axis=0)
+
+    def errors(self, predictions: Floats, labels: Labels, convention: str) -> Floats:
+        ends = SCHEMES[convention].outer_eye_corners
+        return metrics.normalised_errors(self.to_labels(predictions, labels), labels.label, ends)
+
+    def other_metrics(self, predictions: Floats, labels: Labels, convention: str) -> dict[str, float]:
+        return metrics.other_metrics(self.to_labels(predictions, labels), labels.label, SCHEMES[convention])
+
+    def default_weights(self, recipe: LandmarkRecipe) -> str:
+        return "resnet18.tv_in1k"  # timm's own default, a1_in1k, fine-tunes far worse here
+
+    def network(self, recipe: LandmarkRecipe, data: Manifest, weights: Path | None) -> "Network":
+        from facetasks.landmarks.pipnet import PipNet
+
+        return PipNet(recipe, SCHEMES[data.convention], weights)
+
+
+def _frame(labels: Labels) -> tuple[Floats, Floats]:
+    corner = labels.box[:, None, :2]
+    return corner, labels.box[:, None, 2:] - corner

@@ -1,0 +1,67 @@
+"""The Task protocol: all that the loop and the search know of gaze or landmarks. Read this first.
+
+A task supplies its folds, its network and one error per sample. Only `network` loads torch, so that
+settings and data are checked at once, and a sweep's driver stays light.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetasks.config import Recipe, SearchSettings
+from facetasks.data.dataset import Format
+from facetasks.data.store import Labels, Manifest, Rows
+
+if TYPE_CHECKING:
+    from facetasks.network import Network
+
+Floats = NDArray[np.floating[Any]]
+UNKNOWN_CONVENTION = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fold:
+    name: str
+    train: Rows
+    held_out: Rows
+
+
+class Task(Protocol):
+    name: str
+    metric: str  # the mean of `errors`; lower is better
+    unit: str
+    recipe: type[Recipe]
+    formats: Sequence[Format]
+
+    def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:
+        """The folds to tune on. No test sample is in any, and no group is on both sides of one."""
+
+    def targets(self, labels: Labels) -> Floats:
+        """The labels as a network is taught them. Predictions have the same form."""
+
+    def to_labels(self, predictions: Floats, labels: Labels) -> Floats:
+        """The inverse of `targets`."""
+
+    def constant(self, targets: Floats) -> Floats:
+        """The best answer that ignores the image: its error is a fold's baseline."""
+
+    def errors(self, predictions: Floats, labels: Labels, convention: str) -> Floats:
+        """One error per sample, in `unit`."""
+
+    def other_metrics(self, predictions: Floats, labels: Labels, convention: str) -> dict[str, float]:
+        """What is reported beside `metric`."""
+
+    def default_weights(self, recipe: Any) -> str:
+        """The timm name that `model.pretrained=true` stands for."""
+
+    def network(self, recipe: Any, data: Manifest, weights: Path | None) -> "Network":
+        """A new network, its backbone started from the `weights` file."""
+
+
+def baseline(task: Task, constant: Floats, labels: Labels, convention: str) -> float:
+    """The score of giving the same answer for every sample."""
+    return float(task.errors(np.broadcast_to(constant, (len(labels), *constant.shape)), labels, convention).mean())
