@@ -127,9 +127,7 @@ def main() -> None:
     rng, shuffles = np.random.default_rng(args.seed).spawn(2)
     families = {family: [simulate(family, rng) for _ in range(args.count)] for family in FAMILIES}
 
-    print_heading(
-        f"Share of cells trained and mean regret, {args.count} tables each", ["Tables", *COST_HEADINGS]
-    )
+    print_heading(f"Share of cells trained and mean regret, {args.count} tables each", ["Tables", *COST_HEADINGS])
     for family, simulations in families.items():
         print_row(family, *cost([simulation.table for simulation in simulations], shuffles))
     for path, table in real.items():
@@ -145,9 +143,7 @@ def main() -> None:
     print_heading("The race under other conditions", ["Tables", "Cells", "Regret", *HONESTY_HEADINGS])
     for name, condition in OTHER_CONDITIONS.items():
         for family in ("eyediap", "wide", "tied"):
-            print_row(
-                f"{family}, {name}", *honesty([simulate(family, rng, **condition) for _ in range(args.count)])
-            )
+            print_row(f"{family}, {name}", *honesty([simulate(family, rng, **condition) for _ in range(args.count)]))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Benchmarks. Each runs ours beside the alternative, in one run on the same machine."""

@@ -1,0 +1,131 @@
+"""The training loop of both tasks. Its caller runs it an epoch at a time, and reports and saves between."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from facetasks.config import Recipe
+from facetasks.data.augment import roll_dice
+from facetasks.data.feed import Feed
+from facetasks.task import Floats, Fold, Task
+from facetasks.training.device import Worker
+from facetasks.training.optimiser import rate_factor
+from facetasks.training.scoring import Scored, predict, score
+from facetasks.training.step import Step
+from facetasks.versioning import digest
+
+STEPS_BETWEEN_CHECKS = 25  # a check reads the loss, and so waits for the device
+DIVERGED_AT = 10  # times the loss of the first, untrained step
+
+
+class Diverged(Exception):
+    pass
+
+
+class Training:
+    """One fit. All its randomness comes from the seed, the fold's name and the epoch's number,
+    so neither a reused process nor a restart from a checkpoint changes its result."""
+
+    def __init__(
+        self,
+        task: Task,
+        recipe: Recipe,
+        feed: Feed,
+        fold: Fold,
+        seed: int,
+        weights: Path | None,
+        worker: Worker,
+    ) -> None:
+        self.task, self.recipe, self.feed, self.fold, self.seed, self.worker = (
+            task,
+            recipe,
+            feed,
+            fold,
+            seed,
+            worker,
+        )
+        self.batch_size = min(recipe.train.batch_size, len(fold.train))
+        self.steps_per_epoch = len(fold.train) // self.batch_size
+        self.epochs_done = 0
+        self.first_loss: float | None = None
+
+        labels = feed.store.labels
+        targets = task.targets(labels[fold.train])
+        self.targets = torch.full((len(labels), *targets.shape[1:]), torch.nan)  # no other label is in reach
+        self.targets[fold.train] = torch.from_numpy(targets).float()
+        self.targets = self.targets.to(worker.device)
+
+        torch.manual_seed(self._seed_for("start"))
+        self.network = task.network(recipe, feed.store.manifest, weights)
+        self.network.adapt(torch.from_numpy(task.constant(targets)).float())
+        self.network.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.step = Step(self.network, recipe, feed.box_share, worker)
+
+    @property
+    def finished(self) -> bool:
+        return self.epochs_done == self.recipe.train.epochs
+
+    def run_epoch(self) -> float:
+        """Train for an epoch and return its mean loss, or raise `Diverged`."""
+        self.network.train()
+        total = torch.zeros((), device=self.worker.device)
+        for done, loss in enumerate(self.steps(), 1):
+            total += loss
+            if self.first_loss is None:
+                self.first_loss = self._over_workers(loss)
+            if done % STEPS_BETWEEN_CHECKS == 0 or done == self.steps_per_epoch:
+                mean = self._over_workers(total) / done
+                if not math.isfinite(mean) or mean > DIVERGED_AT * self.first_loss > 0:
+                    raise Diverged(
+                        f"The loss went from {self.first_loss:.3g} to {mean:.3g} in epoch {self.epochs_done + 1}."
+                    )
+        self.epochs_done += 1
+        return mean
+
+    def steps(self) -> Iterator[Tensor]:
+        """Take the steps of the next epoch, yielding each loss. Workers share out every batch."""
+        worker, epoch = self.worker, self.epochs_done
+        torch.manual_seed(self._seed_for("dropout", epoch, worker.rank))
+        generator = torch.Generator(worker.device).manual_seed(self._seed_for("augment", epoch))
+        order = np.random.default_rng(self._seed_for("order", epoch)).permutation(self.fold.train)
+        batches = order[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
+        mine = slice(worker.rank, None, worker.count)
+        all_steps = self.steps_per_epoch * self.recipe.train.epochs
+        for number, (rows, crops) in enumerate(self.feed.batches(list(batches[:, mine]))):
+            dice = roll_dice(self.batch_size, generator)[mine]
+            rate = rate_factor(self.recipe.train, epoch * self.steps_per_epoch + number, all_steps)
+            yield self.step(crops, self.targets[rows], dice, rate, len(rows) * worker.count / self.batch_size)
+
+    def score_held_out(self) -> Scored:
+        """Every held-out sample counts once, however many workers there are."""
+        store, rows = self.feed.store, self.fold.held_out
+        scored = score(self.task, self._predict(), store.labels[rows], store.manifest.convention)
+        if not math.isfinite(scored.score):
+            raise Diverged(f"The predictions are not finite after epoch {self.epochs_done}.")
+        return scored
+
+    def _predict(self) -> Floats:
+        worker, size = self.worker, self.recipe.model.image_size
+        if worker.count == 1:
+            return predict(self.network, self.feed, self.fold.held_out, size, self.batch_size)
+        for buffer in self.network.buffers():
+            dist.broadcast(buffer, 0)  # the first worker's batch-norm statistics are the ones that are saved
+        rows = np.array_split(self.fold.held_out, worker.count)[worker.rank]
+        mine = predict(self.network, self.feed, rows, size, self.batch_size) if len(rows) else None
+        parts: list[Floats | None] = [None] * worker.count
+        dist.all_gather_object(parts, mine)
+        return np.concatenate([part for part in parts if part is not None])
+
+    def _over_workers(self, value: Tensor) -> float:
+        if self.worker.count > 1:
+            value = value / self.worker.count
+            dist.all_reduce(value)
+        return value.item()
+
+    def _seed_for(self, *purpose: object) -> int:
+        return int(digest(self.seed, self.fold.name, *purpose, length=15), 16)

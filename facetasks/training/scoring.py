@@ -1,0 +1,49 @@
+"""Predict held-out samples, and score the predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from facetasks.data.augment import plain_view
+from facetasks.data.feed import Feed
+from facetasks.data.store import Labels, Rows
+from facetasks.network import Network
+from facetasks.task import Floats, Task
+
+# A model ignores the image when its answers, handed to the wrong samples, are nearly as good.
+COLLAPSED_ABOVE = 0.97
+SHUFFLES = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    predictions: Floats
+    errors: Floats
+    metrics: dict[str, float]
+    ignores_image: bool
+
+    @property
+    def score(self) -> float:
+        return float(self.errors.mean())
+
+
+@torch.no_grad()
+def predict(network: Network, feed: Feed, rows: Rows, image_size: int, batch_size: int) -> Floats:
+    """In fp32 whatever the training used, so that a saved model gives the same score anywhere."""
+    network.eval()
+    batches = feed.batches([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
+    parts = [network.decode(network(plain_view(crops, feed.box_share, image_size))) for _, crops in batches]
+    return torch.cat(parts).cpu().numpy()
+
+
+def score(task: Task, predictions: Floats, labels: Labels, convention: str) -> Scored:
+    errors = task.errors(predictions, labels, convention)
+    rng = np.random.default_rng(0)
+    shuffled = np.mean([task.errors(rng.permutation(predictions), labels, convention) for _ in range(SHUFFLES)])
+    return Scored(
+        predictions=predictions,
+        errors=errors,
+        metrics=task.other_metrics(predictions, labels, convention),
+        ignores_image=bool(len(labels) > 1 and errors.mean() > COLLAPSED_ABOVE * shuffled),
+    )
