@@ -42,9 +42,7 @@ class Effects:
         return np.maximum(((loadings @ self.person_covariance) * loadings).sum(axis=-1), 0)
 
 
-def solve_effects(
-    values: Floats, weights: Floats, row_variance: float | Floats, person_variance: float
-) -> Effects:
+def solve_effects(values: Floats, weights: Floats, row_variance: float | Floats, person_variance: float) -> Effects:
     """Fit `values` (rows, persons). A cell with no weight is unobserved."""
     count = values.shape[1]
     row_precision = weights.sum(axis=1) + 1 / row_variance
@@ -56,6 +54,4 @@ def solve_effects(
     weighted = weights * values
     row_sums = weighted.sum(axis=1)
     persons = covariance @ (weighted.sum(axis=0) - row_sums @ loadings)
-    return Effects(
-        row_sums / row_precision - loadings @ persons, persons, row_precision, loadings, covariance
-    )
+    return Effects(row_sums / row_precision - loadings @ persons, persons, row_precision, loadings, covariance)

@@ -48,9 +48,7 @@ def assess(table: ScoreTable) -> Verdict | None:
     fit = fit_model(table)
     scored = ~np.isnan(table.scores).all(axis=1) & ~table.out
     rows = [row for row in np.flatnonzero(scored).tolist() if row != winner]
-    rivals = sorted(
-        (_compare(table, fit, winner, row, len(rows)) for row in rows), key=lambda rival: rival.difference
-    )
+    rivals = sorted((_compare(table, fit, winner, row, len(rows)) for row in rows), key=lambda rival: rival.difference)
     score = float(table.scores[winner].mean())
     if fit.degrees < LEAST_DEGREES or score <= 0:
         return Verdict(winner, score, None, None, rivals)
@@ -91,9 +89,7 @@ def _correction(fit: FittedModel, winner: int) -> Floats:
     """
     model = fit.model
     weights = model.weights(model.counts)
-    errors = np.sqrt(
-        fit.noise_variance * (1 / fit.effects.row_precision + 1 / fit.effects.row_precision[winner])
-    )
+    errors = np.sqrt(fit.noise_variance * (1 / fit.effects.row_precision + 1 / fit.effects.row_precision[winner]))
     outsiders = fit.effects.rows - fit.effects.rows[winner] > OUTSIDER_ERRORS * errors
     observed = np.exp(model.logs[winner])
     degrees = ((model.counts > 0) & ~model.collapsed).sum() - 1 - outsiders.sum()
@@ -103,9 +99,7 @@ def _correction(fit: FittedModel, winner: int) -> Floats:
     for index, spread in enumerate(ROW_SPREADS):
         row_variance = np.where(outsiders, VAGUE, spread**2)
         effects = model.solve(row_variance)
-        squares = (weights * (model.logs - effects.fitted) ** 2).sum() + (
-            effects.rows**2 / row_variance
-        ).sum()
+        squares = (weights * (model.logs - effects.fitted) ** 2).sum() + (effects.rows**2 / row_variance).sum()
         evidence[index] = 0.5 * (
             np.linalg.slogdet(effects.person_covariance).logabsdet
             - np.log(effects.row_precision * row_variance).sum()

@@ -106,9 +106,7 @@ def _records_under(
         if any(cells[width:]):
             problems.append(f"row {line}: more cells than the header has. Does a number hold a comma?")
         record = dict(zip(header, cells + [""] * len(header), strict=False))
-        if any(
-            record[name].lower() != name for name in REQUIRED
-        ):  # files joined end to end repeat the header
+        if any(record[name].lower() != name for name in REQUIRED):  # files joined end to end repeat the header
             records.append((line, record))
     refuse_problems(path, problems)
     if not records:
@@ -188,8 +186,7 @@ def _tabulate(path: Path, fits: list[_Fit]) -> tuple[list[str], ScoreTable]:
                 scores[row, index] = cells[config, column].score
             elif config not in out:
                 problems.append(
-                    f"the row for {name(config, column)} is missing "
-                    f"(that config starts at row {first_lines[config]})"
+                    f"the row for {name(config, column)} is missing (that config starts at row {first_lines[config]})"
                 )
     refuse_problems(f"{path}, which needs each cell once, as with search.race=false,", problems)
     controls = {fit.config for fit in fits if fit.control}

@@ -64,7 +64,5 @@ def test_refuses_zero_slots(tmp_path):
 
 
 def test_imports_no_training_library():
-    code = (
-        "import sys, facetasks.search.replay; print({'torch', 'ray', 'mlflow', 'optuna'} & set(sys.modules))"
-    )
+    code = "import sys, facetasks.search.replay; print({'torch', 'ray', 'mlflow', 'optuna'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

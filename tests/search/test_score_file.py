@@ -64,10 +64,7 @@ def test_seeds_are_columns_in_numeric_order(read):
     [
         (PLAIN.replace("b,p2,0\n", ""), r"config b on fold p2 is missing.*row 4"),
         (PLAIN + "a,p1,1.5\n", r"row 6: config a on fold p1 repeats row 2"),
-        *[
-            (PLAIN.replace("2.25", bad), rf"row 3: .*'{bad}'")
-            for bad in ("x", "nan", "inf", "1e999", "-1", "1_0")
-        ],
+        *[(PLAIN.replace("2.25", bad), rf"row 3: .*'{bad}'") for bad in ("x", "nan", "inf", "1e999", "-1", "1_0")],
         (PLAIN.replace("2.25", ""), "row 3: .* is empty"),
         (PLAIN.replace("a,p2", ",p2"), "row 3: config is empty"),
         (PLAIN.replace("2.25", "2,25"), "row 3: more cells than the header"),
@@ -89,9 +86,7 @@ def test_bad_input_names_the_file_and_the_row(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize(
-    ("limit", "size"), [("MAX_BYTES", len(PLAIN)), ("MAX_CONFIGS", 2), ("MAX_COLUMNS", 2)]
-)
+@pytest.mark.parametrize(("limit", "size"), [("MAX_BYTES", len(PLAIN)), ("MAX_CONFIGS", 2), ("MAX_COLUMNS", 2)])
 def test_refuses_a_table_just_past_a_limit(read, monkeypatch, limit, size):
     monkeypatch.setattr(score_file, limit, size)
     read(PLAIN)

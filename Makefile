@@ -1,0 +1,51 @@
+# Every target does its own set-up, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test test-slow test-cluster test-cuda lint bench-step bench-race bench-overhead constraints
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/facetasks sweep demo
+
+test: $(READY)
+	$(BIN)/python -m pytest -m 'not slow and not cluster' $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-cluster: $(READY)
+	$(BIN)/python -m pytest -m cluster $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench-race: $(READY)
+	$(BIN)/python -m benchmarks.race $(ARGS)
+
+bench-overhead: $(READY)
+	$(BIN)/python -m benchmarks.overhead $(ARGS)
+
+# These two need no Ray, MLflow or Optuna. With no .venv, a Python that has the training libraries is used as it is.
+TRAINING_LIBRARIES := torch timm pydantic pyarrow cv2 scipy fsspec filelock rich safetensors
+HAS_LIBRARIES := import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))
+OWN_PYTHON := $(shell test ! -e .venv && $(PYTHON) -c '$(HAS_LIBRARIES)' $(TRAINING_LIBRARIES) && echo $(PYTHON))
+
+bench-step: $(if $(OWN_PYTHON),,$(READY))
+	$(or $(OWN_PYTHON),$(BIN)/python) -m benchmarks.step $(ARGS)
+
+test-cuda: $(if $(OWN_PYTHON),,$(READY))
+	$(or $(OWN_PYTHON),$(BIN)/python) -m pytest tests/training -m cuda $(ARGS)
+
+constraints: $(READY)
+	$(BIN)/python -m pip freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton)' > constraints.txt

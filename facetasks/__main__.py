@@ -1,0 +1,3 @@
+from facetasks.cli.app import main
+
+main()

@@ -1,0 +1,213 @@
+"""The commands. Each imports what it needs when it runs, so that --help and a mistyped key answer at once."""
+
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from facetasks import __version__
+from facetasks.errors import UserError
+
+if TYPE_CHECKING:
+    from facetasks.search.space import Space
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+SpaceName = Annotated[
+    str, typer.Argument(metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")
+]
+SweepPath = Annotated[str, typer.Argument(metavar="SWEEP", help="<storage>/<name>, such as runs/demo.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Tune and train gaze and facial-landmark models."""
+
+
+@app.command()
+def prepare(
+    source: Annotated[str, typer.Argument(help="The dataset's folder: a path or s3://.")],
+    out: Annotated[str, typer.Option(metavar="STORE", help="Where to write the store.")],
+    size: Annotated[
+        int | None,
+        typer.Option(min=16, max=1024, help="Pixels across a face. [default: 224 gaze, 256 landmarks]"),
+    ] = None,
+    format: Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")] = None,
+) -> None:
+    """Decode and crop a dataset once, into a store."""
+    from facetasks import catalog
+    from facetasks.report.data import describe_store
+
+    print(*describe_store(catalog.prepare(source, out, size, format), out), sep="\n")
+
+
+@app.command()
+def plan(space: SpaceName, overrides: Overrides = None) -> None:
+    """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
+    loaded = _load(space, overrides)
+    from facetasks.report.plan import describe_plan
+    from facetasks.runtime.plan import make_plan
+
+    print(*describe_plan(make_plan(loaded)), sep="\n")
+
+
+@app.command()
+def sweep(space: SpaceName, overrides: Overrides = None) -> None:
+    """Search a space. Run it again to resume or extend the sweep."""
+    loaded = _load(space, overrides)
+    from shlex import quote
+
+    import rich
+
+    from facetasks.report.progress import Progress, print_state
+    from facetasks.runtime.sweep import run_sweep
+
+    snapshot = run_sweep(loaded, Progress(rich.get_console()))
+    print_state(rich.get_console(), snapshot)
+    place = _place(loaded)
+    print(f"Results are in {place}. Compare the runs with: facetasks ui {quote(place)}")
+    if snapshot.phase == "failed":
+        raise typer.Exit(1)
+
+
+@app.command()
+def train(
+    space: Annotated[str, typer.Argument(metavar="SPACE|SWEEP", help="A space's base values, or a sweep's winner.")],
+    overrides: Overrides = None,
+) -> None:
+    """Train one configuration on all the training data, and save it as a MODEL."""
+    from facetasks.search.winner import load_space_or_winner
+
+    loaded = load_space_or_winner(space, overrides or [])
+    from facetasks.report.names import duration
+    from facetasks.runtime.train import run_training
+    from facetasks.search.records import Record
+
+    def show_epoch(fit: Record) -> None:
+        if fit.status in ("running", "finished"):
+            print(
+                f"epoch {fit.epochs_done} of {fit.epochs}: loss {fit.curve[-1].loss:.4f}, {duration(fit.seconds)}",
+                flush=True,
+            )
+
+    record = run_training(loaded, show_epoch)
+    if record.status != "finished":
+        print(f"The training {record.status}, and saved no model. {record.error}", file=sys.stderr)
+        raise typer.Exit(1)
+    print(f"The model is in {_place(loaded)}/model.")
+
+
+@app.command()
+def status(sweep: SweepPath) -> None:
+    """Show a sweep's table, also while it runs."""
+    import rich
+
+    from facetasks.report.progress import headline, print_state
+    from facetasks.search.folder import existing_sweep
+
+    _, snapshot = existing_sweep(sweep)
+    print(f"{headline(snapshot)} State: {snapshot.phase}.", flush=True)
+    print_state(rich.get_console(), snapshot)
+
+
+@app.command()
+def ui(
+    sweep: Annotated[str | None, typer.Argument(metavar="[SWEEP]", help="Default: all sweeps in ./runs.")] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Open MLflow's UI on the right database."""
+    from facetasks.runtime.tracking import is_server
+    from facetasks.runtime.ui import find_tracking_uri, serve
+    from facetasks.storage import without_credentials
+
+    uri = find_tracking_uri(sweep)
+    if is_server(uri):
+        print(f"The runs are on the MLflow server at {without_credentials(uri)}")
+    else:
+        serve(uri, port)
+
+
+@app.command()
+def replay(
+    tables: Annotated[list[Path], typer.Argument(metavar="TABLE.csv...", help="With columns config, fold and score.")],
+    slots: Annotated[int, typer.Option(min=1, help="Fits at a time.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Run the race over finished tables, with no training."""
+    from facetasks.report.replay import describe_replay, replay_summary
+    from facetasks.search.replay import replay_file
+
+    for table in tables:
+        result = replay_file(table, slots)
+        print(json.dumps(replay_summary(result)) if as_json else describe_replay(result))
+
+
+@app.command()
+def evaluate(
+    model: Annotated[str, typer.Argument(help="A MODEL folder, such as runs/landmarks/model.")],
+    data: Annotated[str, typer.Argument(help="A store or a dataset.")],
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
+    from facetasks.report.data import describe_evaluation, evaluation_warnings
+    from facetasks.training import evaluate as evaluation
+
+    result = evaluation.evaluate(model, data)
+    print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
+    for warning in evaluation_warnings(result):
+        print(warning, file=sys.stderr if as_json else sys.stdout)
+
+
+def _load(space: str, overrides: list[str] | None) -> "Space":
+    from facetasks.search.space import load_space
+
+    return load_space(space, overrides or [])
+
+
+def _place(space: "Space") -> str:
+    place = f"{space.run.storage}/{space.run.name}"
+    return place.removeprefix(f"{Path.cwd()}{os.sep}")
+
+
+class _ToStderr(logging.Handler):
+    """Looks up the stream each time, because a live table swaps it in order to print above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger = logging.getLogger("facetasks")
+    logger.handlers, logger.propagate = [_ToStderr()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="facetasks")
+    except UserError as error:
+        print(f"facetasks: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def run_workflow(command: str, default_space: str | None, without_data: str | None = None) -> None:
+    """For the scripts in workflows/, whose SPACE is optional."""
+    arguments = sys.argv[1:]
+    if not arguments or ("=" in arguments[0] and not Path(arguments[0]).exists()):
+        has_data = os.environ.get("FACETASKS_DATA") or any(word.startswith("data=") for word in arguments)
+        space = os.environ.get("FACETASKS_SPACE") or (default_space if has_data else without_data or default_space)
+        arguments = [space, *arguments] if space else []  # with none, the command asks for its SPACE
+    main([command, *arguments])

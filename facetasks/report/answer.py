@@ -1,0 +1,78 @@
+"""A sweep's answer in plain words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from facetasks.report.names import configuration_name, count, duration
+from facetasks.report.results import summarise
+from facetasks.search.snapshot import Snapshot
+
+MAX_RIVALS = 5
+SYNTHETIC = "The data is synthetic (drawn faces): these scores say nothing about real ones."
+NO_WINNER = {
+    "out of budget": "There is no winner yet: the budget ran out before any configuration had all its folds. "
+    "Raise it and run the command again.",
+    "interrupted": "There is no winner yet. Run the same command again to go on.",
+}
+
+
+def answer(snapshot: Snapshot) -> Iterator[str]:
+    summary = summarise(snapshot)
+    names = {row.id: configuration_name(row) for row in snapshot.rows}
+    errors = Counter(cell.error for cell in [*snapshot.cells, snapshot.sealed] if cell and cell.status == "failed")
+    for error, fits in errors.most_common(MAX_RIVALS):
+        yield f"{count(fits, 'fit')} failed: {error}"
+    if best := summary["best"]:
+        yield from _winner(snapshot, best, names[best["config"]])
+        yield from _rivals(summary["rivals"], names)
+    else:
+        yield NO_WINNER.get(snapshot.phase, "There is no winner: no configuration finished all its folds.")
+    if sealed := summary["sealed"]:
+        again = f" They have now scored {sealed['looks']} winners, so this is no longer a single look." * (
+            sealed["looks"] > 1
+        )
+        people = ", ".join(sealed["people"])
+        yield f"On the sealed people ({people}): {sealed['score']:.2f}; baseline {sealed['baseline']:.2f}.{again}"
+    fits = summary["fits"]
+    yield (
+        f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}, of {fits['cells']} in the full table; "
+        f"{duration(snapshot.spent.seconds)} of training in all."
+    )
+    if snapshot.data["synthetic"]:
+        yield SYNTHETIC
+
+
+def interval(ends: Any, sign: str = "") -> str:
+    return f" (95% interval {ends[0]:{sign}.2f} to {ends[1]:{sign}.2f})" if ends else ""
+
+
+def _winner(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterator[str]:
+    title = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}.get(
+        snapshot.phase, "Best complete so far"
+    )
+    yield f"{title}: {name} ({best['config']})"
+    yield (
+        f"  {snapshot.metric} {best['score']:.2f} {snapshot.unit} over {count(len(snapshot.columns), 'fit')}; "
+        f"baseline {best['baseline']:.2f}."
+    )
+    if best["estimate"] is not None:
+        yield f"  Corrected for having been chosen: {best['estimate']:.2f}{interval(best['interval'])}."
+    elif len(snapshot.rows) > 1:
+        yield "  The best of several scores is optimistic. More search.seeds would show by how much, and what ties."
+    if best["collapsed_fits"]:
+        yield f"  Do not rely on it: it ignores the image in {count(best['collapsed_fits'], 'fit')}."
+
+
+def _rivals(rivals: list[dict[str, Any]], names: dict[str, str]) -> Iterator[str]:
+    shown = [rival for place, rival in enumerate(rivals) if place < MAX_RIVALS or rival["control"]]
+    if shown:
+        yield "Rivals, by how much worse they did on the same folds:"
+    for rival in shown:
+        verdict = {"unknown": "too few fits to tell"}.get(rival["verdict"], rival["verdict"])
+        yield (
+            f"  {names[rival['config']]}{' (control)' * rival['control']}: {rival['difference']:+.2f}"
+            f"{interval(rival['interval'], '+')} on {count(rival['fits'], 'fit')}: {verdict}"
+        )
+    if rest := [rival for rival in rivals if rival not in shown]:
+        yield f"  {len(rest)} more in summary.json, {sum(rival['verdict'] == 'tie' for rival in rest)} of them tied."

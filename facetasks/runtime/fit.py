@@ -1,0 +1,149 @@
+"""One fit in a worker: from its order, through checkpoints, to its record."""
+
+import math
+import os
+import time
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from facetasks.catalog import open_data, task_named
+from facetasks.config import build
+from facetasks.data.feed import Feed
+from facetasks.data.store import Store, is_store, to_table
+from facetasks.errors import UserError
+from facetasks.runtime.job import MEMORY_ADVICE, Job
+from facetasks.search.records import Epoch, Record, Status
+from facetasks.search.setup import EVERYONE, fold_named
+from facetasks.storage import cache_root, without_credentials
+from facetasks.training.checkpoint import Checkpoints, restore
+from facetasks.training.device import Worker, device_name
+from facetasks.training.loop import Diverged, Training
+from facetasks.training.saved_model import save_model
+from facetasks.training.scoring import Scored
+from facetasks.training.weights import starting_weights
+
+
+def claim_share(job: Job, rank: int = 0, count: int = 1, device: torch.device | None = None) -> Worker:
+    """Hold this process to its share of the machine."""
+    torch.set_num_threads(max(1, int(job.share.cpus)))
+    device = device or torch.device("cuda" if job.share.gpus else "cpu")
+    if device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+        torch.cuda.set_per_process_memory_fraction(float(job.share.gpus), torch.cuda.current_device())
+    return Worker(device=device, rank=rank, count=count, compile=job.run.resources.compile)
+
+
+@lru_cache(maxsize=1)  # a warm worker keeps its store mapped, or on its GPU, from fit to fit
+def _feed(
+    data: str, path: str, task: str, image_size: int, fingerprint: str, device: torch.device, gpus: float
+) -> Feed:
+    known = cache_root() / path
+    store = Store(known) if is_store(known) else open_data(data, task_named(task), image_size)
+    if store.manifest.fingerprint != fingerprint:
+        raise UserError(f"{data} on {os.uname().nodename} is not the data that the sweep started with.")
+    return Feed(store, device, gpus)
+
+
+def start_training(job: Job, fit: Record, worker: Worker) -> Training:
+    task = task_named(fit.settings["task"])
+    recipe = build(task.recipe, fit.settings)
+    feed = _feed(
+        job.run.data,
+        job.store_path,
+        task.name,
+        job.image_size,
+        fit.data_fingerprint,
+        worker.device,
+        job.share.gpus,
+    )
+    fold = fold_named(fit.fold, task, feed.store.labels, job.run.search)
+    return Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
+
+
+class FitRun:
+    """Goes on from the fit's checkpoint, if it has one. Of several workers, the first does all the writing."""
+
+    def __init__(self, job: Job, fit: Record, worker: Worker) -> None:
+        self.job, self.folder, self.writes = job, job.folder, worker.rank == 0
+        self._since = time.monotonic()
+        started = time.time()
+        self.training = start_training(job, fit, worker)
+        self.record = fit.but(
+            started=started, device=device_name(worker.device), precision=self.training.step.precision
+        )
+        self.checkpoints = Checkpoints(self.folder.checkpoint(fit.key))
+        if (tensors := self.checkpoints.read()) is not None:
+            earlier = Record.model_validate(restore(self.training, tensors))
+            self.record = self.record.but(started=earlier.started, seconds=earlier.seconds, curve=earlier.curve)
+
+    def advance(self) -> Record:
+        """Train an epoch. The record is `running` until the fit has ended and is stored."""
+        training = self.training
+        try:
+            loss = training.run_epoch()
+            scored = training.score_held_out() if len(training.fold.held_out) else None
+        except Diverged as error:
+            return self._end("diverged", error=f"{error} Lower train.lr.")
+        curve = [*self.record.curve, Epoch(loss=loss, score=scored.score if scored else None)]
+        self._update(curve=curve, epochs_done=len(curve))
+        if not training.finished:
+            if self.writes:
+                self.checkpoints.save(training, self.record.model_dump())
+            return self.record
+        if scored:
+            metrics = {name: value for name, value in scored.metrics.items() if math.isfinite(value)}
+            self._update(score=scored.score, metrics=metrics)
+        if self.writes:
+            self._store_outputs(scored)
+        return self._end("collapsed" if scored and scored.ignores_image else "finished")
+
+    def close(self) -> None:
+        """Keep the checkpoint only if the fit is to go on."""
+        if self.record.status != "running":
+            return
+        self.checkpoints.close()
+        stored = self.folder.record(self.record.key)
+        if stored and stored.status == "stopped":
+            self.checkpoints.discard()
+
+    def _update(self, **changes: object) -> None:
+        now = time.monotonic()
+        self.record = self.record.but(seconds=self.record.seconds + now - self._since, **changes)
+        self._since = now
+
+    def _store_outputs(self, scored: Scored | None) -> None:
+        key, training = self.record.key, self.training
+        about = self.record.model_dump(include={"key", "config", "fold", "seed", "score", "baseline", "precision"})
+        if self.record.fold == EVERYONE:
+            save_model(self.folder.model, training, about)
+        elif self.job.run.search.keep_weights:
+            save_model(self.folder.weights(key), training, about)
+        if scored:
+            labels = training.feed.store.labels[training.fold.held_out]
+            predicted = training.task.to_labels(scored.predictions, labels)
+            columns = {
+                "name": labels.name,
+                "group": labels.group,
+                "truth": labels.label,
+                "predicted": predicted,
+            }
+            sink = pa.BufferOutputStream()
+            pq.write_table(to_table(columns | {"error": scored.errors}), sink)
+            self.folder.predictions(key).write(sink.getvalue().to_pybytes())
+
+    def _end(self, status: Status, error: str | None = None) -> Record:
+        self._update(status=status, error=error)
+        if self.writes:
+            self.folder.write_record(self.record)
+            self.checkpoints.discard()
+        return self.record
+
+
+def describe_failure(error: BaseException) -> str:
+    text = without_credentials(str(error).strip())[:600]
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in text:
+        return f"Out of memory. {MEMORY_ADVICE}"
+    return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

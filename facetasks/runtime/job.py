@@ -1,0 +1,91 @@
+"""What a worker is told besides its fit, and how much of a machine it gets."""
+
+import math
+from dataclasses import dataclass
+
+from facetasks.config import ResourceSettings, RunSettings
+from facetasks.errors import UserError
+from facetasks.search.folder import SweepFolder
+from facetasks.search.setup import Setup
+from facetasks.storage import cache_root
+
+MEMORY_ADVICE = "Lower train.batch_size or model.image_size, or raise resources.gpus or resources.cpus."
+BYTES_PER_CPU_FIT = 4 * 2**30  # about what a full-size fit takes on a CPU
+MAX_CPUS_PER_GPU_WORKER = 4
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: float
+    gpus: float
+    memory: float
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's part of a node."""
+
+    cpus: float
+    gpus: float
+
+    def workers_on(self, nodes: list[Node]) -> int:
+        def fitting(have: float, need: float) -> float:
+            return math.floor(have / need + 1e-6) if need else math.inf
+
+        return int(sum(min(fitting(node.cpus, self.cpus), fitting(node.gpus, self.gpus)) for node in nodes))
+
+
+def choose_share(resources: ResourceSettings, nodes: list[Node], most_fits: int) -> Share:
+    """Use every GPU, or else every core. Many small fits at once beat a few wide ones."""
+    gpus = resources.gpus if resources.gpus is not None else float(any(node.gpus for node in nodes))
+    if resources.cpus is not None:
+        return Share(resources.cpus, gpus)
+    usable = [node for node in nodes if node.cpus and (node.gpus or not gpus)]
+    if not usable:
+        return Share(1, gpus)
+    if gpus:
+        per_gpu_share = min(node.cpus * gpus / node.gpus for node in usable)
+        return Share(min(math.floor(per_gpu_share * 100) / 100, MAX_CPUS_PER_GPU_WORKER), gpus)
+    smallest = min(usable, key=lambda node: node.cpus)
+    wanted = math.ceil(most_fits * resources.workers / len(usable))
+    room = max(smallest.memory // BYTES_PER_CPU_FIT, math.ceil(resources.workers / len(usable)))
+    return Share(max(1, smallest.cpus // min(wanted, room)), 0)
+
+
+def require_room(resources: ResourceSettings, share: Share, nodes: list[Node], place: str) -> None:
+    """Ray would wait for ever for what is not there."""
+    if share.workers_on(nodes) >= resources.workers:
+        return
+    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    raise UserError(
+        f"A fit needs resources.workers={resources.workers} x (resources.cpus={share.cpus:g}, "
+        f"resources.gpus={share.gpus:g}), and {place} has {cpus:g} CPUs and {gpus:g} GPUs."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    run: RunSettings
+    store_path: str  # relative to the cache if it lies there, for each node has its own
+    image_size: int
+    share: Share
+    local: bool  # on a Ray of this machine alone
+
+    @classmethod
+    def of(cls, setup: Setup, share: Share, local: bool) -> "Job":
+        path = setup.store.path
+        return cls(
+            run=setup.run.model_copy(update={"tracking_uri": None}),  # it may hold a password
+            store_path=str(path.relative_to(cache_root()) if path.is_relative_to(cache_root()) else path),
+            image_size=setup.image_size,
+            share=share,
+            local=local,
+        )
+
+    @property
+    def folder(self) -> SweepFolder:
+        return SweepFolder.of(self.run)
+
+    @property
+    def uses_ray_train(self) -> bool:
+        return self.run.resources.ray_train or self.run.resources.workers > 1

@@ -1,0 +1,207 @@
+"""Start a Ray that stays on loopback, or attach to the cluster that the user named."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from facetasks.config import ResourceSettings, RunSettings
+from facetasks.errors import UserError
+from facetasks.runtime.job import Node, choose_share, require_room
+from facetasks.storage import Location
+
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
+# Ray reads some of these when it is imported, so nothing imports Ray before `ray_session` has set them.
+STAY_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else 127.0.0.1 is rewritten to the LAN address
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_AUTH_MODE": "token",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any busy process starves one thread of a fit, and so all of them
+    "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE,
+    "NCCL_SOCKET_IFNAME": LOOPBACK_INTERFACE,
+}
+DRIVER_DEFAULTS = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # it prints a banner even when told to be silent
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the records are the state; Tune's own is never restored
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_WARN_THRESHOLD_S": "1000000",
+}
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Session:
+    local: bool
+    scratch: Location  # for Ray's own files; every node can reach it
+
+    def nodes(self) -> list[Node]:
+        import ray
+
+        alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        return [_node(resources) for resources in alive]
+
+    def paths_missing_on_nodes(self, paths: list[str]) -> Iterator[tuple[str, str]]:
+        """Each node's name, with each of the paths that it lacks."""
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        def missing() -> list[str]:
+            return [path for path in paths if not Path(path).exists()]
+
+        probe = ray.remote(missing)
+        here = ray.get_runtime_context().get_node_id()
+        others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+        pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in others)
+        answers = [probe.options(num_cpus=0, scheduling_strategy=strategy).remote() for strategy in pinned]
+        for node, answer in zip(others, answers, strict=True):
+            with suppress(ray.exceptions.RayError):  # the node has just gone
+                yield from ((node["NodeManagerHostname"], path) for path in ray.get(answer, timeout=120))
+
+    def possible_nodes(self) -> list[Node]:
+        """The nodes there are, and those that an autoscaler may add."""
+        import ray
+
+        config = None if self.local else ray._private.state.state.get_cluster_config()
+        groups = config.node_group_configs if config else []
+        # A count below 0 means no limit.
+        grown = [
+            _node(group.resources) for group in groups for _ in range(group.max_count if group.max_count >= 0 else 1000)
+        ]
+        return max(self.nodes(), grown, key=len)
+
+
+def _node(resources: Any) -> Node:
+    memory = resources.get("memory", 0) + resources.get("object_store_memory", 0)
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0), memory)
+
+
+def ray_storage(scratch: Location) -> dict[str, Any]:
+    """Arguments for a RunConfig. Given a bare s3:// URL, pyarrow would ask AWS for its region."""
+    if scratch.is_local:
+        return {"storage_path": scratch.url}
+    from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+    filesystem = PyFileSystem(FSSpecHandler(scratch.filesystem))
+    return {"storage_path": scratch.url.removeprefix("s3://"), "storage_filesystem": filesystem}
+
+
+def named_cluster() -> str | None:
+    """RAY_ADDRESS, which `ray job submit` sets too. A Ray that merely runs on this machine is never joined."""
+    address = os.environ.get("RAY_ADDRESS", "")
+    return None if address in ("", "local") else address
+
+
+def this_machine(count_gpus: bool) -> Node:
+    """Counting GPUs loads torch."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    gpus = import_module("torch").cuda.device_count() if count_gpus else 0
+    return Node(cpus, gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+
+
+def check_this_machine(resources: ResourceSettings) -> None:
+    """Refuse a local run that cannot fit, before any time goes into data or Ray."""
+    if named_cluster() or _already_started():
+        return
+    nodes = [this_machine(count_gpus=bool(resources.gpus))]
+    require_room(resources, choose_share(resources, nodes, 1), nodes, "this machine")
+
+
+@contextmanager
+def ray_session(run: RunSettings) -> Iterator[Session]:
+    for name, value in DRIVER_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    address, borrowed = named_cluster(), _already_started()
+    local = not (address or borrowed)
+    if local:
+        os.environ.update(STAY_LOCAL)
+    import ray
+
+    with tempfile.TemporaryDirectory(prefix="facetasks-", ignore_cleanup_errors=True) as private:
+        shared = Location(run.storage) / run.name / f".ray-{secrets.token_hex(4)}"
+        session = Session(local, Location(private) if local else shared)
+        try:
+            if local:
+                _start_local(Path(private))
+            elif not borrowed:
+                _attach(str(address))
+            interrupt_on_sigterm()  # again, for ray.init sets its own handler
+            yield session
+        finally:
+            if not borrowed:
+                ray.shutdown()
+            if not local:
+                shared.remove()
+
+
+def interrupt_on_sigterm() -> None:
+    """`ray job stop` and schedulers send SIGTERM: wind down as for Ctrl-C."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def _already_started() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+@contextmanager
+def private_home(folder: Path) -> Iterator[None]:
+    """For starting Ray's daemons: a head asks cloud metadata addresses unless its HOME has this file."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    home = os.environ.get("HOME", str(Path.home()))
+    os.environ["HOME"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = home
+
+
+def _start_local(private: Path) -> None:
+    import ray
+
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray first
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ:
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    own_home = {"HOME": str(Path.home())}  # workers need it for weights, the cache and credentials
+    with private_home(private):
+        ray.init(
+            address="local",
+            _node_ip_address="127.0.0.1",
+            runtime_env={"env_vars": own_home},
+            include_dashboard=False,
+            object_store_memory=2**28,  # fits read their own data; only orders and reports pass through
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+        )
+
+
+def _attach(address: str) -> None:
+    import ray
+
+    if "://" in address and not address.startswith("http"):
+        raise UserError(f"RAY_ADDRESS={address}: run facetasks on the cluster, with `ray job submit`.")
+    try:
+        if address != "auto" and "://" not in address:  # Ray itself would retry for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot attach to the Ray cluster at RAY_ADDRESS={address}: {error}") from error

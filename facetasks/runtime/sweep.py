@@ -1,0 +1,108 @@
+"""A sweep, from a space to its answer."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from facetasks.report.progress import Progress
+from facetasks.report.results import write_results
+from facetasks.runtime.background import repeating
+from facetasks.runtime.driver import Driver
+from facetasks.runtime.job import Job
+from facetasks.runtime.launch import check_weights, describe_share, plan_job
+from facetasks.runtime.mlflow_runs import sweep_runs
+from facetasks.runtime.session import Session, check_this_machine, ray_session
+from facetasks.runtime.tracking import Tracker
+from facetasks.search.folder import HEARTBEAT_SECONDS, SweepFolder
+from facetasks.search.retention import Retention
+from facetasks.search.setup import Setup
+from facetasks.search.snapshot import Phase, Snapshot
+from facetasks.search.space import Space
+
+RECOUNT_SECONDS = 2
+log = logging.getLogger(__name__)
+
+
+def run_sweep(space: Space, progress: Progress) -> Snapshot:
+    """Train what the records lack. Whatever ends it, the folder is left whole and ready to resume."""
+    check_this_machine(space.run.resources)
+    extremes = space.extremes()
+    setup = Setup(space, extremes)
+    setup.columns  # noqa: B018  (refuses a bad fold before anything is written)
+    folder = SweepFolder.of(space.run)
+    with folder.claimed():
+        driver = Driver(setup, folder)
+        has_work = driver.searcher.has_work()
+        if has_work:
+            check_weights(setup, extremes)
+        tracker = Tracker(space.run, driver.id)
+        retention = Retention(folder, space.run.search.keep_weights)
+        progress.begin(driver.snapshot())
+        phase: Phase = "failed"
+        try:
+            if has_work:
+                _train(driver, tracker, retention, progress)
+            phase = _outcome(driver)
+        except KeyboardInterrupt:
+            phase = "interrupted"
+            raise
+        finally:
+            snapshot = driver.snapshot(phase)
+            folder.write_snapshot(snapshot)
+            write_results(folder, snapshot)
+            retention.prune(snapshot)
+            progress.update(snapshot)
+            tracker.finish(sweep_runs(snapshot, folder, retention.kept(snapshot)))
+    return snapshot
+
+
+def _outcome(driver: Driver) -> Phase:
+    if driver.common_error:
+        log.error("The sweep stopped early, because every fit fails in the same way.")
+        return "failed"
+    if driver.searcher.cut_short:
+        return "out of budget"
+    return "finished" if driver.searcher.table.ranking() else "failed"
+
+
+def _train(driver: Driver, tracker: Tracker, retention: Retention, progress: Progress) -> None:
+    folder, workers = driver.folder, driver.setup.run.resources.workers
+
+    def publish() -> None:
+        snapshot = driver.snapshot()
+        folder.write_snapshot(snapshot)
+        retention.prune(snapshot)
+
+    with ExitStack() as stack:
+        stack.enter_context(repeating(publish, 1, HEARTBEAT_SECONDS, f"Cannot write to {folder.root}; still trying."))
+        session = stack.enter_context(ray_session(driver.setup.run))
+        job = plan_job(driver.setup, session, most_fits=max(1, driver.searcher.fits_left()))
+        driver.budget.gpus_per_fit = job.share.gpus * workers
+        driver.most_slots = job.share.workers_on(session.possible_nodes()) // workers
+        driver.count_slots = _slot_counter(session, job, driver.most_slots)
+        log.info(
+            "Training up to %d at a time, each on %s.",
+            driver.count_slots(),
+            describe_share(job.share, workers),
+        )
+        stack.enter_context(progress.live())
+        stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
+        stack.enter_context(tracker.following(lambda: sweep_runs(driver.snapshot(), folder)))
+        from facetasks.runtime.tune import run_trials  # only now may Ray be imported
+
+        run_trials(driver, job, session)
+
+
+def _slot_counter(session: Session, job: Job, most: int) -> Callable[[], int]:
+    """Follows a cluster as it grows. The fits asked for beyond today's nodes are what makes an autoscaler add more."""
+    counted, slots = -float("inf"), 1
+
+    def count() -> int:
+        nonlocal counted, slots
+        if time.monotonic() - counted > RECOUNT_SECONDS:
+            now = job.share.workers_on(session.nodes()) // job.run.resources.workers
+            counted, slots = time.monotonic(), min(most, max(2 * now, 1))
+        return slots
+
+    return count

@@ -1,0 +1,86 @@
+"""Run a sweep's fits as Tune trials."""
+
+import logging
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+from ray.tune.search import Searcher
+
+from facetasks.runtime.driver import Driver
+from facetasks.runtime.job import Job
+from facetasks.runtime.session import Session, ray_storage
+from facetasks.runtime.trial import FitTrial
+from facetasks.search.records import Record
+
+
+class _Unsaved:
+    """Tune pickles its searcher and scheduler in order to restore them. A sweep resumes from its records instead."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Orders(_Unsaved, Searcher):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__()
+        self.driver = driver
+        self.fits: dict[str, Record] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        if fit := self.driver.next_fit():
+            self.fits[trial_id] = fit
+            return {"fit": fit.model_dump_json()}
+        return None if self.fits else Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        self.fits.pop(trial_id, None)
+
+
+class _Reports(_Unsaved, FIFOScheduler):
+    def __init__(self, orders: _Orders) -> None:
+        super().__init__()
+        self.driver, self.fits = orders.driver, orders.fits
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        go_on = self.driver.epoch_ended(Record.model_validate_json(result["record"]))
+        return TrialScheduler.CONTINUE if go_on else TrialScheduler.STOP
+
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        record = Record.model_validate_json(result["record"])
+        if record.status != "running":
+            self.driver.fit_ended(record)
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        self.driver.worker_lost(self.fits[trial.trial_id], trial.get_error())
+
+
+def run_trials(driver: Driver, job: Job, session: Session) -> None:
+    # Under Ray Train the workers have their own placement group, and the trial only waits for them.
+    bundle = {"memory": 1.0} if job.uses_ray_train else {"CPU": job.share.cpus, "GPU": job.share.gpus}
+    trainable = tune.with_parameters(FitTrial, job=job, scratch=session.scratch)
+    orders = _Orders(driver)
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports what matters, once
+    tune.Tuner(
+        tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
+        tune_config=tune.TuneConfig(
+            search_alg=orders,
+            scheduler=_Reports(orders),
+            num_samples=-1,
+            max_concurrent_trials=driver.most_slots,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="tune",
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            **ray_storage(session.scratch),
+        ),
+    ).fit()

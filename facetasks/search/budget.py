@@ -1,0 +1,61 @@
+"""Hours and GPU-hours, counted over every run of the command."""
+
+import math
+import time
+from collections.abc import Callable
+
+from facetasks.config import SearchSettings
+from facetasks.search.records import Stored
+
+CAUTION = 1.15  # fits vary in length
+
+
+class Spent(Stored):
+    seconds: float = 0  # while at least one fit ran
+    gpu_seconds: float = 0
+    slots: int = 1
+    gpus_per_fit: float = 0
+
+
+class Budget:
+    def __init__(self, search: SearchSettings, spent: Spent, clock: Callable[[], float] = time.monotonic) -> None:
+        self._max_seconds = (search.max_hours or math.inf) * 3600
+        self._max_gpu_seconds = (search.max_gpu_hours or math.inf) * 3600
+        self._seconds, self._gpu_seconds = spent.seconds, spent.gpu_seconds
+        self.slots, self.gpus_per_fit = spent.slots, spent.gpus_per_fit
+        self._clock, self._since, self._running = clock, clock(), 0
+
+    def set_running(self, fits: int) -> None:
+        now = self._clock()
+        if self._running:
+            self._seconds += now - self._since
+            self._gpu_seconds += (now - self._since) * self._running * self.gpus_per_fit
+        self._since, self._running = now, fits
+
+    @property
+    def spent(self) -> Spent:
+        self.set_running(self._running)
+        return Spent(
+            seconds=self._seconds,
+            gpu_seconds=self._gpu_seconds,
+            slots=self.slots,
+            gpus_per_fit=self.gpus_per_fit,
+        )
+
+    @property
+    def limited(self) -> bool:
+        return min(self._max_seconds, self._max_gpu_seconds) < math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._max_seconds - self.spent.seconds)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.seconds_left == 0 or self._gpu_seconds >= self._max_gpu_seconds
+
+    def covers(self, fits: int, seconds_each: float) -> bool:
+        """Whether there is enough left for these fits, after those that are running."""
+        fits, seconds_each = fits + self._running, seconds_each * CAUTION
+        in_time = math.ceil(fits / self.slots) * seconds_each <= self.seconds_left
+        return in_time and self._gpu_seconds + fits * seconds_each * self.gpus_per_fit <= self._max_gpu_seconds

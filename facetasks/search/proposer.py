@@ -1,0 +1,93 @@
+"""New configurations: a small space is enumerated, and Optuna proposes from a larger one."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from facetasks.errors import UserError
+from facetasks.search.dimensions import Dimension, Range, Subsets
+from facetasks.search.space import Configuration, Space
+
+DEFAULT_MAX_CONFIGS = 30
+ENUMERATED_BY_DEFAULT = 200  # a grid up to this size is trained whole unless search.max_configs is lower
+MAX_GRID = 10_000
+RANDOM_STARTS = 8
+ASKS_PER_SAMPLER = 20
+
+
+class Proposer:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        budget = space.run.search.max_configs
+        # Several points may be one network, so look at a grid somewhat larger than the budget.
+        self._grid = space.grid(min(MAX_GRID, max(4 * (budget or 0), 2 * ENUMERATED_BY_DEFAULT)))
+        size = len({c.id for c in [*space.controls, *self._grid]}) if self._grid else math.inf
+        self.limit = int(min(size, budget or (size if size <= ENUMERATED_BY_DEFAULT else DEFAULT_MAX_CONFIGS)))
+        self.enumerated = self._grid if self._grid and size <= self.limit else []
+
+    def propose(self, tried: Sequence[Configuration], scores: Sequence[float]) -> Configuration | None:
+        """One that is not among `tried`, or None if none is left. A score is NaN until it is known."""
+        seen = {configuration.id for configuration in tried}
+        return next((new for new in self._candidates(tried, scores) if new.id not in seen), None)
+
+    def _candidates(self, tried: Sequence[Configuration], scores: Sequence[float]) -> Iterator[Configuration]:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        # The study is built anew for each proposal, because every new fold changes the adjusted scores.
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_STARTS, seed=len(tried)))
+        for configuration, score in zip(tried, scores, strict=True):
+            if not math.isnan(score):
+                study.add_trial(self._as_trial(configuration, score))
+        # TPE repeats itself, so fall back to random points, and then to what is left of the grid.
+        for sampler in (study.sampler, optuna.samplers.RandomSampler(seed=len(tried))):
+            study.sampler = sampler
+            for _ in range(ASKS_PER_SAMPLER):
+                trial = study.ask()
+                params = self.space.choose(lambda key, dimension, trial=trial: _suggest(trial, key, dimension))  # type: ignore[misc]
+                study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                try:
+                    yield self.space.configuration(params)
+                except UserError:  # values that are each allowed may not go together
+                    continue
+        yield from random.Random(0).sample(self._grid or [], len(self._grid or []))
+
+    def _as_trial(self, configuration: Configuration, score: float) -> Any:
+        import optuna
+
+        params: dict[str, Any] = {}
+        distributions: dict[str, Any] = {}
+        for key, dimension in self.space.dimensions.items():
+            if key in configuration.params and configuration.params[key] in dimension:
+                params |= _encode(key, dimension, configuration.params[key])
+                distributions |= _distributions(key, dimension)
+        return optuna.trial.create_trial(params=params, distributions=distributions, value=score)
+
+
+def _distributions(key: str, dimension: Dimension) -> dict[str, Any]:
+    """A subset is a switch per item, so that Optuna learns what each item does."""
+    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+    if isinstance(dimension, Subsets):
+        return {f"{key}:{item}": CategoricalDistribution([False, True]) for item in dimension.items}
+    if not isinstance(dimension, Range):
+        return {key: CategoricalDistribution(range(len(dimension.values)))}
+    if dimension.whole:
+        return {key: IntDistribution(int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1))}
+    return {key: FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)}
+
+
+def _encode(key: str, dimension: Dimension, value: Any) -> dict[str, Any]:
+    if isinstance(dimension, Subsets):
+        return {f"{key}:{item}": item in value for item in dimension.items}
+    return {key: value if isinstance(dimension, Range) else dimension.values.index(value)}
+
+
+def _suggest(trial: Any, key: str, dimension: Dimension) -> Any:
+    if isinstance(dimension, Subsets):
+        return [item for item in dimension.items if trial.suggest_categorical(f"{key}:{item}", [False, True])]
+    if not isinstance(dimension, Range):
+        return dimension.values[trial.suggest_categorical(key, range(len(dimension.values)))]
+    suggest = trial.suggest_int if dimension.whole else trial.suggest_float
+    return dimension.nearest(suggest(key, dimension.low, dimension.high, step=dimension.step, log=dimension.log))

@@ -1,0 +1,25 @@
+"""Which fits keep their weights: those of the leading configurations, and of any that may yet lead."""
+
+from facetasks.search.folder import SweepFolder
+from facetasks.search.records import SCORED
+from facetasks.search.snapshot import Snapshot
+
+
+class Retention:
+    def __init__(self, folder: SweepFolder, leaders: int) -> None:
+        self.folder, self.leaders = folder, leaders
+
+    def kept(self, snapshot: Snapshot) -> set[str]:
+        """The keys of the leaders' fits that have their weights."""
+        leading = {snapshot.rows[row].id for row in snapshot.table().ranking()[: self.leaders]}
+        cells = [cell for cell in [*snapshot.cells, snapshot.sealed] if cell and cell.config in leading]
+        return {cell.key for cell in cells} & set((self.folder.root / "weights").names())
+
+    def prune(self, snapshot: Snapshot) -> None:
+        table = snapshot.table()
+        decided = table.complete | (snapshot.phase == "finished")
+        decided[table.ranking()[: self.leaders]] = False
+        beaten = {row.id for row, is_decided in zip(snapshot.rows, decided, strict=True) if is_decided}
+        keys = {cell.key for cell in snapshot.cells if cell.config in beaten and cell.status in SCORED}
+        for key in keys.intersection((self.folder.root / "weights").names()):
+            self.folder.weights(key).remove()

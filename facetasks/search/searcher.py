@@ -1,0 +1,252 @@
+"""The one searcher: it holds the score table, and decides which fit to start and which to stop."""
+
+import statistics
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from facetasks.search import race
+from facetasks.search.budget import Budget
+from facetasks.search.proposer import Proposer
+from facetasks.search.records import SCORED, Record
+from facetasks.search.setup import SEALED, Setup
+from facetasks.search.snapshot import empty_table, enter, with_row
+from facetasks.search.space import Configuration
+
+if TYPE_CHECKING:
+    from facetasks.search.halving import Halving
+
+RECENT_FITS = 30  # whose times predict the next ones
+Place = tuple[int, int]  # row, column
+
+
+class Searcher:
+    """Built from the records alone, so resuming is constructing it again. A failed fit is tried again."""
+
+    def __init__(self, setup: Setup, records: list[Record], budget: Budget) -> None:
+        self.setup, self.budget = setup, budget
+        self.search = setup.run.search
+        self.configurations: list[Configuration] = []
+        self.table = empty_table(setup.columns, [])
+        self.cells: dict[Place, Record] = {}
+        self.sealed: Record | None = None
+        self.cut_short = False  # by the budget
+        self._running: dict[str, Place | None] = {}
+        self._seconds: list[float] = []
+        self._proposer = Proposer(setup.space)
+        self._limit = self._proposer.limit
+        self._halving = self._make_halving()
+        self._records = {record.key: record for record in records}
+        self._to_redo: list[Place] = []
+        self._recorded_configs = {record.config for record in self._records.values()}
+        self._rows: dict[str, int] = {}
+        for configuration in [*setup.space.controls, *self._proposer.enumerated, *self._earlier_proposals()]:
+            if configuration.id not in self._rows:
+                self._add_row(configuration)
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def reused(self) -> int:
+        return sum(cell is self._records.get(cell.key) for cell in self.cells.values())
+
+    @property
+    def sealed_looks(self) -> int:
+        looks = [record for record in self._records.values() if record.fold == SEALED]
+        return len({record.config for record in [*looks, self.sealed] if record and record.status in SCORED})
+
+    @property
+    def has_scores(self) -> bool:
+        return bool(self._seconds)
+
+    @property
+    def rows_to_come(self) -> int:
+        return max(0, self._limit - len(self.configurations))
+
+    def examples(self, count: int) -> list[Configuration]:
+        """Configurations from across the sweep."""
+        found = list(self.configurations)
+        for _ in range(min(self.rows_to_come, count - len(found))):
+            found += filter(None, [self._proposer.propose(found, [np.nan] * len(found))])
+        return [found[index] for index in np.unique(np.linspace(0, len(found) - 1, count).astype(int))]
+
+    def has_work(self) -> bool:
+        return self._choose() is not None
+
+    def next_fit(self) -> Record | None:
+        """The fit to start now, or None. With none running either, the sweep is over."""
+        choice = self._choose()
+        if choice is None:
+            return None
+        place, fit = choice
+        if place and place in self._to_redo:
+            self._to_redo.remove(place)
+            self._reopen(place)
+        self._running[fit.key] = place
+        self.budget.set_running(self.running)
+        self._enter(place, fit)
+        return fit
+
+    def epoch_ended(self, fit: Record) -> Record | None:
+        """Take a running fit's report. If it is losing and should stop, return its record."""
+        place = self._running[fit.key]
+        self._enter(place, fit)
+        if place is None or not self._halve(place, fit) or self.table.controls[place[0]]:
+            return None
+        return fit.but(status="stopped", score=fit.curve[-1].score)
+
+    def fit_ended(self, record: Record) -> None:
+        self._enter(self._release(record), record)
+
+    def fit_withdrawn(self, fit: Record) -> None:
+        """The fit left no record, so its cell is open again."""
+        place = self._release(fit)
+        self.cut_short = self.budget.exhausted
+        if place is None:
+            self.sealed = None
+        else:
+            self._reopen(place)
+
+    def fit_lost(self, fit: Record) -> None:
+        """Its worker died. Start it again before any other."""
+        place = self._running[fit.key]
+        self.fit_withdrawn(fit)
+        if place:
+            self._to_redo.insert(0, place)
+
+    def fits_left(self) -> int:
+        """A guess at the fits still to start."""
+        if self.search.race:
+            return race.expected_fits(self.table, self.rows_to_come)
+        return (len(self.configurations) + self.rows_to_come) * len(self.table.columns) - len(self.cells)
+
+    def seconds_left(self) -> float | None:
+        running = [self.cells[place] for place in self._running.values() if place]
+        paces = self._seconds[-RECENT_FITS:] or [f.seconds / f.epochs_done * f.epochs for f in running if f.epochs_done]
+        if not paces:
+            return None
+        fits = self.fits_left() + sum(1 - fit.epochs_done / fit.epochs for fit in running)
+        return min(fits * statistics.mean(paces) / self.budget.slots, self.budget.seconds_left)
+
+    def _choose(self) -> tuple[Place | None, Record] | None:
+        if (place := self._next_place()) is not None:
+            return place, self.setup.fit(self.configurations[place[0]], *self.table.columns[place[1]])
+        ranking = self.table.ranking()
+        if not self.search.sealed or self.running or self.sealed or not ranking:
+            return None
+        fit = self.setup.fit(self.configurations[ranking[0]], SEALED, self.search.seeds[0])
+        earlier = self._records.get(fit.key)
+        self.sealed = earlier if earlier and earlier.status != "failed" else None
+        return None if self.sealed or self.budget.exhausted else (None, fit)
+
+    def _next_place(self) -> Place | None:
+        if not self.budget.limited:
+            return self._open_place()
+        table = self.table
+        controls = [(r, c) for r, c in np.argwhere(table.unstarted & (table.controls & ~table.out)[:, None]).tolist()]
+        owed = race.fits_to_winner(table) + len(controls) + bool(self.search.sealed)
+        seconds_each = statistics.mean(self._seconds[-RECENT_FITS:] or [0])
+        if not self.budget.exhausted and self.budget.covers(owed + 1, seconds_each):
+            return self._open_place()
+        self.cut_short = self.rows_to_come > 0 or self._among_rows() is not None
+        if self.budget.exhausted:
+            return None
+        # What is left goes to giving one row, and then the controls, all their folds.
+        return self._closing_place(seconds_each) or next(iter(controls), None)
+
+    def _closing_place(self, seconds_each: float) -> Place | None:
+        """The leader's next cell if the budget can complete it, or else that of the row nearest to complete."""
+        table = self.table
+        if self.budget.covers(race.fits_to_winner(table), seconds_each):
+            return race.next_for_winner(table)
+        left = np.where(table.out, np.inf, table.unstarted.sum(axis=1))
+        if not 0 < left.min(initial=np.inf) < np.inf:
+            return None
+        return int(left.argmin()), int(table.unstarted[left.argmin()].argmax())
+
+    def _open_place(self) -> Place | None:
+        self.cut_short = False
+        if self._to_redo:
+            return self._to_redo[0]
+        while True:
+            if not self.rows_to_come:
+                return self._among_rows()
+            if not (self.search.race and race.has_room(self.table)) and (place := self._among_rows()):
+                return place
+            self._propose()
+
+    def _among_rows(self) -> Place | None:
+        if self.search.race:
+            return race.next_fit(self.table)
+        for row in np.flatnonzero(self.table.unstarted.any(axis=1)).tolist():
+            for column in range(len(self.table.columns)):
+                if (row, column) not in self.cells:
+                    return row, column
+        return None
+
+    def _propose(self) -> None:
+        scores = race.adjusted_scores(self.table)
+        if not np.isnan(scores).all():
+            scores = np.where(self.table.out, np.nanmax(scores), scores)  # steer away from what broke or lost
+        configuration = self._proposer.propose(self.configurations, scores.tolist())
+        if configuration is None:
+            self._limit = len(self.configurations)
+        else:
+            self._add_row(configuration)
+
+    def _earlier_proposals(self) -> list[Configuration]:
+        """The configurations that earlier runs tried, and that lie in today's space."""
+        firsts = {record.config: record for record in self._records.values()}
+        found = ((self.setup.space.recognise(r.settings | r.params), r.config) for r in firsts.values())
+        return [configuration for configuration, id in found if configuration and configuration.id == id]
+
+    def _add_row(self, configuration: Configuration) -> None:
+        row = self._rows[configuration.id] = len(self.configurations)
+        self.configurations.append(configuration)
+        self.table = with_row(self.table, configuration.control)
+        if configuration.id not in self._recorded_configs:
+            return
+        for column, (fold, seed) in enumerate(self.table.columns):
+            record = self._records.get(self.setup.fit(configuration, fold, seed).key)
+            if record is None:
+                continue
+            self._enter((row, column), record)
+            self._halve((row, column), record)
+            must_finish = configuration.control or not self.search.race
+            if record.status == "failed" or (record.status == "stopped" and must_finish):
+                self._to_redo.append((row, column))
+
+    def _reopen(self, place: Place) -> None:
+        self.cells.pop(place, None)
+        row = place[0]
+        self.table.running[place] = self.table.out[row] = False
+        for column in range(len(self.table.columns)):
+            if cell := self.cells.get((row, column)):
+                enter(self.table, row, column, cell)
+
+    def _enter(self, place: Place | None, fit: Record) -> None:
+        if place is None:
+            self.sealed = fit
+            return
+        self.cells[place] = fit
+        enter(self.table, *place, fit)
+        if fit.status in SCORED:
+            self._seconds.append(fit.seconds)
+
+    def _release(self, fit: Record) -> Place | None:
+        place = self._running.pop(fit.key)
+        self.budget.set_running(self.running)
+        return place
+
+    def _make_halving(self) -> "Halving | None":
+        if not self.search.race or len(self.setup.folds) > 1:
+            return None
+        from facetasks.search.halving import Halving
+
+        return Halving()
+
+    def _halve(self, place: Place, fit: Record) -> bool:
+        """Only first seeds are halved; later ones are raced like folds."""
+        return self._halving is not None and place[1] == 0 and self._halving.should_stop(fit)

@@ -1,0 +1,110 @@
+"""A space joined to its data: the folds, and the fit for any configuration, fold and seed."""
+
+import hashlib
+from functools import cache, cached_property
+
+import numpy as np
+
+from facetasks.catalog import open_data
+from facetasks.config import SearchSettings, flatten
+from facetasks.data.store import Labels
+from facetasks.errors import UserError, suggest
+from facetasks.pretrained import weights_identity, weights_source
+from facetasks.search.records import Record
+from facetasks.search.space import Configuration, Space
+from facetasks.search.table import Column, column_order
+from facetasks.task import Fold, Task, baseline
+from facetasks.versioning import RECIPE_VERSION, code_version, digest
+
+SEALED, EVERYONE = "(sealed)", "(all)"  # the folds that are no part of the search
+
+
+def fold_named(name: str, task: Task, labels: Labels, search: SearchSettings) -> Fold:
+    rows = labels.rows_in("train")
+    if name == EVERYONE:
+        return Fold(name=name, train=rows, held_out=rows[:0])
+    if name == SEALED:
+        sealed = np.isin(labels.group[rows], search.sealed)
+        return Fold(name=name, train=rows[~sealed], held_out=rows[sealed])
+    return search_folds(task, labels, search)[name]
+
+
+def search_folds(task: Task, labels: Labels, search: SearchSettings) -> dict[str, Fold]:
+    """The task's folds, as if the sealed people were not in the dataset."""
+    open_rows = np.flatnonzero(~np.isin(labels.group, search.sealed))
+    return {
+        fold.name: Fold(name=fold.name, train=open_rows[fold.train], held_out=open_rows[fold.held_out])
+        for fold in task.folds(labels[open_rows], search)
+    }
+
+
+class Setup:
+    def __init__(self, space: Space, configurations: list[Configuration]) -> None:
+        """Check, for `configurations`, all that can be checked without training."""
+        self.space, self.task, self.run = space, space.task, space.run
+        if not self.run.data:
+            raise UserError("There is no data: add data=PATH, with a dataset or a store.")
+        self._weights = cache(weights_identity)
+        self._fold_facts = cache(self._describe_fold)
+        for configuration in configurations:
+            self._weights(weights_source(self.task, configuration.recipe))
+            batch_size, workers = configuration.recipe.train.batch_size, self.run.resources.workers
+            if batch_size < 2 * workers:
+                raise UserError(f"train.batch_size={batch_size} must give each of {workers} workers two samples.")
+        self.image_size = max(configuration.recipe.model.image_size for configuration in configurations)
+        self.store = open_data(self.run.data, self.task, self.image_size)
+
+    @cached_property
+    def folds(self) -> dict[str, Fold]:
+        search, labels = self.run.search, self.store.labels
+        if search.sealed:
+            people = [fold.name for fold in self.task.folds(labels, search) if fold.name in labels.group]
+            _require_among("search.sealed", search.sealed, people)
+        folds = search_folds(self.task, labels, search)
+        _require_among("search.folds", search.folds, list(folds))
+        return folds
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        pilot = self.run.search.folds
+        return column_order((name for name in self.folds if not pilot or name in pilot), self.run.search.seeds)
+
+    def fit(self, configuration: Configuration, fold: str, seed: int) -> Record:
+        manifest, settings = self.store.manifest, flatten(configuration.recipe)
+        weights = self._weights(weights_source(self.task, configuration.recipe))
+        rows_hash, fold_baseline = self._fold_facts(fold)
+        workers = self.run.resources.workers
+        return Record(
+            key=digest(RECIPE_VERSION, settings, fold, rows_hash, seed, manifest.fingerprint, weights, workers),
+            config=configuration.id,
+            fold=fold,
+            seed=seed,
+            baseline=fold_baseline,
+            epochs=configuration.recipe.train.epochs,
+            params=configuration.params,
+            settings=settings,
+            data_fingerprint=manifest.fingerprint,
+            convention=manifest.convention,
+            starting_weights=weights,
+            workers=workers,
+            code_version=code_version(),
+        )
+
+    def _describe_fold(self, name: str) -> tuple[str, float | None]:
+        task, labels = self.task, self.store.labels
+        fold = fold_named(name, task, labels, self.run.search) if name in (SEALED, EVERYONE) else self.folds[name]
+        if len(fold.train) < 2 * self.run.resources.workers:
+            raise UserError(f"{self.run.data} leaves {len(fold.train)} training samples, which is too few.")
+        rows_hash = hashlib.sha256(fold.train.tobytes() + b"|" + fold.held_out.tobytes()).hexdigest()
+        if not len(fold.held_out):
+            return rows_hash, None
+        constant = task.constant(task.targets(labels[fold.train]))
+        return rows_hash, baseline(task, constant, labels[fold.held_out], self.store.manifest.convention)
+
+
+def _require_among(key: str, names: list[str], known: list[str]) -> None:
+    if names and not known:
+        raise UserError(f"{key} needs a dataset with people. This one's test set is already sealed off.")
+    for name in names:
+        if name not in known:
+            raise UserError(f"{key}: there is no fold {name}. {suggest(name, known)}")

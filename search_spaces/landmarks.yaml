@@ -1,0 +1,19 @@
+# PIPNet with TCAM: after which ResNet stages, and at what learning rates.
+task: landmarks
+model:
+  name: pipnet
+  image_size: 256
+  tcam:
+    stages: [1, 2, 3, 4]
+train:
+  epochs: 60
+  batch_size: 16
+  lr: 1e-3
+search:
+  max_configs: 30
+space:
+  model.tcam.stages: {subsets: [1, 2, 3, 4]}
+  train.lr: {low: 2e-4, high: 3e-3, log: true}
+  train.backbone_lr: {low: 1e-4, high: 2e-3, log: true}
+controls:
+  - model.tcam.stages: []  # TCAM's published gain is small, so always measure against none
