@@ -5,27 +5,31 @@ from typing import Any
 
 import timm
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from timm.models.resnet import BasicBlock, ResNet
+from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
 from torch import nn
 
 from facetasks.errors import UserError
 
 DEBUG_CHANNELS = (16, 32, 32, 32)
+CLASSIFIERS = ("fc.", "head.")
 
 
 def from_timm(architecture: str, weights: Path | None, **options: Any) -> nn.Module:
-    """A timm model without its classifier."""
-    source = {"file": str(weights)} if weights else None
+    """A timm model without its classifier. Unlike timm's own loader, this refuses weights that fit only in part."""
+    model = timm.create_model(architecture, num_classes=0, **options)
+    if weights is None:
+        return model
     try:
-        return timm.create_model(
-            architecture, pretrained=bool(weights), pretrained_cfg_overlay=source, num_classes=0, **options
-        )
+        tensors = load_file(weights)
+        if isinstance(model, SwinTransformer):
+            tensors = checkpoint_filter_fn(tensors, model)  # resizes the position tables to the window
+        model.load_state_dict({name: tensor for name, tensor in tensors.items() if not name.startswith(CLASSIFIERS)})
     except (RuntimeError, SafetensorError, AttributeError) as error:
-        if not weights:
-            raise
-        raise UserError(
-            f"model.pretrained: {weights} does not hold timm's {architecture}: {str(error)[:300]}"
-        ) from error
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(f"model.pretrained: {weights} does not hold timm's {architecture}: {cause}") from error
+    return model
 
 
 def resnet(size: str, weights: Path | None, debug_stride: int = 32) -> ResNet:

@@ -33,6 +33,12 @@ class ModelSettings(Section):
     size: Literal["full", "debug"] = "full"
     pretrained: bool | str = Field(True, union_mode="left_to_right")  # or a timm name, or a file
 
+    @model_validator(mode="after")
+    def _no_weights_at_debug_size(self) -> Self:
+        if self.size == "debug" and isinstance(self.pretrained, str):
+            raise ValueError(f"model.pretrained={self.pretrained} cannot fit a network of model.size=debug")
+        return self
+
 
 class TrainSettings(Section):
     epochs: int = Field(30, ge=1)
@@ -140,7 +146,7 @@ class RunSettings(Section):
 
 def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value:
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

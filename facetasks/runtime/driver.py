@@ -28,7 +28,6 @@ class Driver:
         self.id = earlier.id if earlier else uuid.uuid4().hex
         self.budget = Budget(setup.run.search, earlier.spent if earlier else Spent())
         self.searcher = Searcher(setup, folder.records(), self.budget)
-        self.most_slots = 1
         self.count_slots: Callable[[], int] = lambda: 1
         self.common_error: str | None = None  # one that hits every fit
         self._lock = threading.Lock()
@@ -64,7 +63,7 @@ class Driver:
             if self._hits_every_fit(self._failures_in_a_row):
                 self.common_error = record.error
 
-    def worker_lost(self, fit: Record, error: BaseException | None) -> None:
+    def worker_lost(self, fit: Record, cause: str) -> None:
         """A process or node died. The fit goes on from its checkpoint, unless this keeps happening."""
         stored = self.folder.record(fit.key)
         if stored and stored.status not in ("failed", "stopped"):  # it died with its work done
@@ -75,11 +74,11 @@ class Driver:
             with self._lock:
                 self.searcher.fit_lost(fit)
             return
-        cause = type(getattr(error, "cause", None) or error).__name__
         failed = fit.but(
             status="failed",
             started=time.time(),
-            error=f"Its worker died {TRIES_PER_FIT} times ({cause}), most often for lack of memory. {MEMORY_ADVICE}",
+            error=f"Its worker died {TRIES_PER_FIT} times ({without_credentials(cause)[:200]}). "
+            f"The usual cause is a lack of memory. {MEMORY_ADVICE}",
         )
         self.folder.write_record(failed)
         self.fit_ended(failed)

@@ -32,7 +32,10 @@ class Share:
         def fitting(have: float, need: float) -> float:
             return math.floor(have / need + 1e-6) if need else math.inf
 
-        return int(sum(min(fitting(node.cpus, self.cpus), fitting(node.gpus, self.gpus)) for node in nodes))
+        per_gpu = fitting(1, self.gpus)  # a fraction never spans two cards
+        return int(
+            sum(min(fitting(node.cpus, self.cpus), node.gpus * per_gpu if self.gpus else math.inf) for node in nodes)
+        )
 
 
 def choose_share(resources: ResourceSettings, nodes: list[Node], most_fits: int) -> Share:

@@ -1,15 +1,10 @@
 """What `sweep`, `train` and `plan` do between their checks and their first training step."""
 
 import logging
-import secrets
-from pathlib import Path
 
-from facetasks.config import RunSettings
-from facetasks.errors import UserError
 from facetasks.pretrained import weights_source
 from facetasks.runtime.job import Job, Share, choose_share, require_room
 from facetasks.runtime.session import Session
-from facetasks.search.folder import SweepFolder
 from facetasks.search.setup import Setup
 from facetasks.search.space import Configuration
 
@@ -34,32 +29,9 @@ def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:
     resources, nodes = setup.run.resources, session.possible_nodes()
     share = choose_share(resources, nodes, most_fits)
     require_room(resources, share, nodes, "this machine" if session.local else "the cluster")
-    if not session.local:
-        _require_shared_paths(setup.run, session)
     return Job.of(setup, share, session.local)
 
 
 def describe_share(share: Share, workers: int) -> str:
     each = f"{share.gpus:g} GPU" if share.gpus else f"{share.cpus:g} CPU{'s' * (share.cpus != 1)}"
     return each if workers == 1 else f"{workers} workers of {each}"
-
-
-def _require_shared_paths(run: RunSettings, session: Session) -> None:
-    """Every node must see the sweep's folder and the data, or results would scatter, and vanish with their nodes."""
-    root = SweepFolder.of(run).root
-    marker = root / f".probe-{secrets.token_hex(4)}"
-    settings = {marker.url: f"storage={run.storage}", str(run.data): f"data={run.data}"}
-    paths = [path for path in settings if Path(path).is_absolute()]
-    if not paths:
-        return
-    if len(session.possible_nodes()) > len(session.nodes()):
-        log.warning("The cluster may grow: new nodes must also mount %s.", " and ".join(settings[p] for p in paths))
-    marker.write(b"")
-    try:
-        for node, missing in session.paths_missing_on_nodes(paths):
-            raise UserError(
-                f"{settings[missing]} is on this node's own disk: the node {node} cannot see it. "
-                "Use s3://, or a folder that every node mounts."
-            )
-    finally:
-        marker.remove()

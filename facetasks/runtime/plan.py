@@ -30,7 +30,7 @@ MAX_STEPS, ENOUGH_SECONDS = 20, 3
 
 def make_plan(space: Space) -> Plan:
     """Measured in this process, on one worker's share of this machine. It starts no Ray and writes no sweep."""
-    check_this_machine(space.run.resources)
+    check_this_machine(space.run)
     setup = Setup(space, space.extremes())
     root = Location(SweepFolder.of(space.run).root.url)
     with reaching(root):

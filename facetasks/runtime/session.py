@@ -10,13 +10,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from facetasks.config import ResourceSettings, RunSettings
+from facetasks.config import RunSettings
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, choose_share, require_room
 from facetasks.storage import Location
@@ -41,6 +41,7 @@ DRIVER_DEFAULTS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the records are the state; Tune's own is never restored
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the driver itself holds fits to the slots
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
     "TUNE_WARN_THRESHOLD_S": "1000000",
 }
@@ -58,23 +59,6 @@ class Session:
         alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
         return [_node(resources) for resources in alive]
 
-    def paths_missing_on_nodes(self, paths: list[str]) -> Iterator[tuple[str, str]]:
-        """Each node's name, with each of the paths that it lacks."""
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        def missing() -> list[str]:
-            return [path for path in paths if not Path(path).exists()]
-
-        probe = ray.remote(missing)
-        here = ray.get_runtime_context().get_node_id()
-        others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
-        pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in others)
-        answers = [probe.options(num_cpus=0, scheduling_strategy=strategy).remote() for strategy in pinned]
-        for node, answer in zip(others, answers, strict=True):
-            with suppress(ray.exceptions.RayError):  # the node has just gone
-                yield from ((node["NodeManagerHostname"], path) for path in ray.get(answer, timeout=120))
-
     def possible_nodes(self) -> list[Node]:
         """The nodes there are, and those that an autoscaler may add."""
         import ray
@@ -85,7 +69,7 @@ class Session:
         grown = [
             _node(group.resources) for group in groups for _ in range(group.max_count if group.max_count >= 0 else 1000)
         ]
-        return max(self.nodes(), grown, key=len)
+        return max(self.nodes(), grown, key=lambda nodes: (sum(n.gpus for n in nodes), sum(n.cpus for n in nodes)))
 
 
 def _node(resources: Any) -> Node:
@@ -116,12 +100,23 @@ def this_machine(count_gpus: bool) -> Node:
     return Node(cpus, gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
 
 
-def check_this_machine(resources: ResourceSettings) -> None:
-    """Refuse a local run that cannot fit, before any time goes into data or Ray."""
+def check_this_machine(run: RunSettings) -> None:
+    """Refuse a run that cannot work from here, before any time goes into data or Ray."""
+    if in_job_folder(run.storage) or in_job_folder(run.tracking_uri or ""):
+        raise UserError(
+            "The results would go to this job's uploaded folder, which Ray deletes. "
+            "Set storage (and an SQLite tracking_uri) to s3://... or to a full path that every node mounts."
+        )
     if named_cluster() or _already_started():
         return
-    nodes = [this_machine(count_gpus=bool(resources.gpus))]
-    require_room(resources, choose_share(resources, nodes, 1), nodes, "this machine")
+    nodes = [this_machine(count_gpus=bool(run.resources.gpus))]
+    require_room(run.resources, choose_share(run.resources, nodes, 1), nodes, "this machine")
+
+
+def in_job_folder(place: str) -> bool:
+    """Whether a path, or an SQLite URI, lies in what `ray job submit --working-dir` uploaded."""
+    path = place.removeprefix("sqlite:///")
+    return bool(path) and "://" not in path and "working_dir_files" in Path(path).resolve().parts
 
 
 @contextmanager

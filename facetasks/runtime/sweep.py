@@ -1,18 +1,16 @@
 """A sweep, from a space to its answer."""
 
 import logging
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 
 from facetasks.report.progress import Progress
 from facetasks.report.results import write_results
 from facetasks.runtime.background import repeating
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.job import Job
 from facetasks.runtime.launch import check_weights, describe_share, plan_job
 from facetasks.runtime.mlflow_runs import sweep_runs
-from facetasks.runtime.session import Session, check_this_machine, ray_session
+from facetasks.runtime.nodes import NodeWatch
+from facetasks.runtime.session import check_this_machine, ray_session
 from facetasks.runtime.tracking import Tracker
 from facetasks.search.folder import HEARTBEAT_SECONDS, SweepFolder
 from facetasks.search.retention import Retention
@@ -20,13 +18,12 @@ from facetasks.search.setup import Setup
 from facetasks.search.snapshot import Phase, Snapshot
 from facetasks.search.space import Space
 
-RECOUNT_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
 def run_sweep(space: Space, progress: Progress) -> Snapshot:
     """Train what the records lack. Whatever ends it, the folder is left whole and ready to resume."""
-    check_this_machine(space.run.resources)
+    check_this_machine(space.run)
     extremes = space.extremes()
     setup = Setup(space, extremes)
     setup.columns  # noqa: B018  (refuses a bad fold before anything is written)
@@ -79,30 +76,12 @@ def _train(driver: Driver, tracker: Tracker, retention: Retention, progress: Pro
         session = stack.enter_context(ray_session(driver.setup.run))
         job = plan_job(driver.setup, session, most_fits=max(1, driver.searcher.fits_left()))
         driver.budget.gpus_per_fit = job.share.gpus * workers
-        driver.most_slots = job.share.workers_on(session.possible_nodes()) // workers
-        driver.count_slots = _slot_counter(session, job, driver.most_slots)
-        log.info(
-            "Training up to %d at a time, each on %s.",
-            driver.count_slots(),
-            describe_share(job.share, workers),
-        )
+        nodes = NodeWatch(session, job)
+        driver.count_slots = nodes.slots
+        log.info("Training up to %d at a time, each on %s.", nodes.slots(), describe_share(job.share, workers))
         stack.enter_context(progress.live())
         stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
         stack.enter_context(tracker.following(lambda: sweep_runs(driver.snapshot(), folder)))
         from facetasks.runtime.tune import run_trials  # only now may Ray be imported
 
         run_trials(driver, job, session)
-
-
-def _slot_counter(session: Session, job: Job, most: int) -> Callable[[], int]:
-    """Follows a cluster as it grows. The fits asked for beyond today's nodes are what makes an autoscaler add more."""
-    counted, slots = -float("inf"), 1
-
-    def count() -> int:
-        nonlocal counted, slots
-        if time.monotonic() - counted > RECOUNT_SECONDS:
-            now = job.share.workers_on(session.nodes()) // job.run.resources.workers
-            counted, slots = time.monotonic(), min(most, max(2 * now, 1))
-        return slots
-
-    return count

@@ -18,7 +18,7 @@ from facetasks.errors import UserError
 from facetasks.report.names import show
 from facetasks.runtime.background import repeating
 from facetasks.runtime.mlflow_runs import Run
-from facetasks.storage import Location, without_credentials
+from facetasks.storage import Location, cache_root, without_credentials
 from facetasks.versioning import digest
 
 SWEEP_TAG, KEY_TAG, SYNCED_TAG = "facetasks.sweep", "facetasks.key", "facetasks.synced"
@@ -39,7 +39,8 @@ log = logging.getLogger(__name__)
 def tracking_uri(storage: str, chosen: str | None) -> str:
     if chosen:
         return chosen
-    folder = Path(storage) if Location(storage).is_local else Path("runs").resolve()
+    # A database cannot live in a bucket. It is only a view of the records, so the cache may hold it.
+    folder = Path(storage) if Location(storage).is_local else cache_root() / "mlflow" / digest(storage)
     return f"sqlite:///{folder / 'mlflow.db'}"
 
 

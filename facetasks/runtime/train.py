@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from facetasks.runtime.launch import check_weights, describe_share, plan_job
 from facetasks.runtime.mlflow_runs import Run, fit_run
+from facetasks.runtime.nodes import NodeWatch
 from facetasks.runtime.session import check_this_machine, ray_session
 from facetasks.runtime.tracking import Tracker
 from facetasks.search.folder import SweepFolder
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def run_training(space: Space, on_epoch: Callable[[Record], None]) -> Record:
     """The space's base configuration. If its MODEL is already there, nothing is trained."""
-    check_this_machine(space.run.resources)
+    check_this_machine(space.run)
     configuration, folder = space.base, SweepFolder.of(space.run)
     setup = Setup(space, [configuration])
     record = setup.fit(configuration, EVERYONE, space.run.search.seeds[0])
@@ -43,6 +44,7 @@ def run_training(space: Space, on_epoch: Callable[[Record], None]) -> Record:
                 return record
             with ray_session(space.run) as session, tracker.following(runs):
                 job = plan_job(setup, session, most_fits=1)
+                NodeWatch(session, job).check_new_nodes()
                 log.info("Training on %s.", describe_share(job.share, space.run.resources.workers))
                 from facetasks.runtime.torch_trainer import fit_on_ray_train  # only now may Ray be imported
 

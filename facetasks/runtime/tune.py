@@ -1,6 +1,8 @@
 """Run a sweep's fits as Tune trials."""
 
 import logging
+import re
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -58,7 +60,9 @@ class _Reports(_Unsaved, FIFOScheduler):
             self.driver.fit_ended(record)
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        self.driver.worker_lost(self.fits[trial.trial_id], trial.get_error())
+        lines = Path(trial.error_file).read_text().strip().splitlines() if trial.error_file else []
+        cause = next((line for line in reversed(lines) if re.match(r"[\w.]+(Error|Exception)\b", line)), "unknown")
+        self.driver.worker_lost(self.fits[trial.trial_id], cause)
 
 
 def run_trials(driver: Driver, job: Job, session: Session) -> None:
@@ -73,7 +77,6 @@ def run_trials(driver: Driver, job: Job, session: Session) -> None:
             search_alg=orders,
             scheduler=_Reports(orders),
             num_samples=-1,
-            max_concurrent_trials=driver.most_slots,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),

@@ -8,6 +8,7 @@ from typing import Any
 from facetasks.errors import UserError
 from facetasks.search.dimensions import Dimension, Range, Subsets
 from facetasks.search.space import Configuration, Space
+from facetasks.versioning import digest
 
 DEFAULT_MAX_CONFIGS = 30
 ENUMERATED_BY_DEFAULT = 200  # a grid up to this size is trained whole unless search.max_configs is lower
@@ -35,13 +36,14 @@ class Proposer:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        seed = int(digest(len(tried), length=8), 16)
         # The study is built anew for each proposal, because every new fold changes the adjusted scores.
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_STARTS, seed=len(tried)))
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed))
         for configuration, score in zip(tried, scores, strict=True):
             if not math.isnan(score):
                 study.add_trial(self._as_trial(configuration, score))
         # TPE repeats itself, so fall back to random points, and then to what is left of the grid.
-        for sampler in (study.sampler, optuna.samplers.RandomSampler(seed=len(tried))):
+        for sampler in (study.sampler, optuna.samplers.RandomSampler(seed=seed)):
             study.sampler = sampler
             for _ in range(ASKS_PER_SAMPLER):
                 trial = study.ask()

@@ -43,7 +43,10 @@ class Space:
         specs = _dotted(specs) | {k.removeprefix("space."): v for k, v in overrides.items() if k.startswith("space.")}
         controls = overrides.get("controls", controls)
         fixed = dict(leaves({k: v for k, v in overrides.items() if k != "controls" and not k.startswith("space.")}))
-        written = dict(leaves(content))
+        written: Params = {}
+        for key, value in leaves(content):
+            if written.setdefault(key, value) is not value:
+                raise UserError(f"{source}: {key} is given twice.")
         from_environment = {key: os.environ[name] for key, name in ENVIRONMENT.items() if os.environ.get(name)}
         values = from_environment | written | fixed
         if "task" not in values:
@@ -52,7 +55,7 @@ class Space:
         self._types = fields_of(self.task.recipe)
         known = self._types | fields_of(RunSettings)
         for key, value in list(values.items()):
-            if value == "" and any(name.startswith(f"{key}.") for name in known):
+            if value in ("", {}) and any(name.startswith(f"{key}.") for name in known):
                 del values[key]  # a heading with nothing under it
             else:
                 require_known(key, known, "The command" if key in fixed else source)
@@ -87,7 +90,9 @@ class Space:
             if before[key] != after[key] and before[key] is not None and before[key] is not True:
                 self._note(f"{key}={before[key]} is the same network as {after[key]} here, and is trained as that one.")
         return Configuration(
-            id=f"c{digest(after, length=9)}", params={key: before[key] for key in params}, recipe=recipe
+            id=f"c{digest(after, length=9)}",
+            params={key: after[key] if before[key] is None else before[key] for key in params},
+            recipe=recipe,
         )
 
     def choose(self, pick: Callable[[str, Dimension], Any]) -> Params:

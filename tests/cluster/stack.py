@@ -1,0 +1,190 @@
+"""A team's whole stack on loopback: SeaweedFS, PostgreSQL, `mlflow server`, and a Ray of two nodes."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import urllib.request
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from facetasks.runtime.session import STAY_LOCAL
+from tests.commands import ROOT, free_port, listens, running, wait_for
+
+BIN = Path(sys.executable).parent
+SPACE = """\
+task: gaze
+name: default
+model: {size: debug, image_size: 32}
+train: {epochs: 30, batch_size: 16, lr: 3e-3, precision: fp32}
+search: {race: false}
+space: {model.window_size: [1, 2]}
+"""
+
+
+def program(name):
+    """Debian keeps PostgreSQL's programs off the PATH."""
+    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    assert found, f"`make test-cluster` needs {name}: see docs/development.md"
+    return found
+
+
+def answers(url):
+    with suppress(OSError):
+        return urllib.request.urlopen(url, timeout=2).status == 200
+    return False
+
+
+class Stack:
+    def __init__(self, folder):
+        self.folder, self._services, self.processes = folder, {}, {}
+        names = (
+            "s3 master volume filer s3.grpc master.grpc volume.grpc filer.grpc postgres mlflow gcs jobs agent client"
+        )
+        self.ports = {}
+        for name in names.split():
+            while (port := free_port()) in self.ports.values():
+                pass
+            self.ports[name] = port
+        self.secrets = {name: secrets.token_hex(16) for name in ("s3", "postgres", "ray")}
+        self.mlflow_uri = f"http://127.0.0.1:{self.ports['mlflow']}"
+        self.hidden = folder / "hidden"  # from the second node, where this machine allows it
+        self.can_hide = subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode == 0
+        for name in ("home", "hidden", "s3"):
+            (folder / name).mkdir()
+        (folder / "home/ray_bootstrap_config.yaml").write_text("{}")  # or the head asks cloud metadata addresses
+        (folder / "space.yaml").write_text(SPACE)
+        self.client_environment = {
+            "AWS_ACCESS_KEY_ID": "facetasks-test",
+            "AWS_SECRET_ACCESS_KEY": self.secrets["s3"],
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ports['s3']}",
+        }
+        self.environment = (
+            os.environ
+            | STAY_LOCAL
+            | self.client_environment
+            | {
+                "HOME": str(folder / "home"),
+                "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+                "RAY_AUTH_TOKEN": self.secrets["ray"],
+                "RAY_JOB_STOP_WAIT_TIME_S": "30",
+                "MLFLOW_TRACKING_URI": self.mlflow_uri,
+                "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+                "FACETASKS_SPACE": str(folder / "space.yaml"),
+                "FACETASKS_DATA": "s3://faces/gaze",
+                "FACETASKS_STORAGE": "s3://faces/runs",
+            }
+        )
+
+    def _start(self, name, command, env=None, **options):
+        self._services[name] = ExitStack()
+        service = running(command, self.folder / f"{name}.log", env=self.environment | (env or {}), **options)
+        self.processes[name] = self._services[name].enter_context(service)
+
+    def kill(self, name):
+        self._services.pop(name).close()
+
+    def close(self):
+        for name in reversed(list(self._services)):
+            self.kill(name)
+
+    def start_s3(self):
+        ports = [
+            f"-{name.replace('.', '.port.') if '.' in name else name + '.port'}={port}"
+            for name, port in self.ports.items()
+            if name.startswith(("s3", "master", "volume", "filer"))
+        ]
+        sockets = [f"-{name}.localSocket={self.folder}/{name}.sock" for name in ("s3", "filer")]
+        options = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=256"
+        options += " -volume.max=64 -s3 -s3.port.iceberg=0"
+        self._start(
+            "s3",
+            [program("weed"), "server", f"-dir={self.folder}/s3", *options.split(), *ports, *sockets],
+            cwd=self.folder / "s3",
+        )
+        wait_for(lambda: answers(f"http://127.0.0.1:{self.ports['s3']}/healthz"))
+
+    def start_postgres(self):
+        data, password = self.folder / "postgres/data", self.folder / "postgres/password"
+        data.parent.mkdir()
+        password.write_text(self.secrets["postgres"])
+        as_user = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root
+        if as_user:
+            self.folder.chmod(0o711)
+            shutil.chown(data.parent, "nobody")
+        initdb = [
+            program("initdb"),
+            data,
+            "--username=mlflow",
+            f"--pwfile={password}",
+            "--auth=scram-sha-256",
+            "--no-sync",
+        ]
+        subprocess.run(initdb, check=True, capture_output=True, cwd="/", **as_user)
+        server = [program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", self.ports["postgres"], "-k", ""]
+        self._start("postgres", server, cwd="/", **as_user)
+        wait_for(lambda: "ready to accept" in (self.folder / "postgres.log").read_text())
+
+    def start_mlflow(self):
+        database = f"postgresql+psycopg://mlflow:{self.secrets['postgres']}@127.0.0.1:{self.ports['postgres']}/postgres"
+        options = (
+            f"--host 127.0.0.1 --port {self.ports['mlflow']} --workers 1 --artifacts-destination s3://faces/mlflow"
+        )
+        self._start(
+            "mlflow",
+            [BIN / "mlflow", "server", *options.split()],
+            {"MLFLOW_BACKEND_STORE_URI": database},
+            cwd=self.folder,
+        )
+        wait_for(lambda: answers(f"{self.mlflow_uri}/health"))
+
+    def start_head(self):
+        ports = self.ports
+        options = (
+            f"--head --block --node-ip-address=127.0.0.1 --port={ports['gcs']} --num-cpus=1 --num-gpus=0 "
+            f"--dashboard-host=127.0.0.1 --dashboard-port={ports['jobs']} --dashboard-agent-listen-port={ports['agent']} "
+            f"--ray-client-server-port={ports['client']} --min-worker-port=0 --max-worker-port=0 "
+            f"--object-store-memory={2**27} --temp-dir={self.folder}/ray --disable-usage-stats"
+        )
+        self._start("head", [BIN / "ray", "start", *options.split()], self._cache("head"), cwd=ROOT)
+        wait_for(lambda: listens(ports["jobs"]) and listens(ports["agent"]))
+
+    def start_node(self):
+        log = self.folder / "node.log"
+        log.unlink(missing_ok=True)
+        hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.hidden] * self.can_hide
+        command = [*hide, sys.executable, Path(__file__).with_name("worker_node.py"), f"127.0.0.1:{self.ports['gcs']}"]
+        self._start("node", command, self._cache("node"), cwd=ROOT)
+        wait_for(lambda: "joined" in log.read_text())
+
+    def _cache(self, node):
+        return {"FACETASKS_CACHE": str(self.folder / f"cache-{node}")}
+
+    def job(self, *arguments, ok=True):
+        """`ray job ...` from the checkout, with nothing in its environment for the job to inherit."""
+        address = {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{self.ports['jobs']}"}
+        environment = {
+            name: value for name, value in self.environment.items() if not name.startswith(("FACETASKS", "AWS_S"))
+        }
+        done = subprocess.run(
+            [BIN / "ray", "job", *arguments],
+            cwd=ROOT,
+            env=environment | address,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        output = done.stdout + done.stderr
+        assert (done.returncode == 0) == ok and "Traceback" not in output, output
+        assert not any(secret in output for secret in self.secrets.values())
+        return output
+
+    def running_on(self, node, title):
+        """Our processes on a node whose command line holds `title`."""
+        found = []
+        for process in self.processes[node].children(recursive=True):
+            with suppress(Exception):  # it has just ended
+                found += [process] * (title in " ".join(process.cmdline()))
+        return found

@@ -1,0 +1,202 @@
+"""Real jobs on a real two-node Ray, with a real bucket and MLflow server."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from facetasks.search.folder import SweepFolder
+from facetasks.storage import Location
+from tests.cluster.stack import Stack
+from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
+
+pytestmark = pytest.mark.cluster
+RUNS = Location("s3://faces/runs", patience=60)
+
+
+@pytest.fixture(scope="module")
+def stack(gaze_data, landmark_data):
+    # Not under pytest's folder: Ray's socket paths must be short, and PostgreSQL's user must get in.
+    with tempfile.TemporaryDirectory(prefix="ft") as folder, pytest.MonkeyPatch.context() as patch:
+        stack = Stack(Path(folder))
+        for name, value in stack.client_environment.items():
+            patch.setenv(name, value)
+        try:
+            stack.start_s3()
+            stack.start_postgres()
+            RUNS.filesystem.mkdir("faces")
+            for name, data in (("gaze", gaze_data), ("300w", landmark_data)):
+                RUNS.filesystem.put(f"{data}/", f"faces/{name}", recursive=True)
+            stack.start_mlflow()
+            stack.start_head()
+            stack.start_node()
+            yield stack
+        finally:
+            stack.close()
+
+
+@pytest.fixture(scope="module")
+def calm(stack):
+    """The scores of a sweep that nothing disturbed, submitted with no arguments."""
+    assert "Training up to 2 at a time" in stack.job("submit", "workflows/lopo_sweep.py")
+    return scores(RUNS / "default")
+
+
+def all_runs_ended_once(stack, name):
+    _, runs = mlflow_runs(stack.mlflow_uri, name)
+    found = {level: [run.info.status for run in of_level] for level, of_level in runs.items()}
+    return found == {"sweep": ["FINISHED"], "configuration": ["FINISHED"] * 2, "fold": ["FINISHED"] * 6}
+
+
+def epochs_done(name):
+    """Of each running fit, by its key."""
+    snapshot = SweepFolder(RUNS / name).snapshot()
+    cells = snapshot.cells if snapshot and snapshot.phase == "running" else []
+    return {cell.key: cell.epochs_done for cell in cells if cell.status == "running"}
+
+
+def test_a_job_with_no_arguments_uses_both_nodes_the_bucket_and_the_server(stack, calm):
+    assert len(calm) == 6 and all_runs_ended_once(stack, "default")
+    for node in ("head", "node"):
+        assert len(list(stack.folder.glob(f"cache-{node}/downloads/*/gaze"))) == 1
+    artifacts = RUNS.filesystem.find("faces/mlflow")
+    assert sum(name.endswith("model/model.safetensors") for name in artifacts) == 6
+    assert sum(name.endswith("/predictions.parquet") for name in artifacts) == 6
+    assert (RUNS / "default/checkpoints").names() == []
+    assert not [name for name in RUNS.filesystem.find("faces/runs/default") if "/.ray" in name]
+
+
+def test_no_credential_is_stored(stack, calm):
+    texts = [
+        RUNS.filesystem.cat_file(name) for name in RUNS.filesystem.find("faces") if name.endswith((".json", ".csv"))
+    ]
+    _, runs = mlflow_runs(stack.mlflow_uri, "default")
+    texts += [json.dumps([run.data.params, run.data.tags]).encode() for level in runs.values() for run in level]
+    texts += [log.read_bytes() for log in stack.folder.glob("ray/session_latest/logs/job-driver-*.log")]
+    assert len(texts) > 20
+    assert not [secret for secret in stack.secrets.values() if any(secret.encode() in text for text in texts)]
+
+
+def test_a_model_in_the_bucket_scores_a_store_in_the_bucket(stack, calm, tmp_path):
+    record = SweepFolder(RUNS / "default").records()[0]
+    facetasks("prepare", "s3://faces/gaze", "--out", "s3://faces/store", cwd=tmp_path)
+    output = facetasks(
+        "evaluate", RUNS / f"default/weights/{record.key}", "s3://faces/store", "--json", cwd=tmp_path
+    ).stdout
+    assert (json.loads(output)["samples"], json.loads(output)["trained_on"]) == (144, 96)
+    assert "Winner" in facetasks("status", RUNS / "default", cwd=tmp_path).stdout
+
+
+def test_two_workers_on_two_nodes_match_one(stack, calm):
+    portable = ["submit", "--working-dir", ".", "--", "python", "workflows/lopo_sweep.py"]
+    pilot = ["search.folds=p1", "model.window_size=2", "train.epochs=8", "train.batch_size=48", "train.lr=1e-3"]
+    records = {}
+    for workers in (1, 2):
+        stack.job(
+            *portable, *pilot, f"name=workers{workers}", f"resources.workers={workers}", "resources.ray_train=true"
+        )
+        (records[workers],) = SweepFolder(RUNS / f"workers{workers}").records()
+    # Batch norm sees 24 samples on each worker instead of 48; nothing else differs.
+    assert [epoch.loss for epoch in records[2].curve] == pytest.approx(
+        [epoch.loss for epoch in records[1].curve], rel=0.05
+    )
+    predictions = pq.read_table(pa.py_buffer(SweepFolder(RUNS / "workers2").predictions(records[2].key).read()))
+    assert sorted(predictions["name"].to_pylist()) == sorted(f"p1/face/{number}.jpg" for number in range(48))
+
+
+def test_the_other_workflows_run_and_a_killed_train_worker_costs_nothing(stack):
+    small = ["landmarks", "data=s3://faces/300w", "model.size=debug", "model.image_size=64"]
+    stack.job("submit", "workflows/landmark_sweep.py", *small, "train.epochs=2", "search.max_configs=2")
+    assert len(results(RUNS / "landmarks")) == 2
+    train = ["workflows/train.py", *small, "train.epochs=25", "resources.workers=2"]
+    stack.job("submit", *train, "name=whole")
+    stack.job("submit", "--no-wait", "--submission-id", "train", *train, "name=killed")
+    wait_for((RUNS / "killed/checkpoints").names)
+    stack.running_on("node", "RayTrainWorker")[0].kill()
+    assert "succeeded" in stack.job("logs", "--follow", "train") + stack.job("status", "train")
+    whole, killed = (read_json(RUNS / f"{name}/model/model.json") for name in ("whole", "killed"))
+    assert killed["weights_sha256"] == whole["weights_sha256"]
+
+
+def test_a_killed_worker_and_node_and_half_a_minute_without_s3_change_no_score(stack, calm):
+    stack.job("submit", "--no-wait", "--submission-id", "rough", "workflows/lopo_sweep.py", "name=rough")
+    wait_for(lambda: sum(done > 1 for done in epochs_done("rough").values()) == 2)
+    stack.running_on("head", "FitTrial")[0].kill()
+    stack.kill("node")
+    stack.start_node()
+    wait_for(lambda: stack.running_on("node", "FitTrial.train"))  # a node that joins is put to work
+    wait_for(lambda: any(epochs_done("rough").values()))
+    stack.processes["s3"].terminate()
+    stack.processes["s3"].wait(60)
+    time.sleep(30)
+    stack.kill("s3")
+    stack.start_s3()
+    assert "succeeded" in stack.job("logs", "--follow", "rough") + stack.job("status", "rough")
+    assert scores(RUNS / "rough") == calm
+    assert all_runs_ended_once(stack, "rough")
+
+
+def test_a_stopped_job_and_a_killed_driver_resume_and_mlflow_catches_up(stack, calm):
+    sweep, folder = ["workflows/lopo_sweep.py", "name=resumed"], SweepFolder(RUNS / "resumed")
+    stack.job("submit", "--no-wait", "--submission-id", "stopped", *sweep)
+    wait_for(lambda: any(epochs_done("resumed").values()))
+    stack.job("stop", "stopped")
+    assert read_json(RUNS / "resumed/state.json")["phase"] == "interrupted"
+
+    stack.job("submit", "--no-wait", "--submission-id", "killed", *sweep, "search.max_hours=1")
+    wait_for(lambda: folder.records() and any(epochs_done("resumed").values()))
+    stack.running_on("head", "lopo_sweep.py name=resumed search.max_hours=1")[-1].kill()
+    finished = folder.records()
+
+    stack.kill("mlflow")
+    stack.job("submit", "--no-wait", "--submission-id", "last", *sweep)
+    wait_for(lambda: (snapshot := folder.snapshot()).phase == "running" and not snapshot.settings["search.max_hours"])
+    assert "in use by another run" in stack.job("submit", *sweep, ok=False)
+    output = stack.job("logs", "--follow", "last") + stack.job("status", "last")
+    assert "succeeded" in output and "MLflow at" in output
+    assert scores(RUNS / "resumed") == calm
+    assert all(record in folder.records() for record in finished)
+
+    stack.start_mlflow()
+    assert "Trained 0 fits" in stack.job("submit", *sweep)
+    assert all_runs_ended_once(stack, "resumed")
+
+
+def test_results_never_go_to_the_jobs_folder(stack):
+    output = stack.job(
+        "submit", "--working-dir", ".", "--", "python", "workflows/lopo_sweep.py", "storage=runs", ok=False
+    )
+    assert "which Ray deletes" in output
+
+
+def test_storage_that_one_node_cannot_see_is_refused(stack):
+    if not stack.can_hide:
+        pytest.skip("needs the right to make a mount namespace")
+    assert "cannot see it" in stack.job("submit", "workflows/lopo_sweep.py", f"storage={stack.hidden}", ok=False)
+    assert not list(stack.hidden.glob("*/records"))
+
+
+def test_more_than_the_cluster_has_is_refused(stack):
+    assert "the cluster has 2 CPUs and 0 GPUs" in stack.job(
+        "submit", "workflows/train.py", "resources.gpus=1", ok=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("override", "environment", "message"),
+    [
+        ("storage=s3://absent/runs", {}, "s3://absent/runs"),
+        ("data=s3://faces/absent", {}, "does not exist"),
+        ("storage=s3://faces/runs", {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "Cannot use s3://faces/runs"),
+        ("tracking_uri={mlflow}/wrong", {}, "tracking_uri"),
+    ],
+)
+def test_a_wrong_bucket_key_or_tracking_uri_is_reported_before_training(
+    stack, tmp_path, override, environment, message
+):
+    done = facetasks("sweep", "demo", override.format(mlflow=stack.mlflow_uri), cwd=tmp_path, env=environment, expect=2)
+    assert message in done.stderr and "wrong-secret" not in done.stderr

@@ -1,0 +1,35 @@
+import pytest
+
+from facetasks.config import ResourceSettings
+from facetasks.errors import UserError
+from facetasks.runtime.job import Node, Share, choose_share, require_room
+
+GIB = 2**30
+LAPTOP, HEAD, GPU_NODE = Node(8, 0, 64 * GIB), Node(0, 0, 8 * GIB), Node(32, 4, 256 * GIB)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "settings", "fits", "share", "workers"),
+    [
+        ([LAPTOP], {}, 100, Share(1, 0), 8),
+        ([LAPTOP], {}, 1, Share(8, 0), 1),
+        ([LAPTOP], {"workers": 2}, 1, Share(4, 0), 2),
+        ([Node(64, 0, 16 * GIB)], {}, 100, Share(16, 0), 4),
+        ([HEAD, LAPTOP, LAPTOP], {"workers": 2}, 1, Share(8, 0), 2),
+        ([HEAD, GPU_NODE, GPU_NODE], {}, 100, Share(4, 1), 8),
+        ([GPU_NODE], {"gpus": 0.25}, 100, Share(2, 0.25), 16),
+        ([Node(2, 1, 16 * GIB)], {"gpus": 0.33}, 100, Share(0.66, 0.33), 3),
+        ([Node(32, 2, 64 * GIB)], {"gpus": 0.4}, 100, Share(4, 0.4), 4),
+        ([GPU_NODE], {"gpus": 0}, 100, Share(1, 0), 32),
+    ],
+)
+def test_the_default_share_uses_every_gpu_or_core(nodes, settings, fits, share, workers):
+    assert choose_share(ResourceSettings(**settings), nodes, fits) == share
+    assert share.workers_on(nodes) == workers
+
+
+@pytest.mark.parametrize("settings", [{"gpus": 1}, {"cpus": 9}, {"workers": 17}])
+def test_a_fit_that_no_nodes_can_hold_is_refused(settings):
+    resources, nodes = ResourceSettings(**settings), [LAPTOP, LAPTOP]
+    with pytest.raises(UserError, match="has 16 CPUs and 0 GPUs"):
+        require_room(resources, choose_share(resources, nodes, 1), nodes, "the cluster")

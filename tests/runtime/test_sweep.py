@@ -1,0 +1,285 @@
+"""Whole sweeps, on a real Ray and a real MLflow database."""
+
+import ipaddress
+import os
+import re
+import shutil
+import signal
+import sys
+import urllib.request
+
+import cv2
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from facetasks.runtime.fit import FitRun, claim_share
+from facetasks.runtime.job import Job, Share
+from facetasks.search.setup import Setup
+from facetasks.search.space import load_space
+from tests.commands import (
+    FACETASKS,
+    ROOT,
+    TINY,
+    alive,
+    facetasks,
+    free_port,
+    kill_tree,
+    listens,
+    mlflow_runs,
+    read_json,
+    results,
+    running,
+    scores,
+    wait_for,
+)
+
+GRID = [
+    *TINY,
+    "space.model.window_size=[1,2]",
+    "space.train.lr=[3e-3,1000]",
+    "search.race=false",
+    "search.keep_weights=1",
+]
+
+
+def database(folder):
+    return f"sqlite:///{folder}/runs/mlflow.db"
+
+
+@pytest.fixture(scope="module")
+def swept(gaze_data, tmp_path_factory):
+    """Two configurations that train and two that diverge, on three people, from a raw dataset."""
+    folder = tmp_path_factory.mktemp("swept")
+    (folder / "home").mkdir()
+    traced = (
+        ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect", "-o", "calls"]
+        if shutil.which("strace")
+        else []
+    )
+    program = [*traced, sys.executable, ROOT / "workflows/lopo_sweep.py"]
+    done = facetasks(
+        "demo", f"data={gaze_data}", *GRID, cwd=folder, env={"HOME": str(folder / "home")}, program=program
+    )
+    return folder, done.stdout
+
+
+def test_results_and_summary(swept):
+    folder, output = swept
+    rows, summary = results(folder / "runs/demo"), read_json(folder / "runs/demo/summary.json")
+    assert list(rows[0])[:9] == [
+        "config",
+        "fold",
+        "seed",
+        "status",
+        "score",
+        "baseline",
+        "seconds",
+        "model.window_size",
+        "train.lr",
+    ]
+    assert [(row["config"], row["fold"]) for row in rows] == sorted((row["config"], row["fold"]) for row in rows)
+    assert [row["status"] == "diverged" for row in rows] == [row["train.lr"] == "1000.0" for row in rows]
+    scored = [row for row in rows if row["score"]]
+    means = {
+        row["config"]: np.mean([float(r["score"]) for r in scored if r["config"] == row["config"]]) for row in scored
+    }
+    assert summary["best"]["config"] == min(means, key=means.get)
+    assert summary["best"]["score"] == pytest.approx(min(means.values()))
+    assert [summary["fits"][key] for key in ("finished", "failed", "reused")] == [6, 6, 0]
+    assert "\x1b" not in output and output.count("(baseline ") == 6 and "best so far" in output
+
+
+def test_a_local_run_stays_on_loopback_and_out_of_home(swept):
+    folder, _ = swept
+    assert not [path for path in (folder / "home").iterdir() if "ray" in path.name]
+    if not (folder / "calls").exists():
+        pytest.skip("needs strace")
+    found = re.findall(r'inet_addr\("([^"]+)"|inet_pton\(AF_INET6, "([^"]+)"', (folder / "calls").read_text())
+    addresses = {ipaddress.ip_address((v4 or v6).removeprefix("::ffff:")) for v4, v6 in found}
+    assert addresses and all(address.is_loopback for address in addresses), addresses
+
+
+def test_mlflow_holds_sweep_configuration_and_fold_runs(swept):
+    folder, _ = swept
+    client, runs = mlflow_runs(database(folder), "demo")
+    best = read_json(folder / "runs/demo/summary.json")["best"]
+    assert {level: len(found) for level, found in runs.items()} == {"sweep": 1, "configuration": 4, "fold": 12}
+    assert {run.data.tags["mlflow.parentRunId"] for run in runs["configuration"]} == {runs["sweep"][0].info.run_id}
+    assert (
+        sorted((run.info.status, "score" in run.data.metrics) for run in runs["configuration"])
+        == [("FAILED", False)] * 2 + [("FINISHED", True)] * 2
+    )
+    (winner,) = (run for run in runs["configuration"] if run.data.tags["state"] == "winner")
+    assert winner.data.metrics["score"] == pytest.approx(best["score"])
+    assert winner.data.params["model.window_size"] == str(best["params"]["model.window_size"])
+    for run in runs["fold"]:
+        leads = run.data.tags["mlflow.parentRunId"] == winner.info.run_id
+        files = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+        assert ("model" in files) == leads == (run.data.params["config"] == best["config"])
+        assert {"data_fingerprint", "label_convention", "code_version"} <= set(run.data.tags)
+        if leads:
+            curve = client.get_metric_history(run.info.run_id, "held_out_score")
+            assert [point.step for point in curve] == [1, 2] and curve[-1].value == run.data.metrics["score"]
+            predictions = pq.read_table(client.download_artifacts(run.info.run_id, "predictions.parquet")).to_pydict()
+            assert set(predictions["group"]) == {run.data.params["fold"]}
+            assert np.mean(predictions["error"]) == pytest.approx(run.data.metrics["score"])
+    assert len(list((folder / "runs/demo/weights").iterdir())) == 3
+    assert not list((folder / "runs/demo/checkpoints").iterdir())
+
+
+def test_a_warm_worker_gives_the_result_of_a_fresh_one(swept, gaze_data, tmp_path):
+    folder, _ = swept
+    records = [read_json(path) for path in (folder / "runs/demo/records").iterdir()]
+    last = max((record for record in records if record["score"]), key=lambda record: record["started"])
+    space = load_space("demo", [f"data={gaze_data}", f"storage={tmp_path}", *GRID])
+    setup = Setup(space, space.extremes())
+    job = Job.of(setup, Share(1, 0), local=True)
+    run = FitRun(job, setup.fit(space.configuration(last["params"]), last["fold"], 0), claim_share(job))
+    while run.advance().status == "running":
+        pass
+    assert (run.record.key, run.record.score) == (last["key"], last["score"])
+
+
+def test_run_again_it_trains_nothing_and_duplicates_nothing(swept, gaze_data):
+    folder, _ = swept
+    before = (folder / "runs/demo/results.csv").read_bytes()
+    output = facetasks("sweep", "demo", f"data={gaze_data}", *GRID, cwd=folder).stdout
+    assert "Trained 0 fits and reused 12" in output
+    assert (folder / "runs/demo/results.csv").read_bytes() == before
+    assert sum(map(len, mlflow_runs(database(folder), "demo")[1].values())) == 17
+
+
+def test_status_replay_and_ui_open_the_same_sweep(swept):
+    folder, output = swept
+    winner = read_json(folder / "runs/demo/summary.json")["best"]["config"]
+    assert facetasks("status", "runs/demo", cwd=folder).stdout.split("\n", 1)[1] in output
+    assert f'"winner": "{winner}"' in facetasks("replay", "runs/demo/results.csv", "--json", cwd=folder).stdout
+    port = free_port()
+    with running([*FACETASKS, "ui", folder / "runs/demo", "--port", port], folder / "ui.log") as server:
+        wait_for(lambda: listens(port))
+        page = urllib.request.urlopen(
+            f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name?experiment_name=demo"
+        )
+        assert b"mlartifacts" in page.read()
+        listening = [
+            c.laddr.ip for p in [server, *server.children(True)] for c in p.net_connections() if c.status == "LISTEN"
+        ]
+        assert set(listening) == {"127.0.0.1"}
+
+
+def test_train_takes_a_sweeps_winner_and_trains_on_everyone(swept, gaze_data, tmp_path):
+    folder, _ = swept
+    facetasks("train", folder / "runs/demo", f"storage={tmp_path}/runs", cwd=tmp_path)
+    card = read_json(tmp_path / "runs/demo/model/model.json")
+    assert card["settings"] == read_json(folder / "runs/demo/summary.json")["best"]["settings"]
+    assert card["training_samples"] == 144
+    client, runs = mlflow_runs(database(tmp_path), "demo")
+    assert [artifact.path for artifact in client.list_artifacts(runs["train"][0].info.run_id)] == ["model"]
+    assert "trained on 144 of these 144" in facetasks("evaluate", "runs/demo/model", gaze_data, cwd=tmp_path).stdout
+
+
+LONG = [*TINY, "train.epochs=30", "train.lr=3e-3", "model.window_size=2"]
+
+
+def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undisturbed(gaze_store, tmp_path):
+    command = ["sweep", "demo", f"data={gaze_store.path}", *LONG]
+    facetasks(*command, "name=calm", cwd=tmp_path)
+    sweep = tmp_path / "runs/demo"
+
+    def newer_checkpoint():
+        times = [path.stat().st_mtime for path in sweep.glob("checkpoints/[!.]*")]
+        wait_for(lambda: any(path.stat().st_mtime > max(times, default=0) for path in sweep.glob("checkpoints/[!.]*")))
+
+    # A shell that starts a job in the background makes it ignore Ctrl-C.
+    hears_ctrl_c = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with running([*FACETASKS, *command], tmp_path / "log", cwd=tmp_path, **hears_ctrl_c) as driver:
+        newer_checkpoint()
+        family = driver.children(recursive=True)
+        os.killpg(driver.pid, signal.SIGINT)
+        assert driver.wait(60) == 130
+        wait_for(lambda: not any(map(alive, family)), 20)
+    assert "Traceback" not in (tmp_path / "log").read_text()
+    assert "State: interrupted" in facetasks("status", sweep, cwd=tmp_path).stdout
+
+    with running([*FACETASKS, *command], tmp_path / "log", cwd=tmp_path) as driver:
+        newer_checkpoint()
+        next(child for child in driver.children(recursive=True) if "FitTrial" in child.cmdline()[0]).kill()
+        assert "in use by another run" in facetasks(*command, cwd=tmp_path, expect=2).stderr
+        wait_for(lambda: list(sweep.glob("records/*.json")))
+        kill_tree(driver)
+    done = {path: path.read_bytes() for path in sweep.glob("records/*.json")}
+    for checkpoint in list(sweep.glob("checkpoints/[!.]*"))[:1]:
+        checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+
+    facetasks(*command, cwd=tmp_path)
+    assert scores(sweep) == scores(tmp_path / "runs/calm") and len(scores(sweep)) == 3
+    assert all(path.read_bytes() == content for path, content in done.items())
+    _, runs = mlflow_runs(database(tmp_path), "demo")
+    assert {level: [run.info.status for run in found] for level, found in runs.items()} == {
+        "sweep": ["FINISHED"],
+        "configuration": ["FINISHED"],
+        "fold": ["FINISHED"] * 3,
+    }
+
+
+def test_an_error_in_every_fit_stops_the_sweep_and_shows_once(gaze_store, tmp_path):
+    (tmp_path / "runs/demo").mkdir(parents=True)
+    (tmp_path / "runs/demo/predictions").touch()  # a file where every fit needs a folder
+    output = facetasks(
+        "sweep", "demo", f"data={gaze_store.path}", *TINY, "search.race=false", cwd=tmp_path, expect=1
+    ).stdout
+    assert output.count("FileExistsError") == 1
+    assert [row["status"] for row in results(tmp_path / "runs/demo")] in (["failed"] * n for n in range(3, 10))
+    assert read_json(tmp_path / "runs/demo/summary.json")["best"] is None
+
+
+def test_the_landmark_workflow_searches_tcam_placement_on_training_faces(landmark_data, tmp_path):
+    small = ["model.size=debug", "model.image_size=64", "train.epochs=4", "search.max_configs=6"]
+    environment = {"FACETASKS_DATA": str(landmark_data), "FACETASKS_STORAGE": str(tmp_path / "elsewhere")}
+    facetasks(*small, cwd=tmp_path, env=environment, program=[sys.executable, ROOT / "workflows/landmark_sweep.py"])
+    sweep = tmp_path / "elsewhere/landmarks"
+    rows = results(sweep)
+    assert len(rows) == 6 and {row["fold"] for row in rows} == {"validation"}
+    (control,) = (row for row in rows if row["control"] == "true")
+    assert control["model.tcam.stages"] == "[]" and control["status"] != "stopped"
+    scored = {name for file in (sweep / "predictions").iterdir() for name in pq.read_table(file)["name"].to_pylist()}
+    assert len(scored) == 7 and all("trainset" in name for name in scored)
+
+
+def test_eyediaps_labels_give_the_known_baselines(real_data, tmp_path):
+    shutil.copytree(real_data / "eyediap-labels", tmp_path / "Label", copy_function=shutil.copyfile)
+    (tmp_path / "Label").chmod(0o755)
+    face = tmp_path / "face.png"
+    cv2.imwrite(str(face), np.zeros((16, 16, 3), np.uint8))
+    for file in (tmp_path / "Label").iterdir():
+        (tmp_path / "Image" / file.stem / "face").mkdir(parents=True)
+        for line in file.read_text().splitlines()[1:]:
+            os.link(face, tmp_path / "Image" / line.split()[0])
+    facetasks("prepare", ".", "--out", "store", "--size", 16, cwd=tmp_path)
+    tiny = ["model.image_size=16", "model.window_size=2", "train.lr=1e-3", "train.epochs=1", "train.batch_size=512"]
+    facetasks("sweep", "demo", "data=store", *tiny, cwd=tmp_path)
+    rows = results(tmp_path / "runs/demo")
+    assert [row["fold"] for row in rows] == [f"p{number}" for number in (*range(1, 12), 14, 15, 16)]
+    known = [10.360, 9.640, 9.852, 10.693, 10.630, 10.467, 10.746, 10.496, 9.261, 10.785, 9.549, 8.432, 9.682, 10.005]
+    assert [float(row["baseline"]) for row in rows] == pytest.approx(known, abs=6e-4)
+    assert {row["status"] for row in rows} == {"collapsed"}  # every image is black
+    assert read_json(tmp_path / "runs/demo/summary.json")["data"]["convention"] == "rotation-only"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's data")
+def test_a_configuration_that_runs_out_of_memory_fails_alone_with_advice(gaze_store, tmp_path):
+    sizes = [
+        "space.model.image_size=[1024,32]",
+        "train.batch_size=96",
+        "train.epochs=1",
+        "train.lr=1e-3",
+        "model.window_size=2",
+    ]
+    limited = ["prlimit", f"--data={3500 * 2**20}", *FACETASKS]
+    output = facetasks(
+        "sweep", "demo", f"data={gaze_store.path}", *sizes, "search.race=false", cwd=tmp_path, program=limited
+    ).stdout
+    assert "3 fits failed: Out of memory. Lower train.batch_size" in output
+    assert [row["status"] == "failed" for row in results(tmp_path / "runs/demo")].count(True) == 3
+    assert read_json(tmp_path / "runs/demo/summary.json")["best"]["params"] == {"model.image_size": 32}

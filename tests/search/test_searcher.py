@@ -1,0 +1,192 @@
+"""The searcher over made-up scores: what it trains, stops, reuses and spends."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from facetasks.errors import UserError
+from facetasks.search.budget import Budget, Spent
+from facetasks.search.records import Epoch
+from facetasks.search.searcher import Searcher
+from facetasks.search.setup import SEALED, Setup, fold_named
+from facetasks.search.space import load_space
+
+SECONDS_A_FIT = 36  # a hundredth of an hour
+
+
+def made_up_score(fit):
+    settings = fit.settings
+    noise = np.random.default_rng(int(fit.key, 16)).lognormal(0, 0.02)
+    person = 1 + sum(fit.fold.encode()) % 5 / 4
+    return (3 + abs(math.log(settings["train.lr"] / 2e-3)) + settings.get("model.window_size", 0) / 5) * person * noise
+
+
+class Sweep:
+    """Runs fits in waves of `slots`, an epoch at a time, on a made-up clock."""
+
+    def __init__(
+        self, *overrides, space="demo", after=None, slots=1, gpus=0, status=lambda fit: "finished", stop_after=math.inf
+    ):
+        self.space = load_space(space, overrides)
+        self.setup = Setup(self.space, self.space.extremes())
+        self.records = dict(after.records) if after else {}
+        self.now, self.trained = 0.0, []
+        spent = after.searcher.budget.spent if after else Spent(slots=slots, gpus_per_fit=gpus)
+        self.searcher = Searcher(
+            self.setup, list(self.records.values()), Budget(self.space.run.search, spent, lambda: self.now)
+        )
+        while len(self.trained) < stop_after and (
+            wave := [fit for _ in range(slots) if (fit := self.searcher.next_fit())]
+        ):
+            self.now += SECONDS_A_FIT
+            for fit in wave:
+                record = self.records[fit.key] = self.train(fit, status(fit))
+                self.trained.append(record)
+                self.searcher.fit_ended(record)
+
+    def train(self, fit, status):
+        if status != "finished":
+            return fit.but(status=status)
+        for epoch in range(1, fit.epochs + 1):
+            fit = fit.but(
+                curve=[*fit.curve, Epoch(loss=1, score=made_up_score(fit) * (2 - epoch / fit.epochs))],
+                epochs_done=epoch,
+            )
+            if epoch < fit.epochs and (stopped := self.searcher.epoch_ended(fit)):
+                return stopped
+        return fit.but(status=status, score=made_up_score(fit), seconds=SECONDS_A_FIT)
+
+    @property
+    def winner(self):
+        ranking = self.searcher.table.ranking()
+        return self.searcher.configurations[ranking[0]] if ranking else None
+
+    def fits_of(self, configuration):
+        return sum(record.config == configuration.id for record in self.records.values())
+
+
+OPTUNA = "space.train.lr={low: 1e-4, high: 1e-2, log: true}"
+
+
+def test_the_race_finds_the_full_grids_winner_with_fewer_fits():
+    full, raced = Sweep("search.race=false"), Sweep()
+    assert len({record.key for record in full.trained}) == len(full.trained) == 8 * 6
+    assert raced.winner == full.winner
+    assert raced.fits_of(raced.winner) == 6
+    assert len(raced.trained) < 24
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+@pytest.mark.parametrize(
+    "overrides", [(), ("search.race=false",), (OPTUNA, "search.max_configs=14"), ("search.seeds=2",)]
+)
+def test_a_finished_sweep_run_again_trains_nothing(overrides, slots):
+    first = Sweep(*overrides, slots=slots)
+    again = Sweep(*overrides, after=first, slots=slots)
+    assert (again.trained, again.winner, again.searcher.reused) == ([], first.winner, len(first.trained))
+
+
+@pytest.mark.parametrize("overrides", [(), (OPTUNA, "search.max_configs=14")])
+@pytest.mark.parametrize("stop_after", [3, 11])
+def test_a_resumed_sweep_makes_the_decisions_of_an_undisturbed_one(overrides, stop_after):
+    cut = Sweep(*overrides, stop_after=stop_after)
+    assert cut.trained + Sweep(*overrides, after=cut).trained == Sweep(*overrides).trained
+
+
+def test_a_larger_budget_or_a_wider_space_reuses_every_record():
+    small = Sweep(OPTUNA, "search.max_configs=5")
+    larger = Sweep(OPTUNA, "search.max_configs=9", after=small)
+    wider = Sweep(OPTUNA, "search.max_configs=12", "space.train.weight_decay=[0, 0.01]", "search.seeds=2", after=larger)
+    assert [len(sweep.searcher.configurations) for sweep in (small, larger, wider)] == [5, 9, 12]
+    assert larger.searcher.reused == len(small.records)
+    assert wider.searcher.reused == len(larger.records)
+
+
+def test_other_settings_data_or_workers_never_reuse_a_record(gaze_store):
+    first = Sweep()
+    for override in ("train.epochs=9", f"data={gaze_store.path}", "resources.workers=2", "search.sealed=p1"):
+        assert Sweep(override, after=first).searcher.reused == 0
+    assert not Sweep("resources.cpus=2", "search.keep_weights=0", "name=other", after=first).trained
+
+
+def test_a_pilot_trains_on_everyone_else_and_counts_towards_the_full_sweep():
+    pilot = Sweep("search.folds=p2,p5", "search.race=false")
+    assert {record.fold for record in pilot.trained} == {"p2", "p5"}
+    assert set(pilot.setup.store.labels.group[pilot.setup.folds["p2"].train]) == {"p1", "p3", "p4", "p5", "p6"}
+    assert Sweep(after=pilot).searcher.reused == 16
+    with pytest.raises(UserError, match=r"search\.folds: there is no fold p9"):
+        Sweep("search.folds=p9")
+
+
+def test_a_control_gets_every_fold_however_badly_it_does():
+    sweep = Sweep("controls=[{train.lr: 1e-6}]")
+    assert sweep.fits_of(sweep.space.controls[0]) == 6
+    assert sweep.winner != sweep.space.controls[0]
+
+
+@pytest.mark.parametrize("status", ["failed", "diverged"])
+def test_a_configuration_with_a_broken_fold_has_no_mean_and_only_a_failure_is_tried_again(status):
+    best = Sweep().winner
+    broken = Sweep(
+        "search.race=false", status=lambda fit: status if (fit.config, fit.fold) == (best.id, "p4") else "finished"
+    )
+    assert broken.winner != best and len(broken.searcher.table.ranking()) == 7
+    again = Sweep("search.race=false", after=broken)
+    assert (len(again.trained), again.winner == best) == ((1, True) if status == "failed" else (0, False))
+
+
+@pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.parametrize("race", ["true", "false"])
+@pytest.mark.parametrize("waves", [8, 10, 13])
+def test_hours_run_out_with_a_complete_winner(waves, race, slots):
+    overrides = OPTUNA, "search.max_configs=60", f"search.race={race}"
+    sweep = Sweep(*overrides, f"search.max_hours={waves / 100}", slots=slots)
+    assert sweep.searcher.cut_short and sweep.now <= waves * SECONDS_A_FIT
+    assert sweep.fits_of(sweep.winner) == 6
+    assert not Sweep(*overrides, f"search.max_hours={waves / 100}", after=sweep, slots=slots).trained
+    assert Sweep(*overrides, f"search.max_hours={waves / 50}", after=sweep, slots=slots).trained
+
+
+def test_gpu_hours_are_a_budget_too():
+    sweep = Sweep(OPTUNA, "search.max_gpu_hours=0.06", slots=2, gpus=0.5)
+    assert 8 <= len(sweep.trained) <= 12
+    assert sweep.searcher.cut_short and sweep.fits_of(sweep.winner) == 6
+
+
+def test_a_budget_too_small_for_one_configuration_gives_no_winner():
+    sweep = Sweep("search.max_hours=0.03")
+    assert (len(sweep.trained), sweep.winner, sweep.searcher.cut_short) == (3, None, True)
+
+
+def test_sealed_people_are_in_no_fold_and_score_the_winner_once():
+    sweep = Sweep("search.sealed=p1,p4")
+    labels = sweep.setup.store.labels
+    for fold in sweep.setup.folds.values():
+        assert set(labels.group[np.concatenate([fold.train, fold.held_out])]) == {"p2", "p3", "p5", "p6"}
+    final = fold_named(SEALED, sweep.setup.task, labels, sweep.space.run.search)
+    assert set(labels.group[final.held_out]) == {"p1", "p4"} and not {"p1", "p4"} & set(labels.group[final.train])
+    assert [record.config for record in sweep.trained if record.fold == SEALED] == [sweep.winner.id]
+    again = Sweep("search.sealed=p1,p4", after=sweep)
+    assert (again.trained, again.searcher.sealed, again.searcher.sealed_looks) == ([], sweep.trained[-1], 1)
+
+
+def test_a_single_split_stops_poor_fits_by_epoch(landmark_store):
+    overrides = f"data={landmark_store.path}", "train.epochs=10", "search.max_configs=16", "controls=[{train.lr: 1e-6}]"
+    sweep = Sweep(*overrides, space="landmarks")
+    statuses = Counter(record.status for record in sweep.trained)
+    assert statuses["stopped"] >= 4 and statuses["finished"] >= 3
+    assert {record.epochs_done for record in sweep.trained if record.status == "stopped"} <= {3, 6}
+    assert len(sweep.searcher.table.ranking()) == statuses["finished"]
+    assert sweep.trained[0].config == sweep.space.controls[0].id and sweep.trained[0].status == "finished"
+    assert not Sweep(*overrides, space="landmarks", after=sweep).trained
+    unraced = Sweep(*overrides, "search.race=false", space="landmarks", after=sweep)
+    assert [record.status for record in unraced.trained] == ["finished"] * statuses["stopped"]
+
+
+def test_landmark_tuning_uses_no_test_face(landmark_store):
+    (fold,) = Sweep(f"data={landmark_store.path}", space="landmarks", stop_after=0).setup.folds.values()
+    labels = landmark_store.labels
+    assert sorted([*fold.train, *fold.held_out]) == labels.rows_in("train").tolist()
+    assert not set(labels.group[fold.train]) & set(labels.group[fold.held_out])
