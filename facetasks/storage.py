@@ -75,6 +75,15 @@ class Location:
         paths = self._call("ls", self.url, detail=False) if self.exists() else []
         return sorted(path.rpartition("/")[2] for path in paths if not path.endswith(PARTIAL))
 
+    def require_bucket(self) -> None:
+        """Some servers would create a mistyped bucket at the first write."""
+        bucket = self.url.split("/")[2]
+        try:
+            with suppress(PermissionError):  # a key may be limited to a folder
+                self._call("call_s3", "head_bucket", Bucket=bucket)
+        except FileNotFoundError:
+            raise UserError(f"Cannot use {self.url}: there is no bucket {bucket}.") from None
+
     def read(self) -> bytes:
         return self._call("cat_file", self.url)
 

@@ -55,7 +55,7 @@ def write_300w(root, train, test, seed=0):
             turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(-20, 20), 1)[:, :2]
             points = face_points() * rng.uniform(28, 40, 2) @ turn + rng.uniform(70, 90, 2)
             # A random background keeps any two faces from looking like twins.
-            image = cv2.resize(rng.integers(160, size=(24, 24, 3), dtype=np.uint8), (160, 160))
+            image = cv2.resize(rng.integers(160, size=(40, 40, 3), dtype=np.uint8), (160, 160))
             for part in np.split(points, [17, 22, 27, 31, 36, 42, 48, 60]):
                 cv2.polylines(image, [np.round(part * 16).astype(np.int32)], False, (255, 255, 255), 1, cv2.LINE_AA, 4)
             stem = root / folder / f"image_{number:04}"

@@ -14,6 +14,7 @@ from facetasks.config import build
 from facetasks.data.feed import Feed
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
+from facetasks.pretrained import weights_identity, weights_source
 from facetasks.runtime.job import MEMORY_ADVICE, Job
 from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
@@ -60,6 +61,8 @@ def start_training(job: Job, fit: Record, worker: Worker) -> Training:
         job.share.gpus,
     )
     fold = fold_named(fit.fold, task, feed.store.labels, job.run.search)
+    if weights_identity(weights_source(task, recipe)) != fit.starting_weights:
+        raise UserError(f"{recipe.model.pretrained} is not the file that the sweep started with.")
     return Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
 
 
@@ -106,7 +109,7 @@ class FitRun:
             return
         self.checkpoints.close()
         stored = self.folder.record(self.record.key)
-        if stored and stored.status == "stopped":
+        if self.writes and stored and stored.status == "stopped":
             self.checkpoints.discard()
 
     def _update(self, **changes: object) -> None:

@@ -43,6 +43,7 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
             phase = _outcome(driver)
         except KeyboardInterrupt:
             phase = "interrupted"
+            log.info("Interrupted. Run the same command again to go on.")
             raise
         finally:
             snapshot = driver.snapshot(phase)

@@ -1,12 +1,9 @@
 """A fit on Ray Train's TorchTrainer, with one worker or several."""
 
 import logging
-import time
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass
-from datetime import timedelta
 from threading import Thread
 from typing import Any
 
@@ -25,6 +22,7 @@ from facetasks.search.records import Record
 from facetasks.storage import Location
 
 RESTARTS = 3  # of the workers, each from the last checkpoint
+START_TRIES = 30  # a minute each, while an autoscaler finds nodes
 POLL_SECONDS = 0.2
 
 
@@ -33,7 +31,7 @@ class _NoRendezvous(Backend):
 
 
 @dataclass
-class _PrivateTorchConfig(TorchConfig):
+class PrivateTorchConfig(TorchConfig):
     """Torch's own rendezvous listens on every interface. One worker needs none, and one machine can use a file."""
 
     @property
@@ -41,85 +39,105 @@ class _PrivateTorchConfig(TorchConfig):
         return _NoRendezvous
 
 
-def _progress_file(scratch: Location, run_name: str) -> Location:
-    return scratch / f"{run_name}.json"
+@dataclass(frozen=True)
+class _Mailbox:
+    """Files through which the workers, wherever they run, and the process that waits for them talk."""
+
+    folder: Location
+
+    @property
+    def progress(self) -> Location:
+        return self.folder / "progress.json"
+
+    @property
+    def error(self) -> Location:
+        return self.folder / "error"
+
+    @property
+    def stop(self) -> Location:
+        return self.folder / "stop"
 
 
 def _train_worker(config: dict[str, Any]) -> None:
     job: Job = config["job"]
-    error_file = config["scratch"] / f"{config['name']}.error"
-    if error_file.exists():  # a restart would only meet the same error
+    mailbox: _Mailbox = config["mailbox"]
+    if mailbox.error.exists():  # a restart would only meet the same error
         return
     context = ray.train.get_context()
     rank, count = context.get_world_rank(), context.get_world_size()
     if count > 1 and not dist.is_initialized():
         name = ray.train.collective.broadcast_from_rank_zero(uuid.uuid4().hex)  # new for each restart
-        dist.init_process_group(
-            "nccl" if job.share.gpus else "gloo",
-            init_method=f"file://{config['scratch'] / name}",
-            rank=rank,
-            world_size=count,
-            timeout=timedelta(minutes=30),
-        )
-    progress = _progress_file(config["scratch"], config["name"])
+        backend = "nccl" if job.share.gpus else "gloo"
+        dist.init_process_group(backend, f"file://{mailbox.folder / name}", rank=rank, world_size=count)
     try:
-        run = FitRun(job, config["fit"], claim_share(job, rank, count, get_device()))
-        while run.record.status == "running":
+        run, stop = FitRun(job, config["fit"], claim_share(job, rank, count, get_device())), [False]
+        while run.record.status == "running" and not stop[0]:
             record = run.advance()
             if rank == 0:
-                progress.write(record.model_dump_json().encode())
+                mailbox.progress.write(record.model_dump_json().encode())
+                stop = [mailbox.stop.exists()]
+            if count > 1:
+                dist.broadcast_object_list(stop)
+        run.close()
     except Exception as error:
         lost_a_peer = isinstance(error, dist.DistError) or "gloo" in str(error)
         if not lost_a_peer:
-            error_file.write(describe_failure(error).encode())
+            mailbox.error.write(describe_failure(error).encode())
         if count > 1:  # only a failure makes Ray Train end the workers that wait for this one
             raise
 
 
-def fit_on_ray_train(job: Job, fit: Record, scratch: Location) -> Iterator[Record]:
-    """Yield the fit's record as it grows. The last is not `running`, and is already stored."""
-    scratch = Location(scratch.url, job.folder.root.patience)
-    name = f"train-{uuid.uuid4().hex}"  # Ray Train would silently resume a run of the same name
-    workers = job.run.resources.workers
-    trainer = TorchTrainer(
+def _trainer(job: Job, fit: Record, scratch: Location, mailbox: _Mailbox) -> TorchTrainer:
+    workers, share = job.run.resources.workers, job.share
+    return TorchTrainer(
         _train_worker,
-        train_loop_config={"job": job, "fit": fit, "scratch": scratch, "name": name},
-        torch_config=_PrivateTorchConfig() if job.local or workers == 1 else TorchConfig(),
+        train_loop_config={"job": job, "fit": fit, "mailbox": mailbox},
+        torch_config=PrivateTorchConfig() if job.local or workers == 1 else TorchConfig(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers,
-            use_gpu=bool(job.share.gpus),
-            resources_per_worker={"CPU": job.share.cpus} | ({"GPU": job.share.gpus} if job.share.gpus else {}),
+            use_gpu=bool(share.gpus),
+            resources_per_worker={"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {}),
         ),
         run_config=ray.train.RunConfig(
-            name=name,
-            failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS * 10),
+            name=f"train-{uuid.uuid4().hex}",  # Ray Train would silently resume a run of the same name
+            failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=START_TRIES),
             **ray_storage(scratch),
         ),
     )
+
+
+def fit_on_ray_train(job: Job, fit: Record, scratch: Location) -> Iterator[Record]:
+    """Yield the fit's record as it grows. The last is not `running`, and is already stored.
+
+    Closing the iterator stops the workers after their current epoch.
+    """
+    mailbox = _Mailbox(Location(scratch.url, job.folder.root.patience) / uuid.uuid4().hex)
+    mailbox.progress.write(fit.model_dump_json().encode())
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    outcome: Future[None] = Future()
+    errors: list[BaseException] = []
 
-    def run() -> None:
+    def train() -> None:
         try:
-            trainer.fit()
-            outcome.set_result(None)
+            _trainer(job, fit, scratch, mailbox).fit()
         except BaseException as error:
-            outcome.set_exception(error)
+            errors.append(error)
 
-    Thread(target=run, daemon=True).start()
-    record, progress = fit, _progress_file(scratch, name)
-    while True:
-        time.sleep(POLL_SECONDS)
-        over = outcome.done()
-        latest = Record.model_validate_json(progress.read()) if progress.exists() else fit
-        if latest.status == "running" and latest.epochs_done > record.epochs_done:
-            yield latest
-        record = latest
-        if over:
-            break
+    thread = Thread(target=train, daemon=True)
+    thread.start()
+    record, going = fit, True
+    while going:
+        thread.join(POLL_SECONDS)
+        going = thread.is_alive()
+        earlier, record = record, Record.model_validate_json(mailbox.progress.read())
+        if record.status == "running" and record.epochs_done > earlier.epochs_done:
+            try:
+                yield record
+            except GeneratorExit:
+                mailbox.stop.write(b"")
+                thread.join()
+                raise
     if record.status == "running":
-        told = scratch / f"{name}.error"
-        cause = told.read().decode() if told.exists() else describe_failure(outcome.exception() or RuntimeError())
+        cause = mailbox.error.read().decode() if mailbox.error.exists() else describe_failure(errors[0])
         record = record.but(status="failed", error=cause)
         job.folder.write_record(record)
     yield record

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -68,6 +69,7 @@ class Tracker:
         self.uri = tracking_uri(run.storage, run.tracking_uri)
         self._shown_uri = without_credentials(self.uri)
         self._known: dict[str, _Known] | None = None
+        self._writing = threading.Lock()
         try:
             self._connect()
         except Exception as error:
@@ -87,6 +89,10 @@ class Tracker:
             log.warning("MLflow at %s is behind (%s). Run the command again to catch it up.", self._shown_uri, cause)
 
     def sync(self, runs: Iterable[Run], final: bool = False) -> None:
+        with self._writing:
+            self._sync(runs, final)
+
+    def _sync(self, runs: Iterable[Run], final: bool) -> None:
         known = self._known if self._known is not None else self._connect()
         try:
             for run in runs:

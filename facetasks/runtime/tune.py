@@ -69,10 +69,12 @@ def run_trials(driver: Driver, job: Job, session: Session) -> None:
     # Under Ray Train the workers have their own placement group, and the trial only waits for them.
     bundle = {"memory": 1.0} if job.uses_ray_train else {"CPU": job.share.cpus, "GPU": job.share.gpus}
     trainable = tune.with_parameters(FitTrial, job=job, scratch=session.scratch)
+    trainable = tune.with_resources(trainable, tune.PlacementGroupFactory([bundle]))
+    trainable.__qualname__ = FitTrial.__name__  # what `top` and Ray's dashboard call the workers
     orders = _Orders(driver)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports what matters, once
     tune.Tuner(
-        tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
+        trainable,
         tune_config=tune.TuneConfig(
             search_alg=orders,
             scheduler=_Reports(orders),

@@ -86,6 +86,7 @@ class SweepFolder:
         if not self.root.is_local:
             hasty = SweepFolder(Location(self.root.url))  # a wrong bucket or key is not worth waiting for
             with reaching(self.root):
+                hasty.root.require_bucket()
                 (hasty.root / ".lock").write(b"")
                 if hasty._has_heartbeat():
                     raise taken

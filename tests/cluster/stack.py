@@ -143,8 +143,10 @@ class Stack:
     def start_head(self):
         ports = self.ports
         options = (
-            f"--head --block --node-ip-address=127.0.0.1 --port={ports['gcs']} --num-cpus=1 --num-gpus=0 "
-            f"--dashboard-host=127.0.0.1 --dashboard-port={ports['jobs']} --dashboard-agent-listen-port={ports['agent']} "
+            f"--head --block --node-ip-address=127.0.0.1 --port={ports['gcs']} "
+            "--num-cpus=1 --num-gpus=0 "
+            f"--dashboard-host=127.0.0.1 --dashboard-port={ports['jobs']} "
+            f"--dashboard-agent-listen-port={ports['agent']} "
             f"--ray-client-server-port={ports['client']} --min-worker-port=0 --max-worker-port=0 "
             f"--object-store-memory={2**27} --temp-dir={self.folder}/ray --disable-usage-stats"
         )
@@ -156,7 +158,7 @@ class Stack:
         log.unlink(missing_ok=True)
         hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.hidden] * self.can_hide
         command = [*hide, sys.executable, Path(__file__).with_name("worker_node.py"), f"127.0.0.1:{self.ports['gcs']}"]
-        self._start("node", command, self._cache("node"), cwd=ROOT)
+        self._start("node", [*command, self.folder / "ray2"], self._cache("node"), cwd=ROOT)
         wait_for(lambda: "joined" in log.read_text())
 
     def _cache(self, node):

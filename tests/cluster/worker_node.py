@@ -9,7 +9,13 @@ from ray._private.parameter import RayParams
 ports = {"min_worker_port": 0, "max_worker_port": 0, "node_manager_port": 0, "dashboard_agent_listen_port": None}
 node = Node(
     RayParams(
-        gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, num_gpus=0, object_store_memory=2**27, **ports
+        gcs_address=sys.argv[1],
+        temp_dir=sys.argv[2],
+        node_ip_address="127.0.0.1",
+        num_cpus=1,
+        num_gpus=0,
+        object_store_memory=2**27,
+        **ports,
     ),
     head=False,
 )
