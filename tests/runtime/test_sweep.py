@@ -11,6 +11,7 @@ import urllib.request
 
 import cv2
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
@@ -184,7 +185,7 @@ LONG = [*TINY, "train.epochs=30", "train.lr=3e-3", "model.window_size=2"]
 
 
 def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undisturbed(gaze_store, tmp_path):
-    command = ["sweep", "demo", f"data={gaze_store.path}", *LONG]
+    command = ["sweep", "demo", f"data={gaze_store.path}", *LONG, f"resources.cpus={len(psutil.Process().cpu_affinity()) / 2}"]
     facetasks(*command, "name=calm", cwd=tmp_path)
     sweep = tmp_path / "runs/demo"
 
@@ -195,7 +196,7 @@ def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undistu
     # A shell that starts a job in the background makes it ignore Ctrl-C.
     hears_ctrl_c = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with running([*FACETASKS, *command], tmp_path / "log", cwd=tmp_path, **hears_ctrl_c) as driver:
-        newer_checkpoint()
+        wait_for(lambda: len(list(sweep.glob("checkpoints/[!.]*"))) == 2)
         family = driver.children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(60) == 130
