@@ -21,6 +21,9 @@ docker:
     - --env FACETASKS_SPACE=gaze
     - --env FACETASKS_DATA=s3://CHANGE-ME/data/MPIIFaceGaze
     - --env FACETASKS_STORAGE=s3://CHANGE-ME/runs
+    - --env FACETASKS_MAX_NODES=8  # these three repeat gpu-spot below, which Ray does not tell a job
+    - --env FACETASKS_NODE_CPUS=8
+    - --env FACETASKS_NODE_GPUS=1
     - --env MLFLOW_TRACKING_URI=http://CHANGE-ME:5000
     - --env AWS_DEFAULT_REGION=us-east-1
   worker_run_options:

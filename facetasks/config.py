@@ -114,6 +114,10 @@ class ResourceSettings(Section):
     gpus: Annotated[float, Field(ge=0)] | None = None
     ray_train: bool = False
     compile: bool | None = None  # None: on CUDA only
+    # What an autoscaling cluster may grow to.
+    max_nodes: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    node_cpus: float = Field(1, ge=1)
+    node_gpus: int = Field(0, ge=0)
 
     @model_validator(mode="after")
     def _whole_gpus_where_needed(self) -> Self:

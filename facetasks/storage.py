@@ -180,5 +180,5 @@ def whole_or_nothing(path: Path) -> Iterator[Path]:
 
 def without_credentials(text: str) -> str:
     """Blank the user and password of every URL in `text`."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    text = re.sub(r"(?<=://)(?!/)\S*@", "***@", text)
     return re.sub(r"(?i)\b(password|pwd|token|secret)=[^&;\s]*", r"\1=***", text)

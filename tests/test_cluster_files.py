@@ -167,6 +167,17 @@ def test_every_pod_has_the_defaults_the_secrets_and_a_cache():
         assert any(cache.is_relative_to(mount["mountPath"]) for mount in container["volumeMounts"])
 
 
+def test_the_nodes_that_sweeps_are_told_of_are_those_the_autoscalers_add():
+    names = ["FACETASKS_MAX_NODES", "FACETASKS_NODE_CPUS", "FACETASKS_NODE_GPUS"]
+    (group,) = load("kuberay/raycluster.yaml")["spec"]["workerGroupSpecs"]
+    limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+    told = [load("kuberay/settings.yaml")["data"][name] for name in names]
+    assert told == [str(group["maxReplicas"]), limits["cpu"], str(limits["nvidia.com/gpu"])]
+    node = load("aws.yaml")["available_node_types"]["gpu-spot"]
+    told = [int(re.search(rf"{name}=(\d+)", code("aws.yaml"))[1]) for name in names]
+    assert told == [node["max_workers"], node["resources"]["CPU"], node["resources"]["GPU"]]
+
+
 # The cluster launcher
 
 

@@ -8,4 +8,4 @@ FACETASKS_SPACE, FACETASKS_DATA and FACETASKS_STORAGE give the defaults. With no
 from facetasks.cli.app import run_workflow
 
 if __name__ == "__main__":
-    run_workflow("train", default_space=None, without_data="demo")
+    run_workflow("train", task=None, without_data="demo")

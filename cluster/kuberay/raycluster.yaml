@@ -9,7 +9,7 @@ spec:
     mode: token  # KubeRay generates the token, in a Secret named after the cluster
   enableInTreeAutoscaling: true
   autoscalerOptions:
-    version: v2  # a sweep sizes itself from the node groups that v2 publishes
+    version: v2
     idleTimeoutSeconds: 300  # a new worker must pull the image and download the store
   headGroupSpec:
     serviceType: ClusterIP

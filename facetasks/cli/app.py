@@ -203,11 +203,24 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
 
 
-def run_workflow(command: str, default_space: str | None, without_data: str | None = None) -> None:
-    """For the scripts in workflows/, whose SPACE is optional."""
+def _task_of(space: str) -> str | None:
+    from facetasks.search.space_file import find_space, read_space
+
+    try:
+        return str(read_space(find_space(space)).get("task", "")).lower() or None
+    except UserError:
+        return None  # the command itself will say what is wrong
+
+
+def run_workflow(command: str, task: str | None, without_data: str | None = None) -> None:
+    """For the scripts in workflows/, whose SPACE is optional: each task has a bundled space of its name."""
     arguments = sys.argv[1:]
     if not arguments or ("=" in arguments[0] and not Path(arguments[0]).exists()):
         has_data = os.environ.get("FACETASKS_DATA") or any(word.startswith("data=") for word in arguments)
-        space = os.environ.get("FACETASKS_SPACE") or (default_space if has_data else without_data or default_space)
+        space = os.environ.get("FACETASKS_SPACE")
+        if space and task and _task_of(space) not in (task, None):
+            print(f"FACETASKS_SPACE={space} is not a {task} space, so it is not used.", file=sys.stderr)
+            space = None
+        space = space or (task if has_data else without_data or task)
         arguments = [space, *arguments] if space else []  # with none, the command asks for its SPACE
     main([command, *arguments])

@@ -34,6 +34,9 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
         )
         people = ", ".join(sealed["people"])
         yield f"On the sealed people ({people}): {sealed['score']:.2f}; baseline {sealed['baseline']:.2f}.{again}"
+    elif best and snapshot.settings["search.sealed"]:
+        why = f"that fit has {snapshot.sealed.status}" if snapshot.sealed else f"the sweep is {snapshot.phase}"
+        yield f"The sealed people have no score: {why}."
     fits = summary["fits"]
     yield (
         f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}, of {fits['cells']} in the full table; "

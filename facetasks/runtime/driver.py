@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from facetasks.config import flatten
+from facetasks.runtime.failures import FailureStreak
 from facetasks.runtime.job import MEMORY_ADVICE
-from facetasks.search.budget import Budget, Spent
+from facetasks.runtime.nodes import Slots
 from facetasks.search.folder import SweepFolder
 from facetasks.search.records import Record
 from facetasks.search.searcher import Searcher
@@ -18,7 +19,6 @@ from facetasks.search.snapshot import Phase, Row, Snapshot
 from facetasks.storage import without_credentials
 
 TRIES_PER_FIT = 3  # when its worker dies
-SAME_FAILURES_TO_GIVE_UP = 3
 
 
 class Driver:
@@ -26,28 +26,35 @@ class Driver:
         self.setup, self.folder = setup, folder
         earlier = folder.snapshot()
         self.id = earlier.id if earlier else uuid.uuid4().hex
-        self.budget = Budget(setup.run.search, earlier.spent if earlier else Spent())
-        self.searcher = Searcher(setup, folder.records(), self.budget)
-        self.count_slots: Callable[[], int] = lambda: 1
-        self.common_error: str | None = None  # one that hits every fit
+        records = folder.records()
+        self.searcher = Searcher(setup, records, earlier, folder.checkpointed())
+        self.budget = self.searcher.budget
+        self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self._lock = threading.Lock()
-        self._losses: Counter[str] = Counter()
-        self._failures_in_a_row: list[Record] = []
+        self._losses: Counter[str] = Counter()  # of each fit's workers, since its last epoch
+        self._failures = FailureStreak({record.key for record in records if record.status == "failed"})
         self._rows: list[Row] = []
+
+    @property
+    def giving_up(self) -> bool:
+        searcher = self.searcher
+        return self._failures.alarming(len(searcher.configurations) + searcher.rows_to_come, searcher.has_scores)
 
     def next_fit(self) -> Record | None:
         slots = self.count_slots()
         with self._lock:
-            self.budget.slots = slots
-            if self.common_error or self.searcher.running >= slots:
+            self.budget.slots = slots.training
+            if self.giving_up or self.searcher.running >= slots.ordered:
                 return None
             return self.searcher.next_fit()
 
     def epoch_ended(self, fit: Record) -> bool:
         """Whether the fit should go on."""
+        del self._losses[fit.key]
         with self._lock:
+            self._failures.note(fit)
             stopped = self.searcher.epoch_ended(fit)
-            if not stopped and (self.budget.exhausted or self.common_error):
+            if not stopped and self.budget.exhausted:
                 self.searcher.fit_withdrawn(fit)  # its checkpoint stays, for a later run
                 return False
         if stopped:
@@ -58,10 +65,7 @@ class Driver:
     def fit_ended(self, record: Record) -> None:
         with self._lock:
             self.searcher.fit_ended(record)
-            same = [failure for failure in self._failures_in_a_row if failure.error == record.error]
-            self._failures_in_a_row = [*same, record] if record.status == "failed" else []
-            if self._hits_every_fit(self._failures_in_a_row):
-                self.common_error = record.error
+            self._failures.note(record)
 
     def worker_lost(self, fit: Record, cause: str) -> None:
         """A process or node died. The fit goes on from its checkpoint, unless this keeps happening."""
@@ -99,6 +103,7 @@ class Driver:
                 unit=setup.task.unit,
                 settings=public_settings(setup),
                 data=asdict(setup.store.manifest),
+                split=setup.split,
                 keys=setup.space.keys,
                 columns=setup.columns,
                 rows=self._rows,
@@ -113,15 +118,6 @@ class Driver:
                 phase=phase,
                 updated=time.time(),
             )
-
-    def _hits_every_fit(self, failures: list[Record]) -> bool:
-        """One configuration's trouble, such as its memory, is its own; so the error must have hit several."""
-        if len(failures) < SAME_FAILURES_TO_GIVE_UP:
-            return False
-        configurations = len({failure.config for failure in failures})
-        if "memory" in str(failures[0].error) and self.searcher.has_scores:
-            return False
-        return configurations >= min(SAME_FAILURES_TO_GIVE_UP, len(self.searcher.configurations))
 
 
 def public_settings(setup: Setup) -> dict[str, object]:

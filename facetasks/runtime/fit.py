@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from facetasks.data.feed import Feed
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
 from facetasks.pretrained import weights_identity, weights_source
-from facetasks.runtime.job import MEMORY_ADVICE, Job
+from facetasks.runtime.job import OUT_OF_MEMORY, Job
 from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
 from facetasks.storage import cache_root, without_credentials
@@ -66,10 +67,15 @@ def start_training(job: Job, fit: Record, worker: Worker) -> Training:
     return Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
 
 
+class Withdrawn(Exception):
+    """The fit was stopped while this epoch ran, so it must store nothing more."""
+
+
 class FitRun:
     """Goes on from the fit's checkpoint, if it has one. Of several workers, the first does all the writing."""
 
-    def __init__(self, job: Job, fit: Record, worker: Worker) -> None:
+    def __init__(self, job: Job, fit: Record, worker: Worker, still_wanted: Callable[[], bool] = lambda: True) -> None:
+        self._still_wanted = still_wanted
         self.job, self.folder, self.writes = job, job.folder, worker.rank == 0
         self._since = time.monotonic()
         started = time.time()
@@ -90,6 +96,8 @@ class FitRun:
             scored = training.score_held_out() if len(training.fold.held_out) else None
         except Diverged as error:
             return self._end("diverged", error=f"{error} Lower train.lr.")
+        if not self._still_wanted():
+            raise Withdrawn
         curve = [*self.record.curve, Epoch(loss=loss, score=scored.score if scored else None)]
         self._update(curve=curve, epochs_done=len(curve))
         if not training.finished:
@@ -148,5 +156,5 @@ class FitRun:
 def describe_failure(error: BaseException) -> str:
     text = without_credentials(str(error).strip())[:600]
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in text:
-        return f"Out of memory. {MEMORY_ADVICE}"
+        return OUT_OF_MEMORY
     return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

@@ -10,6 +10,7 @@ from facetasks.search.setup import Setup
 from facetasks.storage import cache_root
 
 MEMORY_ADVICE = "Lower train.batch_size or model.image_size, or raise resources.gpus or resources.cpus."
+OUT_OF_MEMORY = f"Out of memory. {MEMORY_ADVICE}"
 BYTES_PER_CPU_FIT = 4 * 2**30  # about what a full-size fit takes on a CPU
 MAX_CPUS_PER_GPU_WORKER = 4
 
@@ -51,18 +52,20 @@ def choose_share(resources: ResourceSettings, nodes: list[Node], most_fits: int)
         return Share(min(math.floor(per_gpu_share * 100) / 100, MAX_CPUS_PER_GPU_WORKER), gpus)
     smallest = min(usable, key=lambda node: node.cpus)
     wanted = math.ceil(most_fits * resources.workers / len(usable))
-    room = max(smallest.memory // BYTES_PER_CPU_FIT, math.ceil(resources.workers / len(usable)))
+    room = max(min(smallest.memory / BYTES_PER_CPU_FIT, smallest.cpus) // 1, math.ceil(resources.workers / len(usable)))
     return Share(max(1, smallest.cpus // min(wanted, room)), 0)
 
 
-def require_room(resources: ResourceSettings, share: Share, nodes: list[Node], place: str) -> None:
+def require_room(resources: ResourceSettings, share: Share, nodes: list[Node], local: bool) -> None:
     """Ray would wait for ever for what is not there."""
     if share.workers_on(nodes) >= resources.workers:
         return
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    place = "this machine" if local else "the cluster"
+    hint = "" if local else " If it autoscales, set resources.max_nodes, resources.node_cpus and resources.node_gpus."
     raise UserError(
         f"A fit needs resources.workers={resources.workers} x (resources.cpus={share.cpus:g}, "
-        f"resources.gpus={share.gpus:g}), and {place} has {cpus:g} CPUs and {gpus:g} GPUs."
+        f"resources.gpus={share.gpus:g}), and {place} has {cpus:g} CPUs and {gpus:g} GPUs.{hint}"
     )
 
 

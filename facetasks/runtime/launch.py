@@ -26,9 +26,9 @@ def check_weights(setup: Setup, configurations: list[Configuration]) -> None:
 
 
 def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:
-    resources, nodes = setup.run.resources, session.possible_nodes()
+    resources, nodes = setup.run.resources, session.possible_nodes(setup.run.resources)
     share = choose_share(resources, nodes, most_fits)
-    require_room(resources, share, nodes, "this machine" if session.local else "the cluster")
+    require_room(resources, share, nodes, session.local)
     return Job.of(setup, share, session.local)
 
 

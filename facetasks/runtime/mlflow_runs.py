@@ -53,7 +53,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
         first = fits[row.id][0]
         scored = [fit for fit in fits[row.id] if fit.status in SCORED and fit is not snapshot.sealed]
         whole, rival = table.complete[index], rivals.get(index)
-        key = digest(row.id, first.data_fingerprint, first.starting_weights, first.workers)
+        key = digest(row.id, snapshot.split, first.data_fingerprint, first.starting_weights, first.workers)
         yield Run(
             key=key,
             parent="sweep",

@@ -5,6 +5,7 @@ import secrets
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from facetasks.errors import UserError
 from facetasks.runtime.job import Job
@@ -13,23 +14,31 @@ from facetasks.runtime.session import Session
 RECOUNT_SECONDS = 2
 
 
+class Slots(NamedTuple):
+    training: int  # fits that today's nodes hold
+    ordered: int  # with those that wait for a node
+
+
 class NodeWatch:
     def __init__(self, session: Session, job: Job) -> None:
         import ray
 
         self.session, self.job = session, job
         self._checked = {ray.get_runtime_context().get_node_id()}
-        self._counted, self._slots = -math.inf, 1
+        self._counted, self._slots = -math.inf, Slots(1, 1)
 
-    def slots(self) -> int:
-        """How many fits to have under way. Asking for more than today's nodes hold makes an autoscaler add some."""
+    def slots(self) -> Slots:
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
             self.check_new_nodes()
+            resources = self.job.run.resources
             now, most = (
-                self.job.share.workers_on(nodes) // self.job.run.resources.workers
-                for nodes in (self.session.nodes(), self.session.possible_nodes())
+                self.job.share.workers_on(nodes) // resources.workers
+                for nodes in (self.session.nodes(), self.session.possible_nodes(resources))
             )
-            self._counted, self._slots = time.monotonic(), max(1, min(most, 2 * now))
+            # Only a fit that waits makes an autoscaler add a node.
+            waiting = min(most - now, max(now, 1)) if resources.max_nodes else 1
+            self._slots = Slots(max(1, now), now if self.session.local else now + max(0, waiting))
+            self._counted = time.monotonic()
         return self._slots
 
     def check_new_nodes(self) -> None:

@@ -9,13 +9,13 @@ from itertools import islice
 
 import torch
 
+from facetasks.errors import UserError
 from facetasks.report.plan import Cost, Plan
-from facetasks.runtime.fit import claim_share, start_training
+from facetasks.runtime.fit import claim_share, describe_failure, start_training
 from facetasks.runtime.job import Job, choose_share
 from facetasks.runtime.launch import describe_share
 from facetasks.runtime.session import check_this_machine, this_machine
 from facetasks.search import race
-from facetasks.search.budget import Budget, Spent
 from facetasks.search.folder import SweepFolder
 from facetasks.search.halving import expected_share_of_epochs
 from facetasks.search.searcher import Searcher
@@ -35,7 +35,7 @@ def make_plan(space: Space) -> Plan:
     root = Location(SweepFolder.of(space.run).root.url)
     with reaching(root):
         records = SweepFolder(root).records()
-    searcher = Searcher(setup, records, Budget(space.run.search, Spent()))
+    searcher = Searcher(setup, records)
     table, to_come = searcher.table, searcher.rows_to_come
     cells = (len(searcher.configurations) + to_come) * len(table.columns)
     raced_fits = race.expected_fits(table, to_come)
@@ -43,7 +43,10 @@ def make_plan(space: Space) -> Plan:
     resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
     job = Job.of(setup, choose_share(resources, nodes, max(1, raced_fits)), local=True)
     slots = max(1, job.share.workers_on(nodes) // resources.workers)
-    timings = [_time_fit(setup, job, configuration) for configuration in searcher.examples(TIMED_CONFIGURATIONS)]
+    try:
+        timings = [_time_fit(setup, job, configuration) for configuration in searcher.examples(TIMED_CONFIGURATIONS)]
+    except (RuntimeError, MemoryError) as error:
+        raise UserError(f"A fit would fail. {describe_failure(error)}") from error
     seconds = [seconds / resources.workers for seconds, _ in timings]
 
     def cost(fits: int, share_of_epochs: float = 1) -> Cost:
@@ -72,7 +75,9 @@ def make_plan(space: Space) -> Plan:
 def _time_fit(setup: Setup, job: Job, configuration: Configuration) -> tuple[float, int]:
     """The seconds of a whole fit, and the bytes of its weights."""
     worker, recipe = claim_share(job), configuration.recipe
-    training = start_training(job, setup.fit(configuration, *setup.columns[0]), worker)
+    fit = setup.fit(configuration, *setup.columns[0])
+    one_workers_batch = {"train.batch_size": recipe.train.batch_size // job.run.resources.workers}
+    training = start_training(job, fit.but(settings=fit.settings | one_workers_batch), worker)
     next(training.steps()).item()  # the first step allocates, and may compile
     step_seconds: list[float] = []
     while len(step_seconds) < 2:

@@ -1,6 +1,7 @@
 """Start a Ray that stays on loopback, or attach to the cluster that the user named."""
 
 import logging
+import math
 import os
 import secrets
 import signal
@@ -16,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from facetasks.config import RunSettings
+from facetasks.config import ResourceSettings, RunSettings
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, choose_share, require_room
 from facetasks.storage import Location
@@ -59,17 +60,11 @@ class Session:
         alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
         return [_node(resources) for resources in alive]
 
-    def possible_nodes(self) -> list[Node]:
-        """The nodes there are, and those that an autoscaler may add."""
-        import ray
-
-        config = None if self.local else ray._private.state.state.get_cluster_config()
-        groups = config.node_group_configs if config else []
-        # A count below 0 means no limit.
-        grown = [
-            _node(group.resources) for group in groups for _ in range(group.max_count if group.max_count >= 0 else 1000)
-        ]
-        return max(self.nodes(), grown, key=lambda nodes: (sum(n.gpus for n in nodes), sum(n.cpus for n in nodes)))
+    def possible_nodes(self, resources: ResourceSettings) -> list[Node]:
+        """The nodes at the cluster's largest. Ray does not tell a job its autoscaler's limits, so the settings do."""
+        if self.local or not resources.max_nodes:
+            return self.nodes()
+        return [Node(resources.node_cpus, resources.node_gpus, math.inf)] * resources.max_nodes
 
 
 def _node(resources: Any) -> Node:
@@ -110,7 +105,7 @@ def check_this_machine(run: RunSettings) -> None:
     if named_cluster() or _already_started():
         return
     nodes = [this_machine(count_gpus=bool(run.resources.gpus))]
-    require_room(run.resources, choose_share(run.resources, nodes, 1), nodes, "this machine")
+    require_room(run.resources, choose_share(run.resources, nodes, 1), nodes, local=True)
 
 
 def in_job_folder(place: str) -> bool:

@@ -12,6 +12,7 @@ from facetasks.runtime.mlflow_runs import sweep_runs
 from facetasks.runtime.nodes import NodeWatch
 from facetasks.runtime.session import check_this_machine, ray_session
 from facetasks.runtime.tracking import Tracker
+from facetasks.search.claim import claim
 from facetasks.search.folder import HEARTBEAT_SECONDS, SweepFolder
 from facetasks.search.retention import Retention
 from facetasks.search.setup import Setup
@@ -28,7 +29,7 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
     setup = Setup(space, extremes)
     setup.columns  # noqa: B018  (refuses a bad fold before anything is written)
     folder = SweepFolder.of(space.run)
-    with folder.claimed():
+    with claim(folder.root):
         driver = Driver(setup, folder)
         has_work = driver.searcher.has_work()
         if has_work:
@@ -56,7 +57,7 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
 
 
 def _outcome(driver: Driver) -> Phase:
-    if driver.common_error:
+    if driver.giving_up:
         log.error("The sweep stopped early, because every fit fails in the same way.")
         return "failed"
     if driver.searcher.cut_short:
@@ -79,7 +80,7 @@ def _train(driver: Driver, tracker: Tracker, retention: Retention, progress: Pro
         driver.budget.gpus_per_fit = job.share.gpus * workers
         nodes = NodeWatch(session, job)
         driver.count_slots = nodes.slots
-        log.info("Training up to %d at a time, each on %s.", nodes.slots(), describe_share(job.share, workers))
+        log.info("Training up to %d at a time, each on %s.", nodes.slots().training, describe_share(job.share, workers))
         stack.enter_context(progress.live())
         stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
         stack.enter_context(tracker.following(lambda: sweep_runs(driver.snapshot(), folder)))

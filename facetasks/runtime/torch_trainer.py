@@ -3,6 +3,7 @@
 import logging
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import Thread
 from typing import Any
@@ -15,14 +16,13 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 
-from facetasks.runtime.fit import FitRun, claim_share, describe_failure
+from facetasks.runtime.fit import FitRun, Withdrawn, claim_share, describe_failure
 from facetasks.runtime.job import Job
+from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.session import ray_storage
 from facetasks.search.records import Record
-from facetasks.storage import Location
 
 RESTARTS = 3  # of the workers, each from the last checkpoint
-START_TRIES = 30  # a minute each, while an autoscaler finds nodes
 POLL_SECONDS = 0.2
 
 
@@ -39,28 +39,9 @@ class PrivateTorchConfig(TorchConfig):
         return _NoRendezvous
 
 
-@dataclass(frozen=True)
-class _Mailbox:
-    """Files through which the workers, wherever they run, and the process that waits for them talk."""
-
-    folder: Location
-
-    @property
-    def progress(self) -> Location:
-        return self.folder / "progress.json"
-
-    @property
-    def error(self) -> Location:
-        return self.folder / "error"
-
-    @property
-    def stop(self) -> Location:
-        return self.folder / "stop"
-
-
 def _train_worker(config: dict[str, Any]) -> None:
     job: Job = config["job"]
-    mailbox: _Mailbox = config["mailbox"]
+    mailbox: Mailbox = config["mailbox"]
     if mailbox.error.exists():  # a restart would only meet the same error
         return
     context = ray.train.get_context()
@@ -68,16 +49,21 @@ def _train_worker(config: dict[str, Any]) -> None:
     if count > 1 and not dist.is_initialized():
         name = ray.train.collective.broadcast_from_rank_zero(uuid.uuid4().hex)  # new for each restart
         backend = "nccl" if job.share.gpus else "gloo"
-        dist.init_process_group(backend, f"file://{mailbox.folder / name}", rank=rank, world_size=count)
+        dist.init_process_group(backend, f"file://{mailbox / name}", rank=rank, world_size=count)
+
+    def still_wanted() -> bool:
+        answer = [rank == 0 and not mailbox.stop.exists()]
+        if count > 1:
+            dist.broadcast_object_list(answer)
+        return answer[0]
+
     try:
-        run, stop = FitRun(job, config["fit"], claim_share(job, rank, count, get_device())), [False]
-        while run.record.status == "running" and not stop[0]:
-            record = run.advance()
-            if rank == 0:
-                mailbox.progress.write(record.model_dump_json().encode())
-                stop = [mailbox.stop.exists()]
-            if count > 1:
-                dist.broadcast_object_list(stop)
+        run = FitRun(job, config["fit"], claim_share(job, rank, count, get_device()), still_wanted)
+        with suppress(Withdrawn):
+            while run.record.status == "running":
+                record = run.advance()
+                if rank == 0:
+                    mailbox.progress.write(record.model_dump_json().encode())
         run.close()
     except Exception as error:
         lost_a_peer = isinstance(error, dist.DistError) or "gloo" in str(error)
@@ -87,7 +73,7 @@ def _train_worker(config: dict[str, Any]) -> None:
             raise
 
 
-def _trainer(job: Job, fit: Record, scratch: Location, mailbox: _Mailbox) -> TorchTrainer:
+def _trainer(job: Job, fit: Record, mailbox: Mailbox) -> TorchTrainer:
     workers, share = job.run.resources.workers, job.share
     return TorchTrainer(
         _train_worker,
@@ -100,25 +86,25 @@ def _trainer(job: Job, fit: Record, scratch: Location, mailbox: _Mailbox) -> Tor
         ),
         run_config=ray.train.RunConfig(
             name=f"train-{uuid.uuid4().hex}",  # Ray Train would silently resume a run of the same name
-            failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=START_TRIES),
-            **ray_storage(scratch),
+            # On a cluster the workers may have to wait for a node; that there can be one is already checked.
+            failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS if job.local else -1),
+            **ray_storage(mailbox.scratch),
         ),
     )
 
 
-def fit_on_ray_train(job: Job, fit: Record, scratch: Location) -> Iterator[Record]:
+def fit_on_ray_train(job: Job, fit: Record, mailbox: Mailbox) -> Iterator[Record]:
     """Yield the fit's record as it grows. The last is not `running`, and is already stored.
 
-    Closing the iterator stops the workers after their current epoch.
+    A `stop` in the mailbox, or closing the iterator, stops the workers after their current epoch.
     """
-    mailbox = _Mailbox(Location(scratch.url, job.folder.root.patience) / uuid.uuid4().hex)
     mailbox.progress.write(fit.model_dump_json().encode())
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     errors: list[BaseException] = []
 
     def train() -> None:
         try:
-            _trainer(job, fit, scratch, mailbox).fit()
+            _trainer(job, fit, mailbox).fit()
         except BaseException as error:
             errors.append(error)
 

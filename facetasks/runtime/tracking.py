@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import tempfile
 import threading
 import time
@@ -23,6 +24,7 @@ from facetasks.storage import Location, cache_root, without_credentials
 from facetasks.versioning import digest
 
 SWEEP_TAG, KEY_TAG, SYNCED_TAG = "facetasks.sweep", "facetasks.key", "facetasks.synced"
+RETIRED = "retired:0"
 MLFLOW_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the next round catches up; MLflow's own retries block for minutes
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
@@ -74,7 +76,7 @@ class Tracker:
             self._connect()
         except Exception as error:
             cause = without_credentials(str(error))
-            if not (is_server(self.uri) and _may_pass(cause)):
+            if not (is_server(self.uri) and _may_pass(error)):
                 raise UserError(f"tracking_uri={self._shown_uri} cannot be used: {cause[:400]}") from None
             log.warning(AWAY.format(uri=self._shown_uri))
 
@@ -95,14 +97,23 @@ class Tracker:
     def _sync(self, runs: Iterable[Run], final: bool) -> None:
         known = self._known if self._known is not None else self._connect()
         try:
+            current = set()
             for run in runs:
                 self._write(run, known)
-            for left in (run for run in known.values() if final and run.status == "RUNNING"):
-                self._client.set_terminated(left.id, "KILLED")  # by a driver that died
-                self._client.set_tag(left.id, SYNCED_TAG, ":0")
+                current.add(run.key)
+            for key in known.keys() - current if final else ():
+                self._retire(known[key])
         except Exception:
             self._known = None  # a request may have got through unanswered, so look before writing again
             raise
+
+    def _retire(self, run: _Known) -> None:
+        """A run of other settings or data under this name, or one that a dead driver left open."""
+        if run.status == "RUNNING":
+            self._client.set_terminated(run.id, "KILLED")
+        if run.synced != RETIRED:
+            self._client.set_tag(run.id, "state", "superseded")
+            self._client.set_tag(run.id, SYNCED_TAG, RETIRED)
 
     def _connect(self) -> dict[str, _Known]:
         from mlflow import MlflowClient
@@ -166,7 +177,7 @@ class Tracker:
         client.log_batch(
             entry.id,
             metrics,
-            [Param(key, show(value)) for key, value in run.params.items() if entry.synced == ":0"],
+            [Param(key, show(value)) for key, value in run.params.items() if entry.synced in (":0", RETIRED)],
             [RunTag(key, show(value)) for key, value in (run.tags | {"mlflow.runName": run.name}).items()],
         )
         for name, location in run.artifacts.items():
@@ -212,16 +223,12 @@ def _database_ready(uri: str) -> AbstractContextManager[Any]:
     return FileLock(lock)
 
 
-def _may_pass(cause: str) -> bool:
-    """Whether a server's failure looks like an outage, and not like a wrong address or key."""
-    signs = (
-        "Connection refused",
-        "Connection aborted",
-        "Connection reset",
-        "timed out",
-        "timeout",
-        "502",
-        "503",
-        "504",
-    )
-    return any(sign in cause for sign in signs)
+def _may_pass(error: Exception) -> bool:
+    """Whether a server's failure looks like an outage, and not like a wrong name, path or key."""
+    from mlflow.exceptions import RestException
+
+    if isinstance(error, RestException):
+        return error.get_http_status_code() >= 500
+    # MLflow keeps only the text of the HTTP library's error.
+    signs = r"NewConnectionError|Connection aborted|[Tt]imeout|too many 5\d\d error|error code 5\d\d"
+    return bool(re.search(signs, str(error)))

@@ -5,10 +5,12 @@ import logging
 from collections.abc import Callable
 
 from facetasks.runtime.launch import check_weights, describe_share, plan_job
+from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.mlflow_runs import Run, fit_run
 from facetasks.runtime.nodes import NodeWatch
 from facetasks.runtime.session import check_this_machine, ray_session
 from facetasks.runtime.tracking import Tracker
+from facetasks.search.claim import claim
 from facetasks.search.folder import SweepFolder
 from facetasks.search.records import Record
 from facetasks.search.setup import EVERYONE, Setup
@@ -29,7 +31,7 @@ def run_training(space: Space, on_epoch: Callable[[Record], None]) -> Record:
         model = folder.model if record.status == "finished" else None
         return [fit_run(record, folder, f"{space.run.name} model {record.config}", None, model)]
 
-    with folder.claimed():
+    with claim(folder.root):
         stored = folder.record(record.key)
         done = stored if stored and stored.status == "finished" and _model_key(folder) == record.key else None
         if not done:
@@ -48,7 +50,7 @@ def run_training(space: Space, on_epoch: Callable[[Record], None]) -> Record:
                 log.info("Training on %s.", describe_share(job.share, space.run.resources.workers))
                 from facetasks.runtime.torch_trainer import fit_on_ray_train  # only now may Ray be imported
 
-                for record in fit_on_ray_train(job, record, session.scratch):  # noqa: B020
+                for record in fit_on_ray_train(job, record, Mailbox(session.scratch, "train")):  # noqa: B020
                     on_epoch(record)
             return record
         finally:

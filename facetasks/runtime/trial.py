@@ -6,6 +6,7 @@ from typing import Any
 from ray import tune
 
 from facetasks.runtime.job import Job
+from facetasks.runtime.mailbox import Mailbox
 from facetasks.search.records import Record
 from facetasks.storage import Location
 
@@ -39,7 +40,7 @@ class FitTrial(tune.Trainable):
         if job.uses_ray_train:
             from facetasks.runtime.torch_trainer import fit_on_ray_train
 
-            yield from fit_on_ray_train(job, fit, self._scratch)
+            yield from fit_on_ray_train(job, fit, Mailbox(self._scratch, config["mailbox"]))
             return
         run = None
         try:

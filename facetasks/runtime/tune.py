@@ -11,9 +11,11 @@ from ray.tune.search import Searcher
 
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import Job
+from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.session import Session, ray_storage
 from facetasks.runtime.trial import FitTrial
 from facetasks.search.records import Record
+from facetasks.storage import Location
 
 
 class _Unsaved:
@@ -38,7 +40,7 @@ class _Orders(_Unsaved, Searcher):
     def suggest(self, trial_id: str) -> Any:
         if fit := self.driver.next_fit():
             self.fits[trial_id] = fit
-            return {"fit": fit.model_dump_json()}
+            return {"fit": fit.model_dump_json(), "mailbox": trial_id}
         return None if self.fits else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -46,12 +48,15 @@ class _Orders(_Unsaved, Searcher):
 
 
 class _Reports(_Unsaved, FIFOScheduler):
-    def __init__(self, orders: _Orders) -> None:
+    def __init__(self, orders: _Orders, mailboxes: Location | None) -> None:
         super().__init__()
+        self.mailboxes = mailboxes
         self.driver, self.fits = orders.driver, orders.fits
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         go_on = self.driver.epoch_ended(Record.model_validate_json(result["record"]))
+        if not go_on and self.mailboxes:  # Ray Train's workers run on, whatever becomes of their trial
+            Mailbox(self.mailboxes, trial.trial_id).stop.write(b"")
         return TrialScheduler.CONTINUE if go_on else TrialScheduler.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
@@ -77,7 +82,7 @@ def run_trials(driver: Driver, job: Job, session: Session) -> None:
         trainable,
         tune_config=tune.TuneConfig(
             search_alg=orders,
-            scheduler=_Reports(orders),
+            scheduler=_Reports(orders, session.scratch if job.uses_ray_train else None),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,

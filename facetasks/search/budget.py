@@ -29,7 +29,7 @@ class Budget:
         now = self._clock()
         if self._running:
             self._seconds += now - self._since
-            self._gpu_seconds += (now - self._since) * self._running * self.gpus_per_fit
+            self._gpu_seconds += (now - self._since) * min(self._running, self.slots) * self.gpus_per_fit
         self._since, self._running = now, fits
 
     @property

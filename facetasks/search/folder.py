@@ -1,17 +1,12 @@
 """A sweep's folder, on a disk or in a bucket."""
 
-import logging
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from facetasks.config import RunSettings
 from facetasks.errors import UserError
+from facetasks.search.claim import SILENT_FOR_DEAD_SECONDS
 from facetasks.search.records import Record
 from facetasks.search.snapshot import Snapshot
 from facetasks.storage import Location, reaching
@@ -19,9 +14,7 @@ from facetasks.versioning import dump_versioned, load_versioned
 
 RECORD_VERSION = SNAPSHOT_VERSION = 1
 HEARTBEAT_SECONDS = 5  # a driver rewrites its snapshot at least this often
-SILENT_FOR_DEAD_SECONDS = 30
 OUTAGE_SECONDS = 600  # how long a sweep waits for its bucket to come back
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -77,43 +70,9 @@ class SweepFolder:
             return snapshot.model_copy(update={"phase": "interrupted", "cells": cells, "seconds_left": None})
         return snapshot
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Refuse a second driver. A lock dies with its process; in a bucket, a heartbeat falls silent."""
-        taken = UserError(
-            f"{self.root} is in use by another run. Follow it with `facetasks status`, or set another name."
-        )
-        if not self.root.is_local:
-            hasty = SweepFolder(Location(self.root.url))  # a wrong bucket or key is not worth waiting for
-            with reaching(self.root):
-                hasty.root.require_bucket()
-                (hasty.root / ".lock").write(b"")
-                if hasty._has_heartbeat():
-                    raise taken
-            yield
-            return
-        lock = FileLock(Path(self.root.url) / ".lock", timeout=0)
-        with reaching(self.root):
-            Path(self.root.url).mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise taken from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _has_heartbeat(self) -> bool:
-        first = latest = self.snapshot()
-        if first and first.phase == "running":
-            log.info("Waiting to see whether the last run of this sweep is still alive.")
-        while first and latest and latest.phase == "running":
-            if latest.updated != first.updated:
-                return True
-            time.sleep(1)
-            latest = self.snapshot()
-        return False
+    def checkpointed(self) -> set[str]:
+        """The keys of the fits that were cut short."""
+        return {name.removesuffix(".safetensors") for name in (self.root / "checkpoints").names()}
 
 
 def existing_sweep(path: str) -> tuple[SweepFolder, Snapshot]:

@@ -16,10 +16,13 @@ class Retention:
         return {cell.key for cell in cells} & set((self.folder.root / "weights").names())
 
     def prune(self, snapshot: Snapshot) -> None:
+        if snapshot.settings["search.folds"]:  # a pilot's ranking is not the sweep's
+            return
         table = snapshot.table()
         decided = table.complete | (snapshot.phase == "finished")
         decided[table.ranking()[: self.leaders]] = False
         beaten = {row.id for row, is_decided in zip(snapshot.rows, decided, strict=True) if is_decided}
+        beaten -= {cell.config for cell in snapshot.cells if cell.status == "failed"}  # a rerun tries those again
         keys = {cell.key for cell in snapshot.cells if cell.config in beaten and cell.status in SCORED}
         for key in keys.intersection((self.folder.root / "weights").names()):
             self.folder.weights(key).remove()

@@ -1,17 +1,18 @@
 """The one searcher: it holds the score table, and decides which fit to start and which to stop."""
 
 import statistics
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from facetasks.search import race
-from facetasks.search.budget import Budget
+from facetasks.search.budget import Budget, Spent
 from facetasks.search.proposer import Proposer
 from facetasks.search.records import SCORED, Record
 from facetasks.search.setup import SEALED, Setup
-from facetasks.search.snapshot import empty_table, enter, with_row
-from facetasks.search.space import Configuration
+from facetasks.search.snapshot import Snapshot, empty_table, enter, with_row
+from facetasks.search.space import Configuration, Params
 
 if TYPE_CHECKING:
     from facetasks.search.halving import Halving
@@ -21,10 +22,13 @@ Place = tuple[int, int]  # row, column
 
 
 class Searcher:
-    """Built from the records alone, so resuming is constructing it again. A failed fit is tried again."""
+    """Built from what the folder holds, so resuming is constructing it again. A failed fit is tried again."""
 
-    def __init__(self, setup: Setup, records: list[Record], budget: Budget) -> None:
-        self.setup, self.budget = setup, budget
+    def __init__(
+        self, setup: Setup, records: list[Record], earlier: Snapshot | None = None, checkpointed: Collection[str] = ()
+    ) -> None:
+        """`earlier` is how the last run left the sweep, and `checkpointed` the keys of the fits that it cut short."""
+        self.setup, self._checkpointed = setup, checkpointed
         self.search = setup.run.search
         self.configurations: list[Configuration] = []
         self.table = empty_table(setup.columns, [])
@@ -38,11 +42,15 @@ class Searcher:
         self._halving = self._make_halving()
         self._records = {record.key: record for record in records}
         self._to_redo: list[Place] = []
-        self._recorded_configs = {record.config for record in self._records.values()}
+        begun = {row.id: row.settings | row.params for row in earlier.rows} if earlier else {}
+        begun |= {record.config: record.settings | record.params for record in records}
+        self._begun = set(begun)
         self._rows: dict[str, int] = {}
-        for configuration in [*setup.space.controls, *self._proposer.enumerated, *self._earlier_proposals()]:
+        for configuration in [*setup.space.controls, *self._proposer.enumerated, *self._recognised(begun)]:
             if configuration.id not in self._rows:
                 self._add_row(configuration)
+        # Other data or settings under the same name start with a whole budget.
+        self.budget = Budget(self.search, earlier.spent if earlier and (self.cells or self._to_redo) else Spent())
 
     @property
     def running(self) -> int:
@@ -139,7 +147,10 @@ class Searcher:
         fit = self.setup.fit(self.configurations[ranking[0]], SEALED, self.search.seeds[0])
         earlier = self._records.get(fit.key)
         self.sealed = earlier if earlier and earlier.status != "failed" else None
-        return None if self.sealed or self.budget.exhausted else (None, fit)
+        if self.sealed:
+            return None
+        self.cut_short |= self.budget.exhausted
+        return None if self.budget.exhausted else (None, fit)
 
     def _next_place(self) -> Place | None:
         if not self.budget.limited:
@@ -196,21 +207,24 @@ class Searcher:
         else:
             self._add_row(configuration)
 
-    def _earlier_proposals(self) -> list[Configuration]:
-        """The configurations that earlier runs tried, and that lie in today's space."""
-        firsts = {record.config: record for record in self._records.values()}
-        found = ((self.setup.space.recognise(r.settings | r.params), r.config) for r in firsts.values())
-        return [configuration for configuration, id in found if configuration and configuration.id == id]
+    def _recognised(self, begun: dict[str, Params]) -> Iterator[Configuration]:
+        """The configurations that earlier runs began, and that lie in today's space."""
+        for id, settings in begun.items():
+            configuration = self.setup.space.recognise(settings)
+            if configuration and configuration.id == id:
+                yield configuration
 
     def _add_row(self, configuration: Configuration) -> None:
         row = self._rows[configuration.id] = len(self.configurations)
         self.configurations.append(configuration)
         self.table = with_row(self.table, configuration.control)
-        if configuration.id not in self._recorded_configs:
+        if configuration.id not in self._begun:
             return
         for column, (fold, seed) in enumerate(self.table.columns):
-            record = self._records.get(self.setup.fit(configuration, fold, seed).key)
-            if record is None:
+            key = self.setup.fit(configuration, fold, seed).key
+            if (record := self._records.get(key)) is None:
+                if key in self._checkpointed:
+                    self._to_redo.append((row, column))
                 continue
             self._enter((row, column), record)
             self._halve((row, column), record)

@@ -69,6 +69,10 @@ class Setup:
         pilot = self.run.search.folds
         return column_order((name for name in self.folds if not pilot or name in pilot), self.run.search.seeds)
 
+    @cached_property
+    def split(self) -> str:
+        return digest([self._fold_facts(name)[0] for name in self.folds])
+
     def fit(self, configuration: Configuration, fold: str, seed: int) -> Record:
         manifest, settings = self.store.manifest, flatten(configuration.recipe)
         weights = self._weights(weights_source(self.task, configuration.recipe))

@@ -26,6 +26,7 @@ class Snapshot(Stored):
     unit: str
     settings: dict[str, Any]  # the base values, with no credential
     data: dict[str, Any]  # the store's manifest
+    split: str  # a hash of which samples are in which fold
     keys: list[str]
     columns: list[Column]
     rows: list[Row]

@@ -23,6 +23,9 @@ ENVIRONMENT = {
     "data": "FACETASKS_DATA",
     "storage": "FACETASKS_STORAGE",
     "tracking_uri": "MLFLOW_TRACKING_URI",
+    "resources.max_nodes": "FACETASKS_MAX_NODES",
+    "resources.node_cpus": "FACETASKS_NODE_CPUS",
+    "resources.node_gpus": "FACETASKS_NODE_GPUS",
 }
 
 

@@ -75,7 +75,8 @@ def restore(training: Training, tensors: dict[str, Tensor]) -> Any:
     """Put a fit back where a checkpoint left it, and return the checkpoint's notes."""
     state = load_versioned(tensors["state"].numpy().tobytes(), FORMAT_VERSION, "A checkpoint")
     training.epochs_done, training.first_loss = state["epochs_done"], state["first_loss"]
-    training.step.scaler.load_state_dict(state["scaler"])
+    if state["scaler"]:  # empty unless the fit ran in fp16 so far
+        training.step.scaler.load_state_dict(state["scaler"])
     network = training.network
     network.load_state_dict({name: tensors[f"network/{name}"] for name in network.state_dict()})
     for name, parameter in network.named_parameters():

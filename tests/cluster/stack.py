@@ -153,12 +153,12 @@ class Stack:
         self._start("head", [BIN / "ray", "start", *options.split()], self._cache("head"), cwd=ROOT)
         wait_for(lambda: listens(ports["jobs"]) and listens(ports["agent"]))
 
-    def start_node(self):
-        log = self.folder / "node.log"
+    def start_node(self, name="node", cpus=1):
+        log = self.folder / f"{name}.log"
         log.unlink(missing_ok=True)
         hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.hidden] * self.can_hide
         command = [*hide, sys.executable, Path(__file__).with_name("worker_node.py"), f"127.0.0.1:{self.ports['gcs']}"]
-        self._start("node", [*command, self.folder / "ray2"], self._cache("node"), cwd=ROOT)
+        self._start(name, [*command, self.folder / name, cpus], self._cache(name), cwd=ROOT)
         wait_for(lambda: "joined" in log.read_text())
 
     def _cache(self, node):

@@ -12,7 +12,7 @@ node = Node(
         gcs_address=sys.argv[1],
         temp_dir=sys.argv[2],
         node_ip_address="127.0.0.1",
-        num_cpus=1,
+        num_cpus=int(sys.argv[3]),
         num_gpus=0,
         object_store_memory=2**27,
         **ports,

@@ -32,4 +32,4 @@ def test_the_default_share_uses_every_gpu_or_core(nodes, settings, fits, share, 
 def test_a_fit_that_no_nodes_can_hold_is_refused(settings):
     resources, nodes = ResourceSettings(**settings), [LAPTOP, LAPTOP]
     with pytest.raises(UserError, match="has 16 CPUs and 0 GPUs"):
-        require_room(resources, choose_share(resources, nodes, 1), nodes, "the cluster")
+        require_room(resources, choose_share(resources, nodes, 1), nodes, local=False)

@@ -185,7 +185,13 @@ LONG = [*TINY, "train.epochs=30", "train.lr=3e-3", "model.window_size=2"]
 
 
 def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undisturbed(gaze_store, tmp_path):
-    command = ["sweep", "demo", f"data={gaze_store.path}", *LONG, f"resources.cpus={len(psutil.Process().cpu_affinity()) / 2}"]
+    command = [
+        "sweep",
+        "demo",
+        f"data={gaze_store.path}",
+        *LONG,
+        f"resources.cpus={len(psutil.Process().cpu_affinity()) / 2}",
+    ]
     facetasks(*command, "name=calm", cwd=tmp_path)
     sweep = tmp_path / "runs/demo"
 
@@ -295,3 +301,14 @@ def test_hours_stop_a_fit_of_two_workers_and_more_hours_finish_it(gaze_store, tm
     assert "no winner yet" in facetasks(*command, "search.max_hours=0.0001", cwd=tmp_path).stdout
     assert not list(tmp_path.glob("runs/demo/records/*")) and list(tmp_path.glob("runs/demo/checkpoints/*"))
     assert "Winner:" in facetasks(*command, "search.max_hours=1", cwd=tmp_path).stdout
+
+
+@pytest.mark.slow
+def test_halving_stops_ray_trains_workers_too(landmark_store, tmp_path):
+    small = ["model.size=debug", "model.image_size=64", "train.epochs=40", "model.tcam.stages=[]", "controls=[]"]
+    rates = ["train.backbone_lr=none", "space.train.lr=[1e-2, 5e-3, 1e-7]", "resources.ray_train=true"]
+    facetasks("sweep", "landmarks", f"data={landmark_store.path}", *small, *rates, cwd=tmp_path)
+    records = [read_json(path) for path in tmp_path.glob("runs/landmarks/records/*")]
+    stopped = [row["config"] for row in results(tmp_path / "runs/landmarks") if row["status"] == "stopped"]
+    assert stopped == [record["config"] for record in records if record["status"] == "stopped"] != []
+    assert not list(tmp_path.glob("runs/landmarks/checkpoints/*"))

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from facetasks.errors import UserError
-from facetasks.search.budget import Budget, Spent
+from facetasks.search.budget import Budget
 from facetasks.search.records import Epoch
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import SEALED, Setup, fold_named
@@ -33,10 +34,10 @@ class Sweep:
         self.setup = Setup(self.space, self.space.extremes())
         self.records = dict(after.records) if after else {}
         self.now, self.trained = 0.0, []
-        spent = after.searcher.budget.spent if after else Spent(slots=slots, gpus_per_fit=gpus)
-        self.searcher = Searcher(
-            self.setup, list(self.records.values()), Budget(self.space.run.search, spent, lambda: self.now)
-        )
+        earlier = after and SimpleNamespace(rows=[], spent=after.searcher.budget.spent)
+        self.searcher = Searcher(self.setup, list(self.records.values()), earlier)
+        spent = self.searcher.budget.spent.model_copy(update={"slots": slots, "gpus_per_fit": gpus})
+        self.searcher.budget = Budget(self.space.run.search, spent, lambda: self.now)
         while len(self.trained) < stop_after and (
             wave := [fit for _ in range(slots) if (fit := self.searcher.next_fit())]
         ):
@@ -190,3 +191,7 @@ def test_landmark_tuning_uses_no_test_face(landmark_store):
     labels = landmark_store.labels
     assert sorted([*fold.train, *fold.held_out]) == labels.rows_in("train").tolist()
     assert not set(labels.group[fold.train]) & set(labels.group[fold.held_out])
+
+
+def test_other_settings_under_the_same_name_start_with_a_whole_budget():
+    assert Sweep("search.max_hours=0.1", "train.epochs=9", after=Sweep()).winner

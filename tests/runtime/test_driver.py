@@ -1,0 +1,142 @@
+"""The driver and MLflow over real folders, with made-up fits."""
+
+import pytest
+
+from facetasks.runtime.driver import Driver
+from facetasks.runtime.job import OUT_OF_MEMORY
+from facetasks.runtime.mlflow_runs import sweep_runs
+from facetasks.runtime.nodes import Slots
+from facetasks.runtime.tracking import Tracker
+from facetasks.search.folder import SweepFolder
+from facetasks.search.records import Epoch
+from facetasks.search.retention import Retention
+from facetasks.search.setup import Setup
+from facetasks.search.space import load_space
+from facetasks.storage import without_credentials
+from tests.commands import free_port, mlflow_runs
+
+
+@pytest.fixture
+def start(tmp_path):
+    def new_driver(*overrides, slots=1):
+        space = load_space("demo", [f"storage={tmp_path}", *overrides])
+        driver = Driver(Setup(space, space.extremes()), SweepFolder.of(space.run))
+        driver.count_slots = lambda: Slots(slots, slots)
+        return driver
+
+    return new_driver
+
+
+def end(driver, fit, error=None):
+    score = fit.settings["model.window_size"] + 1 / fit.settings["train.lr"] / 1000
+    record = fit.but(status="failed", error=error) if error else fit.but(status="finished", score=score, seconds=1)
+    for file in (driver.folder.weights(fit.key) / "model.json", driver.folder.predictions(fit.key)):
+        file.write(b"{}")
+    driver.folder.write_record(record)
+    driver.fit_ended(record)
+
+
+def run(driver, error=lambda fit: None):
+    while fit := driver.next_fit():
+        end(driver, fit, error(fit))
+    snapshot = driver.snapshot("finished")
+    driver.folder.write_snapshot(snapshot)
+    return snapshot
+
+
+def after_an_epoch(fit):
+    return fit.but(epochs_done=fit.epochs_done + 1, curve=[*fit.curve, Epoch(loss=1, score=9)])
+
+
+def test_the_same_error_everywhere_ends_the_sweep_but_lack_of_memory_does_not(start):
+    driver = start()
+    assert len(run(driver, lambda fit: "broken").cells) == 3 and driver.giving_up
+    driver = start("name=memory")
+    assert run(driver, lambda fit: fit.settings["model.window_size"] < 7 and OUT_OF_MEMORY).table().ranking()
+
+
+def test_quick_failures_wait_for_a_slow_fit_that_works(start):
+    driver = start(slots=4)
+    slow, *quick = (driver.next_fit() for _ in range(4))
+    for fit in quick:
+        end(driver, fit, "broken")
+    assert driver.next_fit() is None
+    driver.epoch_ended(after_an_epoch(slow))
+    assert driver.next_fit() is not None
+
+
+def test_retrying_old_failures_does_not_end_a_rerun(start):
+    def error(fit):
+        return fit.settings["train.lr"] < 1e-3 and "broken"
+
+    run(start("search.race=false"), error)
+    again = start("search.race=false")
+    assert len(run(again, error).table().ranking()) == 4 and not again.giving_up
+
+
+def test_a_fit_fails_only_when_it_loses_three_workers_within_one_epoch(start):
+    driver = start()
+    first = driver.next_fit()
+    for _ in range(5):
+        driver.epoch_ended(after_an_epoch(first))
+        driver.worker_lost(first, "gone")
+        assert driver.next_fit() == first
+    driver.worker_lost(first, "gone")
+    driver.worker_lost(driver.next_fit(), "gone")
+    assert driver.folder.record(first.key).status == "failed"
+
+
+def test_proposals_that_were_cut_short_go_on_first(start):
+    optuna = "space.train.lr={low: 1e-4, high: 1e-2, log: true}"
+    driver = start(optuna, slots=4)
+    running = [driver.next_fit() for _ in range(4)]
+    for _ in range(20):
+        end(driver, running.pop(0))
+        running.append(driver.next_fit())
+    for fit in running:
+        driver.folder.checkpoint(fit.key).write(b"")
+    driver.folder.write_snapshot(driver.snapshot("interrupted"))
+    resumed = start(optuna, slots=4)
+    assert {resumed.next_fit().key for _ in range(4)} == {fit.key for fit in running}
+
+
+def test_weights_stay_for_the_leaders_and_for_a_row_that_a_retry_may_complete(start):
+    def unlucky(fit):
+        return fit.params == {"model.window_size": 1, "train.lr": 3e-3} and fit.fold == "p1" and "a full disk"
+
+    for error, kept in ((unlucky, 6 + 6), (lambda fit: None, 6)):
+        driver = start("search.race=false")
+        Retention(driver.folder, 1).prune(snapshot := run(driver, error))
+        assert len((driver.folder.root / "weights").names()) == kept
+    assert len(Retention(driver.folder, 1).kept(snapshot)) == 6
+
+
+def test_mlflow_has_one_winner_and_no_stale_mean_as_a_sweep_changes(start, tmp_path):
+    def sync(*overrides):
+        driver = start("space.model.window_size=[1,7]", "train.lr=3e-3", *overrides)
+        snapshot = run(driver)
+        for name in ("results.csv", "summary.json", "report.html"):
+            (driver.folder.root / name).write(b"")
+        Tracker(driver.setup.run, driver.id).sync(sweep_runs(snapshot, driver.folder), final=True)
+        runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "demo")[1]["configuration"]
+        return sorted((run.data.tags["state"], run.data.metrics.get("score", 0) > 0) for run in runs)
+
+    assert sync("search.folds=p2") == [("complete", True), ("winner", True)]
+    assert sync() == [("dropped", False), ("winner", True)]
+    assert [state for state, _ in sync("search.sealed=p1")] == ["dropped", "superseded", "superseded", "winner"]
+    assert [state for state, _ in sync()] == ["dropped", "superseded", "superseded", "winner"]
+
+
+def test_a_server_that_is_away_is_only_a_warning(start, caplog):
+    driver = start(f"tracking_uri=http://me:hunter2@127.0.0.1:{free_port()}")
+    snapshot = run(driver)
+    Tracker(driver.setup.run, driver.id).finish(sweep_runs(snapshot, driver.folder))
+    assert "cannot be reached" in caplog.text and "is behind" in caplog.text
+    assert "hunter2" not in caplog.text + snapshot.model_dump_json()
+
+
+def test_credentials_are_blanked():
+    assert (
+        without_credentials("postgresql://ml:Ab3/x@Y9+q@db/runs?password=x") == "postgresql://***@db/runs?password=***"
+    )
+    assert without_credentials("sqlite:////home/me@lab/mlflow.db") == "sqlite:////home/me@lab/mlflow.db"
