@@ -1,26 +1,32 @@
 """The tasks, and the way from a `data=` setting to a store."""
 
-import shutil
+import hashlib
+import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
+from facetasks.config import ReadSettings
 from facetasks.data import store as stores
 from facetasks.data.dataset import Dataset, Format
+from facetasks.data.detect import find_dataset
+from facetasks.data.files import is_stray
 from facetasks.data.store import Store, is_store
-from facetasks.errors import UserError, refuse_problems, suggest
+from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
+from facetasks.landmarks.schemes import SCHEMES
 from facetasks.landmarks.task import LandmarkTask
 from facetasks.storage import Location, cache_root, cached, reaching, whole_or_nothing
 from facetasks.task import Task
 from facetasks.versioning import digest
 
+log = logging.getLogger(__name__)
 TASKS: dict[str, Task] = {task.name: task for task in (GazeTask(), LandmarkTask())}
 FORMATS: dict[str, Format] = {format.name: format for task in TASKS.values() for format in task.formats}
 DRAWN_FACES = "drawn-faces"
-PREPARE_VERSION = 1  # raise it when `prepare` would write other pixels or groups: it names cached stores
+PREPARE_VERSION = 2  # raise it when `prepare` would write other pixels or groups: it names cached stores
 
 
 def task_named(name: str) -> Task:
@@ -34,74 +40,87 @@ def locate_data(data: str) -> str:
     return data if data == DRAWN_FACES else Location.parse(data).url
 
 
-def open_data(data: str, task: Task, image_size: int) -> Store:
+def locate_files(read: ReadSettings) -> ReadSettings:
+    """`read`, with its files as they can be found from any folder."""
+    return read.model_copy(update={name: Location.parse(path).url for name, path in _files_of(read).items()})
+
+
+def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None = None) -> Store:
     """A store as it is, or a raw dataset through the cache, with a box of at least `image_size`."""
+    read = read or ReadSettings()
     if data == DRAWN_FACES:
         from facetasks.gaze.drawn import VERSION, write_drawn_store
 
-        path = cached(f"stores/{DRAWN_FACES}-{VERSION}", write_drawn_store)
-    elif not is_store(path := _on_disk(data)):
-        dataset = read_dataset(path)
+        _require_no_reading(data, read)
+        store = Store(cached(f"stores/{DRAWN_FACES}-{VERSION}", write_drawn_store))
+    elif is_store(path := _on_disk(data)):
+        _require_no_reading(data, read)
+        store = Store(path)
+    else:
+        dataset = read_dataset(path, read, task.formats)
         _require_task(data, dataset.task, task)
         size = max(dataset.size, image_size)
-        name = digest(PREPARE_VERSION, size, dataset.convention, *_file_states(dataset))
-        path = cached(f"stores/{name}", lambda folder: _write(dataset, folder, size))
-    store = Store(path)
+        name = digest(PREPARE_VERSION, size, read.skip_bad, _state(dataset))
+        store = Store(cached(f"stores/{name}", lambda folder: _write(dataset, folder, size, read)))
+        for remark in store.manifest.remarks():
+            log.warning(remark)
+        log.info("Check the labels on %s", store.path / stores.CONTACT_SHEET)
     _require_task(data, store.manifest.task, task)
     return store
 
 
-def prepare(source: str, out: str, size: int | None = None, format: str | None = None) -> Store:
+def prepare(
+    source: str, out: str, size: int | None = None, format: str | None = None, read: ReadSettings | None = None
+) -> Store:
     """Write a store at `out`. An earlier store there is replaced, once the new one is whole."""
+    read = (read or ReadSettings()).model_copy(update={"format": format.lower()} if format else {})
     target = Location.parse(out)
     with reaching(target):
-        if foreign := set(target.names()) - {stores.MANIFEST, stores.IMAGES, stores.LABELS}:
+        names = {name for name in target.names() if name[0] == "." or not is_stray(name)} - {".DS_Store"}
+        if foreign := names - set(stores.FILES):
             raise UserError(f"{out} holds {min(foreign)}, which is no part of a store. Choose a new folder.")
-        if target.names() and not (target.is_local and is_store(Path(target.url))):
+        if names and not (target.is_local and is_store(Path(target.url))):
             raise UserError(f"{out} is not empty. Choose a new folder.")
-        dataset = read_dataset(_on_disk(source), format)
+        dataset = read_dataset(_on_disk(source), read)
         if target.is_local:
             (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
             lock = FileLock(cache_root() / "locks" / digest(target.url))
             with lock, whole_or_nothing(Path(target.url)) as folder:
-                _write(dataset, folder, size or dataset.size)
+                _write(dataset, folder, size or dataset.size, read)
             return Store(Path(target.url))
-        folder = Path(tempfile.mkdtemp(prefix="facetasks-"))
-        try:
-            _write(dataset, folder, size or dataset.size)
-            for name in (
-                stores.IMAGES,
-                stores.LABELS,
-                stores.MANIFEST,
-            ):  # no store until the manifest is there
-                target.filesystem.put_file(str(folder / name), (target / name).url)
-            return Store(folder)
-        finally:
-            shutil.rmtree(folder)
+        with tempfile.TemporaryDirectory(prefix="facetasks-") as scratch:
+            _write(dataset, Path(scratch), size or dataset.size, read)
+            for file in filter(Path.exists, (Path(scratch, name) for name in stores.FILES)):
+                target.filesystem.put_file(str(file), (target / file.name).url)
+            return Store(Path(scratch))
 
 
-def read_dataset(root: Path, format: str | None = None) -> Dataset:
-    if format is not None and format.lower() not in FORMATS:
-        raise UserError(f"There is no format {format}. {suggest(format, FORMATS)}")
-    candidates = [FORMATS[format.lower()]] if format else list(FORMATS.values())
-    found = [candidate for candidate in candidates if candidate.detect(root)]
-    if len(found) > 1:
-        raise UserError(f"{root} holds {' and '.join(f.name for f in found)} files. Name the dataset's own folder.")
-    if not found:
-        layouts = "".join(f"\n  {candidate.name}: {candidate.layout}" for candidate in candidates)
-        raise UserError(f"{root} is not a whole store, nor a dataset laid out as:{layouts}")
-    dataset = found[0].read(root)
-    missing = [f"{s.origin}: there is no image {s.image}" for s in dataset.samples if not s.image.is_file()]
-    refuse_problems(root, dataset.problems + missing)
-    return dataset
+def read_dataset(root: Path, read: ReadSettings | None = None, preferred: Sequence[Format] = ()) -> Dataset:
+    """The labels, with no image read. The `preferred` formats are tried first."""
+    read = read or ReadSettings()
+    if read.format is not None and read.format not in FORMATS:
+        raise UserError(f"There is no format {read.format}. {suggest(read.format, FORMATS)}")
+    read = read.model_copy(update={name: str(_on_disk(path)) for name, path in _files_of(read).items()})
+    known = [FORMATS[read.format]] if read.format else list(FORMATS.values())
+    with reaching(Location.parse(root)):
+        for formats in ([f for f in known if f in preferred], [f for f in known if f not in preferred]):
+            if formats and (dataset := find_dataset(root, formats, read)):
+                return dataset
+    layouts = "".join(f"\n  {format.name}: {format.layout}" for format in known)
+    raise UserError(f"{root} is not a whole store, nor a dataset laid out as:{layouts}")
+
+
+def _files_of(read: ReadSettings) -> dict[str, str]:
+    files = {"sample_lists": read.sample_lists, "scheme": None if str(read.scheme).lower() in SCHEMES else read.scheme}
+    return {name: path for name, path in files.items() if path}
 
 
 def _on_disk(data: str) -> Path:
     location = Location.parse(data)
     with reaching(location):
         path = location.on_disk()
-    if not path.is_dir():
-        raise UserError(f"The data {data} {'is a file, not a folder' if path.exists() else 'does not exist'}.")
+        if not path.exists():
+            raise UserError(f"{data} does not exist.")
     return path
 
 
@@ -110,20 +129,33 @@ def _require_task(data: str, found: str, task: Task) -> None:
         raise UserError(f"{data} is {found} data, and the task is {task.name}.")
 
 
-def _file_states(dataset: Dataset) -> Iterator[object]:
+def _require_no_reading(data: str, read: ReadSettings) -> None:
+    if unheeded := read.given().keys() - {"skip_bad"}:
+        raise UserError(f"{data} is prepared already, so {ReadSettings.spelling(min(unheeded))} cannot change it.")
+
+
+def _state(dataset: Dataset) -> str:
     """Changes whenever a label or an image does, at the cost of no image read."""
+    described = {name: value for name, value in vars(dataset).items() if name not in ("samples", "unpack")}
+    state = hashlib.sha256(digest(described).encode())
     for sample in dataset.samples:
-        state = sample.image.stat()
-        yield (
-            str(sample.image),
-            state.st_size,
-            state.st_mtime_ns,
-            state.st_ctime_ns,
-            sample.label.tobytes().hex(),
-        )
+        try:
+            file = sample.image.stat()
+            version: object = (file.st_size, file.st_mtime_ns, file.st_ctime_ns)
+        except (OSError, ValueError):
+            version = None  # writing the store reports it
+        view = sample.view
+        texts = (sample.image, sample.frame, sample.name, sample.group, sample.split, sample.subset)
+        state.update(ascii((*texts, sample.stated_size, version, view and view.mirrored)).encode())
+        for array in (sample.label, sample.box, *((view.matrix, *(view.lens or ())) if view else ())):
+            state.update(b"" if array is None else array.tobytes())
+    return state.hexdigest()
 
 
-def _write(dataset: Dataset, folder: Path, size: int) -> None:
-    from facetasks.data.prepare import write_store  # OpenCV and SciPy load only when there is work
+def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings) -> None:
+    # OpenCV and SciPy load only when there is work.
+    from facetasks.data.contact_sheet import write_contact_sheet
+    from facetasks.data.prepare import write_store
 
-    write_store(dataset, folder, size)
+    write_store(dataset, folder, size, read.skip_bad)
+    write_contact_sheet(Store(folder), TASKS[dataset.task].marks)

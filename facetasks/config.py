@@ -89,6 +89,8 @@ class SearchSettings(Section):
     folds: list[str] = []
     sealed: list[str] = []
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
+    k_folds: Annotated[int, Field(ge=2, le=200)] | None = None  # None: the task's own folds
+    fold_lists: str | None = None  # a file of held-out names, or a folder of them
     keep_weights: int = Field(2, ge=0)
 
     _lists = field_validator("folds", "sealed", mode="before")(as_list)
@@ -106,6 +108,36 @@ class SearchSettings(Section):
     @classmethod
     def _each_once(cls, values: list[Any]) -> list[Any]:
         return list(dict.fromkeys(values))
+
+    @model_validator(mode="after")
+    def _one_kind_of_fold(self) -> Self:
+        if self.k_folds and self.fold_lists:
+            raise ValueError("set search.k_folds or search.fold_lists, not both")
+        return self
+
+
+class ReadSettings(Section):
+    """How to read a raw dataset. `prepare` and `evaluate` have an option for each."""
+
+    format: str | None = None  # None: told from the layout
+    convention: Literal["rotation-only", "rotation-and-scaling"] | None = None
+    units: Literal["radians", "degrees", "pixels", "pixels-from-1", "fractions"] | None = None
+    scheme: str | None = None  # a name or a file
+    sample_lists: str | None = None
+    undistort: bool = False
+    skip_bad: bool = False
+
+    @field_validator("format", "convention", "units", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    @staticmethod
+    def spelling(name: str) -> str:
+        return f"--{name.replace('_', '-')} (in a sweep, read.{name})"
 
 
 class ResourceSettings(Section):
@@ -137,6 +169,7 @@ class RunSettings(Section):
     storage: str = "./runs"
     name: str
     tracking_uri: str | None = None
+    read: ReadSettings = ReadSettings()
     search: SearchSettings = SearchSettings()
     resources: ResourceSettings = ResourceSettings()
 

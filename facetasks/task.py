@@ -5,7 +5,6 @@ settings and data are checked at once, and a sweep's driver stays light.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,20 +13,14 @@ from numpy.typing import NDArray
 
 from facetasks.config import Recipe, SearchSettings
 from facetasks.data.dataset import Format
-from facetasks.data.store import Labels, Manifest, Rows
+from facetasks.data.folds import Fold
+from facetasks.data.store import Labels, Manifest
 
 if TYPE_CHECKING:
     from facetasks.network import Network
 
 Floats = NDArray[np.floating[Any]]
 UNKNOWN_CONVENTION = "unknown"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fold:
-    name: str
-    train: Rows
-    held_out: Rows
 
 
 class Task(Protocol):
@@ -54,6 +47,12 @@ class Task(Protocol):
 
     def other_metrics(self, predictions: Floats, labels: Labels, convention: str) -> dict[str, float]:
         """What is reported beside `metric`."""
+
+    def marks(self, labels: Labels) -> Floats:
+        """What to draw on each face: (samples, marks, start and end, x and y), in 0-1 across its box."""
+
+    def ranges(self, labels: Labels) -> dict[str, Floats]:
+        """The values, one per sample, whose ranges show whether a dataset was read rightly."""
 
     def default_weights(self, recipe: Any) -> str:
         """The timm name that `model.pretrained=true` stands for."""

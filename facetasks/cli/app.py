@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facetasks import __version__
+from facetasks.cli import data
 from facetasks.errors import UserError
 
 if TYPE_CHECKING:
@@ -40,21 +41,7 @@ def _root(
     """Tune and train gaze and facial-landmark models."""
 
 
-@app.command()
-def prepare(
-    source: Annotated[str, typer.Argument(help="The dataset's folder: a path or s3://.")],
-    out: Annotated[str, typer.Option(metavar="STORE", help="Where to write the store.")],
-    size: Annotated[
-        int | None,
-        typer.Option(min=16, max=1024, help="Pixels across a face. [default: 224 gaze, 256 landmarks]"),
-    ] = None,
-    format: Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")] = None,
-) -> None:
-    """Decode and crop a dataset once, into a store."""
-    from facetasks import catalog
-    from facetasks.report.data import describe_store
-
-    print(*describe_store(catalog.prepare(source, out, size, format), out), sep="\n")
+app.command()(data.prepare)
 
 
 @app.command()
@@ -158,20 +145,7 @@ def replay(
         print(json.dumps(replay_summary(result)) if as_json else describe_replay(result))
 
 
-@app.command()
-def evaluate(
-    model: Annotated[str, typer.Argument(help="A MODEL folder, such as runs/landmarks/model.")],
-    data: Annotated[str, typer.Argument(help="A store or a dataset.")],
-    as_json: AsJson = False,
-) -> None:
-    """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
-    from facetasks.report.data import describe_evaluation, evaluation_warnings
-    from facetasks.training import evaluate as evaluation
-
-    result = evaluation.evaluate(model, data)
-    print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
-    for warning in evaluation_warnings(result):
-        print(warning, file=sys.stderr if as_json else sys.stdout)
+app.command()(data.evaluate)
 
 
 def _load(space: str, overrides: list[str] | None) -> "Space":

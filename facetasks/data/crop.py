@@ -1,26 +1,33 @@
-"""From an image file to one square crop."""
+"""From an image to one square crop."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Image = NDArray[np.uint8]
+from facetasks.data.dataset import Image, View
 
 
-def decode(content: bytes) -> Image | None:
-    """RGB pixels, or None for a file that is not a whole image."""
-    try:
-        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)  # type: ignore[return-value]
-    except cv2.error:
-        return None
+def whole_box(width: int, height: int) -> NDArray[np.float64]:
+    return np.array([0, 0, width, height]) - 0.5
 
 
-def whole_box(image: Image) -> NDArray[np.float64]:
-    return np.array([0, 0, image.shape[1], image.shape[0]]) - 0.5
+def render(image: Image, view: View, size: int) -> Image:
+    """The view's picture, at least `size` across and black where the image ends."""
+    side = max(size, view.side)  # a smaller warp would skip pixels
+    matrix = np.diag([side / view.side, side / view.side, 1]) @ view.matrix
+    if view.lens is None:
+        picture = cv2.warpPerspective(image, matrix, (side, side))
+    else:
+        camera, distortion = view.lens
+        maps = cv2.initUndistortRectifyMap(camera, distortion, matrix @ camera, np.eye(3), (side, side), cv2.CV_32FC1)
+        picture = cv2.remap(image, *maps, cv2.INTER_LINEAR)
+    return cv2.flip(picture, 1) if view.mirrored else picture  # type: ignore[return-value]
 
 
 def crop(image: Image, box: NDArray[np.float64], size: int, side: int) -> Image:
     """Stretch the box to `size` pixels in the middle of `side`, black where the image ends."""
+    if size == side and image.shape[:2] == (side, side) and box.tolist() == [-0.5, -0.5, side - 0.5, side - 0.5]:
+        return image
     corner, step = box[:2], (box[2:] - box[:2]) / size  # source pixels per crop pixel
     first = corner + step * (0.5 - (side - size) / 2)  # where the crop's first pixel lies
     source: cv2.typing.MatLike = image

@@ -1,15 +1,40 @@
 """What a format's reader hands to `prepare`."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Split = Literal["train", "test"]
+from facetasks.config import ReadSettings
+from facetasks.errors import UserError
+
+MAX_SAMPLES = 2_000_000
+MAX_COORDINATE = 1_000_000
+
+Split = Literal["train", "val", "test"]  # no "val" is left by the time of a Dataset
+SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+Image = NDArray[np.uint8]  # (height, width, RGB)
+Unpack = Callable[[Path, Sequence[Any]], Iterator[Image | str]]  # each wanted frame of a file, or what is wrong with it
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class View:
+    """A virtual camera's picture of an image."""
+
+    matrix: NDArray[np.float64]  # from the image's pixels to those of a picture `side` across
+    side: int
+    lens: tuple[NDArray[Any], NDArray[Any]] | None = None  # intrinsics, and the distortion to remove
+    mirrored: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -21,12 +46,15 @@ class Sample:
     label: NDArray[np.floating[Any]]  # gaze: pitch, yaw in radians. Landmarks: (points, 2) in the image's pixels
     box: NDArray[np.float64] | None = None  # left, top, right, bottom; None for the whole image
     split: Split = "train"
-    subset: str = ""
+    subset: str = ""  # several are joined by "+"
+    frame: int | str | None = None  # which image, where the file holds many
+    view: View | None = None
+    stated_size: tuple[int, int] | None = None  # the width and height that the labels were made on
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """Labels, and where their images lie. Pixel (0, 0) is the centre of an image's first pixel."""
+    """Labels, and where their images lie. Pixel (0, 0) is the centre of an upright image's first pixel."""
 
     task: str
     format: str
@@ -35,29 +63,73 @@ class Dataset:
     crop_rule: str
     size: int  # the side of the box in the store, unless the user asks for another
     margin: float = 1.0  # the stored crop is this many times the box
-    join_twins: bool = False  # whether near-identical images may hide under two groups' names
+    scheme: dict[str, Any] | None = None  # the task's own description of the labels
+    grouped_by: Literal["person", "photo"] = "person"
+    aligned: bool = False  # aligned faces look alike, so only very close ones are twins
+    unpack: Unpack | None = None
+    sequential: bool = False  # a file's frames can only be read from its start
     problems: list[str] = field(default_factory=list)
+    skipped: dict[str, int] = field(default_factory=dict)  # what the format's protocol leaves out, by reason
+    notes: list[str] = field(default_factory=list)
+    official: dict[str, int] = field(default_factory=dict)  # published counts: of "train", "test", "people", a subset
 
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
     name: str
     layout: str  # told to a user whose folder matches no format
-    detect: Callable[[Path], bool]
-    read: Callable[[Path], Dataset]
+    detect: Callable[[Path], bool]  # given the dataset's own folder, or a label file
+    read: Callable[[Path, ReadSettings], Dataset]
+    options: tuple[str, ...] = ()  # the `ReadSettings` that it heeds
+    parts: tuple[str, ...] = ()  # its folders, in lower case, that may stand for the whole
+    general: bool = False  # such files also lie about in other datasets' folders
+
+
+class Findings:
+    """What a reader gathers. A bad row is noted, and the reading goes on."""
+
+    def __init__(self) -> None:
+        self.samples: list[Sample] = []
+        self.problems: list[str] = []
+        self.skipped: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self._names: Counter[str] = Counter()
+
+    @contextmanager
+    def at(self, origin: object) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.problems.append(f"{origin}: {error}")
+
+    def add(self, sample: Sample) -> None:
+        """A second sample of one name becomes `name#2`."""
+        require_few_enough(len(self.samples) + 1, sample.origin)
+        self._names[sample.name] += 1
+        number = self._names[sample.name]
+        self.samples.append(sample if number == 1 else replace(sample, name=f"{sample.name}#{number}"))
+
+    def dataset(self, **description: Any) -> Dataset:
+        samples = self.samples
+        if any(sample.split == "test" for sample in samples):
+            samples = [sample for sample in samples if sample.split != "val"]
+            self.skipped["validation faces, as there is a test split"] += len(self.samples) - len(samples)
+        samples = [replace(sample, split="test") if sample.split == "val" else sample for sample in samples]
+        return Dataset(
+            samples=samples, problems=self.problems, skipped=dict(+self.skipped), notes=self.notes, **description
+        )
+
+
+def require_few_enough(count: int, subject: object) -> None:
+    if count > MAX_SAMPLES:
+        raise UserError(f"{subject}: the limit for a dataset is {MAX_SAMPLES:,} faces.")
+
+
+def require_box(box: NDArray[np.float64]) -> None:
+    if not (np.abs(box).max() < MAX_COORDINATE and (box[2:] - box[:2]).min() >= 1):
+        raise ValueError(f"left, top, right, bottom come to {', '.join(f'{edge:g}' for edge in box)}, which is no box")
 
 
 def natural_order(name: str) -> list[str | int]:
     """A sort key that puts p2 before p10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def visible_entries(folder: Path) -> list[Path]:
-    """A folder's entries in natural order, less the hidden ones that file managers leave."""
-    entries = folder.iterdir() if folder.is_dir() else ()
-    return sorted((p for p in entries if not p.name.startswith(".")), key=lambda p: natural_order(p.name))
-
-
-def child(folder: Path, name: str) -> Path:
-    """The entry of that name, in whichever letter case it has."""
-    return next((p for p in visible_entries(folder) if p.name.lower() == name.lower()), folder / name)
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,99})", name))]

@@ -1,100 +1,109 @@
 """Pack a dataset into a store."""
 
 import logging
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from facetasks.data.crop import Image, crop, decode, whole_box
-from facetasks.data.dataset import Dataset, Sample
-from facetasks.data.store import CHUNK_ROWS, Images, Labels, finish_store, image_hash, write_images
-from facetasks.data.twins import join_twins, perceptual_hash
-from facetasks.errors import refuse_problems
+from facetasks.data.cutting import Cut, Cutter
+from facetasks.data.dataset import Dataset
+from facetasks.data.store import CHUNK_ROWS, SKIPPED, Images, Labels, finish_store, write_images
+from facetasks.data.twins import HASH_SHAPE, settle_twins
+from facetasks.errors import MAX_LISTED_PROBLEMS, UserError, refuse_problems
+from facetasks.storage import Location, cache_root
+from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
+BAD_ROWS = f"bad rows (see {SKIPPED})"
+SECONDS_BETWEEN_LINES = 15
+DESCRIBED = ("task", "format", "convention", "crop_rule", "scheme", "grouped_by", "official")
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
-    """What is kept of a sample's image once its crop is written."""
-
-    box: NDArray[np.float64]
-    image_hash: int
-    look: NDArray[np.uint64] | None
-
-
-def write_store(dataset: Dataset, folder: Path, size: int) -> None:
-    """Fill an empty folder. Every bad image is reported in one error."""
-    samples = dataset.samples
+def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = False) -> None:
+    """Fill an empty folder. Every bad label and image is reported in one error, or else skipped and listed."""
     side = size + 2 * round(size * (dataset.margin - 1) / 2)
-    problems: list[str] = []
-    facts: list[Facts] = []
+    count = len(dataset.samples)
+    problems = list(dataset.problems)
+    good = np.zeros(count, bool)
+    boxes, hashes, looks = np.empty((count, 4)), np.empty(count, np.int64), np.empty((count, *HASH_SHAPE), np.uint64)
 
-    def chunks(pool: ThreadPoolExecutor) -> Iterator[Images]:
-        cut = partial(_cut, size=size, side=side, with_look=dataset.join_twins)
-        console = Console(stderr=True)
-        starts = range(0, len(samples), CHUNK_ROWS)
-        for start in track(starts, "Preparing", console=console, transient=True, disable=not console.is_terminal):
-            crops = []
-            for result in pool.map(cut, samples[start : start + CHUNK_ROWS]):
-                if isinstance(result, str):
-                    problems.append(result)
-                else:
-                    crops.append(result[0])
-                    facts.append(result[1])
-            if not problems:
-                yield np.stack(crops)
+    def chunks() -> Iterator[Images]:
+        chunk, filled = np.empty((min(count, CHUNK_ROWS), side, side, 3), np.uint8), 0
+        for row, cut in enumerate(_with_progress(Cutter(dataset, size, side), count)):
+            if isinstance(cut, str):
+                problems.append(cut)
+            elif skip_bad or not problems:
+                good[row], boxes[row], hashes[row], looks[row] = True, cut.box, cut.image_hash, cut.look
+                chunk[filled] = cut.pixels
+                filled = (filled + 1) % CHUNK_ROWS
+                if not filled:
+                    yield chunk
+        if filled:
+            yield chunk[:filled]
 
-    log.info("Preparing %d faces (%s) at %d px.", len(samples), dataset.format, size)
-    with ThreadPoolExecutor() as pool:  # OpenCV releases the GIL
-        pixel_hash = write_images(folder, chunks(pool), side)
-    refuse_problems("The dataset", problems)
+    log.info("Preparing %d faces (%s) at %d px.", count, dataset.format, size)
+    pixel_hash = write_images(folder, chunks(), side)
+    if not good.any() or (problems and not skip_bad):
+        _refuse(dataset, problems, could_skip=len(problems) < count + len(dataset.problems))
+    samples = [sample for sample, is_good in zip(dataset.samples, good, strict=True) if is_good]
     labels = Labels(
         name=np.array([sample.name for sample in samples]),
-        group=np.array(_groups(dataset, facts)),
+        group=np.array([sample.group for sample in samples]),
         split=np.array([sample.split for sample in samples]),
         subset=np.array([sample.subset for sample in samples]),
-        label=np.array([sample.label for sample in samples]),
-        box=np.array([fact.box for fact in facts]),
-        image_hash=np.array([fact.image_hash for fact in facts], np.int64),
+        label=np.array([sample.label for sample in samples], np.float64),
+        box=boxes[good],
+        image_hash=hashes[good],
     )
-    description = {name: getattr(dataset, name) for name in ("task", "format", "convention", "crop_rule")}
-    finish_store(folder, labels, pixel_hash, size=size, side=side, **description)
+    group, twin, notes = settle_twins(labels, looks[good], dataset.grouped_by, dataset.aligned)
+    if problems:
+        (folder / SKIPPED).write_bytes(_as_file(problems))
+    finish_store(
+        folder,
+        replace(labels, group=group, twin=twin),
+        pixel_hash,
+        size=size,
+        side=side,
+        skipped=dataset.skipped | ({BAD_ROWS: len(problems)} if problems else {}),
+        notes=dataset.notes + notes,
+        **{name: getattr(dataset, name) for name in DESCRIBED},
+    )
 
 
-def _cut(sample: Sample, size: int, side: int, with_look: bool) -> tuple[Image, Facts] | str:
-    """A sample's crop, or what is wrong with it."""
+def _with_progress(cuts: Iterable[Cut | str], count: int) -> Iterator[Cut | str]:
+    """A bar on a terminal, and a line now and then in a log."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        yield from track(cuts, "Preparing", total=count, console=console, transient=True)
+        return
+    last = time.monotonic()
+    for done, cut in enumerate(cuts, 1):
+        yield cut
+        if time.monotonic() - last > SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            log.info("Prepared %d of %d faces.", done, count)
+
+
+def _refuse(dataset: Dataset, problems: list[str], could_skip: bool) -> None:
     try:
-        content = sample.image.read_bytes()
-    except OSError as error:
-        return f"{sample.origin}: cannot read {sample.image}: {error.strerror}"
-    image = decode(content)
-    if image is None:
-        return f"{sample.origin}: {sample.image} is not a whole image"
-    frame = whole_box(image)
-    box = frame if sample.box is None else sample.box
-    if (box[:2] >= frame[2:]).any() or (box[2:] <= frame[:2]).any():
-        return f"{sample.origin}: the face lies outside {sample.image}"
-    pixels = crop(image, box, size, side)
-    inner = slice((side - size) // 2, (side + size) // 2)
-    look = perceptual_hash(pixels[inner, inner]) if with_look else None
-    return pixels, Facts(box, image_hash(content), look)
+        refuse_problems("The dataset", problems)
+    except UserError as error:
+        lines = [str(error)]
+        if len(problems) > MAX_LISTED_PROBLEMS:
+            listing = Location.parse(cache_root() / "problems" / f"{digest(problems)}.txt")
+            listing.write(_as_file(problems))
+            lines.append(f"All of them are listed in {listing}")
+        if could_skip:
+            lines.append("To go on without these rows, add --skip-bad (in a sweep, read.skip_bad=true).")
+        raise UserError("\n".join(lines)) from None
+    left_out = "".join(f" Skipped {reason}: {number}." for reason, number in dataset.skipped.items())
+    raise UserError(f"The dataset has no labelled faces.{left_out}")
 
 
-def _groups(dataset: Dataset, facts: list[Facts]) -> list[str]:
-    samples = dataset.samples
-    groups = [sample.group for sample in samples]
-    if not dataset.join_twins:
-        return groups
-    groups, crossing = join_twins(groups, [s.split for s in samples], np.array([f.look for f in facts]))
-    if crossing:
-        pairs = "".join(f"\n  {samples[a].name} and {samples[b].name}" for a, b in crossing)
-        log.warning("The dataset's own split, which is kept, has near-identical faces on both sides:%s", pairs)
-    return groups
+def _as_file(problems: list[str]) -> bytes:
+    return "".join(f"{problem}\n" for problem in problems).encode(errors="replace")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,9 @@ from facetasks.versioning import digest, dump_versioned, load_versioned
 
 FORMAT_VERSION = 1
 MANIFEST, IMAGES, LABELS = "manifest.json", "images.arrow", "labels.parquet"
+CONTACT_SHEET, SKIPPED = "contact-sheet.png", "skipped.txt"
+FILES = (IMAGES, LABELS, CONTACT_SHEET, SKIPPED, MANIFEST)  # a folder is no store until the last is there
+COLUMNS = ("name", "group", "split", "subset", "label", "box", "image_hash", "twin")
 CHUNK_ROWS = 128
 
 Rows = NDArray[np.intp]
@@ -32,8 +35,17 @@ class Manifest:
     size: int  # pixels across the box
     side: int  # pixels across the stored crop: the box and its margin
     label_shape: list[int]
-    fingerprint: str  # of the pixels and labels, so the same wherever and whenever it is prepared
+    fingerprint: str  # of the pixels, labels and convention, so the same wherever and whenever it is prepared
     synthetic: bool = False
+    scheme: dict[str, Any] | None = None  # the task's own description of the labels
+    grouped_by: str = "person"
+    skipped: dict[str, int] = field(default_factory=dict)  # how many rows were left out, by reason
+    notes: list[str] = field(default_factory=list)
+    official: dict[str, int] = field(default_factory=dict)  # the published counts of the dataset
+
+    def remarks(self) -> list[str]:
+        """What a user should know of how the dataset was read."""
+        return [f"Skipped {reason}: {number}" for reason, number in self.skipped.items()] + self.notes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,15 +59,33 @@ class Labels:
     label: NDArray[np.float64]
     box: NDArray[np.float64]  # left, top, right, bottom, in the source image
     image_hash: NDArray[np.int64]  # of the source image: tells whether a model has trained on it
+    twin: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # shared by near-identical images
+    scheme: dict[str, Any] | None = None  # the manifest's, for the task to score by
+
+    def __post_init__(self) -> None:
+        if not len(self.twin):
+            object.__setattr__(self, "twin", self.image_hash)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS}
 
     def __len__(self) -> int:
         return len(self.name)
 
     def __getitem__(self, rows: Rows) -> "Labels":
-        return Labels(**{name: column[rows] for name, column in vars(self).items()})
+        return replace(self, **{name: column[rows] for name, column in self.columns.items()})
 
     def rows_in(self, split: str) -> Rows:
         return np.flatnonzero(self.split == split)
+
+    def subsets(self) -> dict[str, Rows]:
+        """The rows of each named subset. A sample may be in several."""
+        tags = {tag: tag.split("+") for tag in set(self.subset.tolist()) - {""}}
+        return {
+            name: np.flatnonzero(np.isin(self.subset, [tag for tag, names in tags.items() if name in names]))
+            for name in sorted({name for names in tags.values() for name in names})
+        }
 
 
 def to_table(columns: dict[str, NDArray[Any]]) -> pa.Table:
@@ -71,11 +101,11 @@ def to_table(columns: dict[str, NDArray[Any]]) -> pa.Table:
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.manifest = Manifest(**load_versioned((path / MANIFEST).read_bytes(), FORMAT_VERSION, path / MANIFEST))
         try:
+            self.manifest = Manifest(**load_versioned((path / MANIFEST).read_bytes(), FORMAT_VERSION, path / MANIFEST))
             self.labels = self._read_labels()
             whole = sum(map(len, self.chunks)) == len(self.labels)
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
             raise UserError(f"The store {path} is damaged ({error}). Prepare it again.") from error
         if not whole:
             raise UserError(f"The store {path} has images and labels that do not match. Prepare it again.")
@@ -84,13 +114,13 @@ class Store:
         table = pq.ParquetFile(self.path / LABELS).read()
         shapes = {"label": self.manifest.label_shape, "box": [4]}
         columns: dict[str, Any] = {}
-        for name in (field.name for field in fields(Labels)):
+        for name in COLUMNS:
             column = table[name].combine_chunks()
             if name in shapes:
                 columns[name] = np.from_dlpack(column.flatten()).reshape(-1, *shapes[name])
             else:
                 columns[name] = np.array(column.to_pylist())
-        return Labels(**columns)
+        return Labels(**columns, scheme=self.manifest.scheme)
 
     @cached_property
     def chunks(self) -> list[Images]:
@@ -123,14 +153,13 @@ def write_images(folder: Path, chunks: Iterable[Images], side: int) -> str:
 
 def finish_store(folder: Path, labels: Labels, pixel_hash: str, **description: Any) -> None:
     """Write the labels, and last the manifest, which makes the folder a store."""
-    pq.write_table(to_table(vars(labels)), folder / LABELS)
+    pq.write_table(to_table(labels.columns), folder / LABELS)
     columns = (labels.group, labels.split, labels.label, labels.box)
-    label_hashes = [hashlib.sha256(column.tobytes()).hexdigest() for column in columns]
-    manifest = Manifest(
-        fingerprint=digest(pixel_hash, label_hashes), label_shape=list(labels.label.shape[1:]), **description
-    )
+    label_hashes = [hashlib.sha256(np.ascontiguousarray(column).view(np.uint8).data).hexdigest() for column in columns]
+    fingerprint = digest(pixel_hash, label_hashes, description["convention"])
+    manifest = Manifest(fingerprint=fingerprint, label_shape=list(labels.label.shape[1:]), **description)
     (folder / MANIFEST).write_bytes(dump_versioned(asdict(manifest), FORMAT_VERSION))
 
 
-def image_hash(content: bytes) -> int:
+def image_hash(content: bytes | memoryview) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)

@@ -1,36 +1,57 @@
 """Text files that users bring."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from facetasks.errors import UserError
 
-MAX_LABEL_FILE_BYTES = 512 * 2**20
+MAX_LABEL_FILE_BYTES = 2**30
 
 
-def read_text(path: Path, max_bytes: int) -> str:
+def require_small_enough(path: Path, max_bytes: int = MAX_LABEL_FILE_BYTES) -> None:
+    if path.stat().st_size > max_bytes:
+        raise UserError(f"{path} is larger than the limit of {max_bytes / 2**20:g} MiB.")
+
+
+@contextmanager
+def open_text(path: Path, max_bytes: int = MAX_LABEL_FILE_BYTES) -> Iterator[TextIO]:
     try:
-        if path.stat().st_size > max_bytes:
-            raise UserError(f"{path} is larger than the limit of {max_bytes / 2**20:g} MiB.")
-        return path.read_text(encoding="utf-8-sig")
+        require_small_enough(path, max_bytes)
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
+def read_text(path: Path, max_bytes: int = MAX_LABEL_FILE_BYTES) -> str:
+    with open_text(path, max_bytes) as file:
+        return file.read()
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    lines = read_text(path, MAX_LABEL_FILE_BYTES).split("\n")
-    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            if text := line.strip().lstrip("\ufeff"):  # files joined end to end keep their BOMs
+                yield number, text
 
 
-def numbers(words: list[str], count: int, what: str) -> list[float]:
+def numbers(words: Sequence[object], count: int, what: str) -> list[float]:
     """Exactly `count` finite numbers, or a ValueError that says what was there."""
-    try:
-        values = [float(word) for word in words]
-    except ValueError:
-        values = []
-    if len(values) != count or not all(map(math.isfinite, values)):
-        raise ValueError(f"{what} should be {count} finite numbers, not {' '.join(words)[:80]!r}")
+    if len(words) != count:
+        raise ValueError(f"{what} should be {count} numbers, not {len(words)}: {' '.join(map(str, words))[:80]!r}")
+    values = []
+    for word in words:
+        try:
+            value = float(word)  # type: ignore[arg-type]
+        except (ValueError, TypeError, OverflowError):
+            value = math.nan
+        if not math.isfinite(value):
+            raise ValueError(f"{what} holds {str(word)[:40]!r}, which is not a finite number")
+        values.append(value)
     return values

@@ -12,7 +12,7 @@ from facetasks.gaze.geometry import ROTATION_ONLY, to_vector
 from facetasks.task import Floats
 
 NAME = "drawn-faces"
-VERSION = 1  # raise it when the drawing changes: it names the cached store
+VERSION = 2  # raise it when the drawing changes: it names the cached store
 PEOPLE, FACES_EACH, SIZE = 6, 192, 56
 CANVAS = 4 * SIZE  # drawn large and shrunk, so that an iris can move by less than a pixel
 MAX_PITCH, MAX_YAW = 0.3, 0.45

@@ -8,15 +8,18 @@ import numpy as np
 
 from facetasks.config import Recipe, SearchSettings
 from facetasks.data.dataset import Format, natural_order
+from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
-from facetasks.gaze.formats import gazehub
-from facetasks.gaze.geometry import angular_error
+from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze, table
+from facetasks.gaze.geometry import angular_error, to_vector
 from facetasks.gaze.settings import GazeRecipe
 from facetasks.task import Floats, Fold
 
 if TYPE_CHECKING:
     from facetasks.network import Network
+
+ARROW_LENGTH = 0.9  # of the box, for a gaze straight to the side
 
 
 class GazeTask:
@@ -24,16 +27,24 @@ class GazeTask:
     metric = "angular_error"
     unit = "degrees"
     recipe: type[Recipe] = GazeRecipe
-    formats: Sequence[Format] = (gazehub.FORMAT,)
+    formats: Sequence[Format] = (
+        gazehub.FORMAT,
+        mpiifacegaze.FORMAT,
+        hdf5_faces.MAT,
+        hdf5_faces.PERSON_GROUPS,
+        hdf5_faces.XGAZE,
+        eyediap.FORMAT,
+        table.FORMAT,
+    )
 
     def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:
-        rows = labels.rows_in("train")
-        person = labels.group[rows]
-        people = sorted(set(person.tolist()), key=natural_order)
+        if chosen := chosen_folds(labels, search):
+            return chosen
+        people = sorted(set(labels.group[labels.rows_in("train")].tolist()), key=natural_order)
         if len(people) < 2:
             found = f"only {people[0]}" if people else "nobody"
             raise UserError(f"Leaving one person out needs at least two people, and there is {found}.")
-        return [Fold(name=name, train=rows[person != name], held_out=rows[person == name]) for name in people]
+        return [hold_out(name, labels, labels.group == name) for name in people]
 
     def targets(self, labels: Labels) -> Floats:
         return labels.label
@@ -50,6 +61,14 @@ class GazeTask:
     def other_metrics(self, predictions: Floats, labels: Labels, convention: str) -> dict[str, float]:
         pitch, yaw = np.degrees(np.abs(predictions - labels.label)).mean(axis=0)
         return {"pitch_error": float(pitch), "yaw_error": float(yaw)}
+
+    def marks(self, labels: Labels) -> Floats:
+        start = np.full((len(labels), 2), 0.5)
+        return np.stack([start, start + ARROW_LENGTH * to_vector(labels.label)[:, :2]], axis=1)[:, None]
+
+    def ranges(self, labels: Labels) -> dict[str, Floats]:
+        pitch, yaw = np.degrees(labels.label).T
+        return {"pitch in degrees": pitch, "yaw in degrees": yaw}
 
     def default_weights(self, recipe: GazeRecipe) -> str:
         return "swin_tiny_patch4_window7_224.ms_in1k" if recipe.model.name == "swint-ge" else "resnet18.tv_in1k"

@@ -17,8 +17,10 @@ def normalised_errors(predicted: Floats, truth: Floats, ends: tuple[list[int], l
 def other_metrics(predicted: Floats, truth: Floats, scheme: Scheme) -> dict[str, float]:
     """What is reported beside the inter-ocular NME, all in percent."""
     errors = normalised_errors(predicted, truth, scheme.outer_eye_corners)
-    return {
-        "nme_inter_pupil": float(normalised_errors(predicted, truth, scheme.pupils).mean()),
+    pupils = (
+        {"nme_inter_pupil": float(normalised_errors(predicted, truth, scheme.pupils).mean())} if scheme.pupils else {}
+    )
+    return pupils | {
         "failure_rate": float(100 * (errors > FAILURE_PERCENT).mean()),
         "auc": float(100 * np.maximum(0, 1 - errors / FAILURE_PERCENT).mean()),
     }

@@ -34,7 +34,7 @@ class PipNet(Network):
         self.squared_offsets = recipe.train.offset_loss == "l2"
         self.backbone = resnet(settings.size, weights)
         channels = (64, 128, 256, 512) if settings.size == "full" else DEBUG_CHANNELS
-        points, width = scheme.count, 1 + settings.neighbours
+        points, width = scheme.count, min(scheme.count, 1 + settings.neighbours)
         self.head = nn.Linear(channels[-1], points * (1 + 2 * width))  # a 1x1 convolution, channels last
         nn.init.normal_(self.head.weight, std=0.001)
         nn.init.zeros_(self.head.bias)

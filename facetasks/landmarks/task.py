@@ -8,11 +8,12 @@ import numpy as np
 
 from facetasks.config import Recipe, SearchSettings
 from facetasks.data.dataset import Format
+from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
 from facetasks.landmarks import metrics
-from facetasks.landmarks.formats import ibug300w
-from facetasks.landmarks.schemes import SCHEMES
+from facetasks.landmarks.formats import coco, cofw, dlib, ibug300w, table, wflw
+from facetasks.landmarks.schemes import scheme_of
 from facetasks.landmarks.settings import LandmarkRecipe
 from facetasks.task import Floats, Fold
 from facetasks.versioning import digest
@@ -26,15 +27,16 @@ class LandmarkTask:
     metric = "nme_inter_ocular"
     unit = "percent"
     recipe: type[Recipe] = LandmarkRecipe
-    formats: Sequence[Format] = (ibug300w.FORMAT,)
+    formats: Sequence[Format] = (ibug300w.FORMAT, wflw.FORMAT, cofw.FORMAT, coco.FORMAT, dlib.FORMAT, table.FORMAT)
 
     def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:
-        rows = labels.rows_in("train")
-        photos = sorted(set(labels.group[rows].tolist()), key=digest)
+        if chosen := chosen_folds(labels, search):
+            return chosen
+        photos = sorted(set(labels.group[labels.rows_in("train")].tolist()), key=digest)
         if len(photos) < 2:
             raise UserError(f"Tuning needs training faces from at least two photos, and there are {len(photos)}.")
-        held = np.isin(labels.group[rows], photos[: max(1, round(len(photos) * search.validation_share))])
-        return [Fold(name="validation", train=rows[~held], held_out=rows[held])]
+        held = np.isin(labels.group, photos[: max(1, round(len(photos) * search.validation_share))])
+        return [hold_out("validation", labels, held)]
 
     def targets(self, labels: Labels) -> Floats:
         corner, extent = _frame(labels)
@@ -48,11 +50,19 @@ class LandmarkTask:
         return targets.mean(axis=0)
 
     def errors(self, predictions: Floats, labels: Labels, convention: str) -> Floats:
-        ends = SCHEMES[convention].outer_eye_corners
+        ends = scheme_of(convention, labels.scheme).outer_eye_corners
         return metrics.normalised_errors(self.to_labels(predictions, labels), labels.label, ends)
 
     def other_metrics(self, predictions: Floats, labels: Labels, convention: str) -> dict[str, float]:
-        return metrics.other_metrics(self.to_labels(predictions, labels), labels.label, SCHEMES[convention])
+        return metrics.other_metrics(
+            self.to_labels(predictions, labels), labels.label, scheme_of(convention, labels.scheme)
+        )
+
+    def marks(self, labels: Labels) -> Floats:
+        return np.stack([self.targets(labels)] * 2, axis=2)
+
+    def ranges(self, labels: Labels) -> dict[str, Floats]:
+        return {"box width in pixels": labels.box[:, 2] - labels.box[:, 0]}
 
     def default_weights(self, recipe: LandmarkRecipe) -> str:
         return "resnet18.tv_in1k"  # timm's own default, a1_in1k, fine-tunes far worse here
@@ -60,7 +70,7 @@ class LandmarkTask:
     def network(self, recipe: LandmarkRecipe, data: Manifest, weights: Path | None) -> "Network":
         from facetasks.landmarks.pipnet import PipNet
 
-        return PipNet(recipe, SCHEMES[data.convention], weights)
+        return PipNet(recipe, scheme_of(data.convention, data.scheme), weights)
 
 
 def _frame(labels: Labels) -> tuple[Floats, Floats]:

@@ -1,22 +1,47 @@
 """What `prepare` and `evaluate` print."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from facetasks.data.store import Store
+from facetasks.catalog import TASKS
+from facetasks.data.dataset import natural_order
+from facetasks.data.store import CONTACT_SHEET, Store
 from facetasks.report.answer import SYNTHETIC
 from facetasks.report.names import count
+
+MAX_PEOPLE_LISTED = 20
+COUNTED = {"train": "training faces", "test": "test faces", "people": "people"}
 
 
 def describe_store(store: Store, place: str) -> Iterator[str]:
     manifest, labels = store.manifest, store.labels
     yield f"{place}: {manifest.task} data from {manifest.format}, fingerprint {manifest.fingerprint}"
+    sizes = Counter(labels.group.tolist())
+    subsets = {name: len(rows) for name, rows in labels[labels.rows_in("test")].subsets().items()}
+    counts = {"people": len(sizes)} | subsets
     for split in ("train", "test"):
         if len(rows := labels.rows_in(split)):
-            groups = count(len(set(labels.group[rows])), "person" if manifest.task == "gaze" else "photo")
-            yield f"  {split}: {count(len(rows), 'face')} of {groups.replace('persons', 'people')}"
+            counts[split] = len(rows)
+            groups = count(len(set(labels.group[rows].tolist())), manifest.grouped_by).replace("persons", "people")
+            yield f"  {split}: {count(len(rows), 'face')} of {groups}"
+    if subsets:
+        yield f"  test subsets: {', '.join(f'{name} {size}' for name, size in subsets.items())}"
+    if manifest.grouped_by == "person" and len(sizes) <= MAX_PEOPLE_LISTED:
+        yield f"  people: {', '.join(f'{name} {sizes[name]}' for name in sorted(sizes, key=natural_order))}"
+    for name, values in TASKS[manifest.task].ranges(labels).items():
+        yield f"  {name}: {values.min():.1f} to {values.max():.1f}, mean {values.mean():.1f}"
     yield f"  labels: {manifest.convention}"
     yield f"  crop: {manifest.crop_rule}; {manifest.size} px"
+    if manifest.official:
+        differences = [
+            f"{counts.get(name, 0)} of {official} {COUNTED.get(name, f'in {name}')}"
+            for name, official in manifest.official.items()
+            if counts.get(name, 0) != official
+        ]
+        yield f"  against the official counts: {'; '.join(differences) or 'the same'}"
+    yield from (f"  {remark}" for remark in manifest.remarks())
+    yield f"Check the labels on {place.rstrip('/')}/{CONTACT_SHEET}"
 
 
 def describe_evaluation(result: dict[str, Any]) -> Iterator[str]:

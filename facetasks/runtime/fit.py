@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import torch
 
 from facetasks.catalog import open_data, task_named
-from facetasks.config import build
+from facetasks.config import ReadSettings, build
 from facetasks.data.feed import Feed
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
@@ -40,10 +40,17 @@ def claim_share(job: Job, rank: int = 0, count: int = 1, device: torch.device | 
 
 @lru_cache(maxsize=1)  # a warm worker keeps its store mapped, or on its GPU, from fit to fit
 def _feed(
-    data: str, path: str, task: str, image_size: int, fingerprint: str, device: torch.device, gpus: float
+    data: str,
+    read: ReadSettings,
+    path: str,
+    task: str,
+    image_size: int,
+    fingerprint: str,
+    device: torch.device,
+    gpus: float,
 ) -> Feed:
     known = cache_root() / path
-    store = Store(known) if is_store(known) else open_data(data, task_named(task), image_size)
+    store = Store(known) if is_store(known) else open_data(data, task_named(task), image_size, read)
     if store.manifest.fingerprint != fingerprint:
         raise UserError(f"{data} on {os.uname().nodename} is not the data that the sweep started with.")
     return Feed(store, device, gpus)
@@ -54,6 +61,7 @@ def start_training(job: Job, fit: Record, worker: Worker) -> Training:
     recipe = build(task.recipe, fit.settings)
     feed = _feed(
         job.run.data,
+        job.run.read,
         job.store_path,
         task.name,
         job.image_size,

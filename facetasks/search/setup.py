@@ -7,6 +7,7 @@ import numpy as np
 
 from facetasks.catalog import open_data
 from facetasks.config import SearchSettings, flatten
+from facetasks.data.folds import hold_out
 from facetasks.data.store import Labels
 from facetasks.errors import UserError, suggest
 from facetasks.pretrained import weights_identity, weights_source
@@ -24,14 +25,13 @@ def fold_named(name: str, task: Task, labels: Labels, search: SearchSettings) ->
     if name == EVERYONE:
         return Fold(name=name, train=rows, held_out=rows[:0])
     if name == SEALED:
-        sealed = np.isin(labels.group[rows], search.sealed)
-        return Fold(name=name, train=rows[~sealed], held_out=rows[sealed])
+        return hold_out(name, labels, np.isin(labels.group, search.sealed))
     return search_folds(task, labels, search)[name]
 
 
 def search_folds(task: Task, labels: Labels, search: SearchSettings) -> dict[str, Fold]:
     """The task's folds, as if the sealed people were not in the dataset."""
-    open_rows = np.flatnonzero(~np.isin(labels.group, search.sealed))
+    open_rows = hold_out(SEALED, labels, np.isin(labels.group, search.sealed)).train
     return {
         fold.name: Fold(name=fold.name, train=open_rows[fold.train], held_out=open_rows[fold.held_out])
         for fold in task.folds(labels[open_rows], search)
@@ -52,13 +52,13 @@ class Setup:
             if batch_size < 2 * workers:
                 raise UserError(f"train.batch_size={batch_size} must give each of {workers} workers two samples.")
         self.image_size = max(configuration.recipe.model.image_size for configuration in configurations)
-        self.store = open_data(self.run.data, self.task, self.image_size)
+        self.store = open_data(self.run.data, self.task, self.image_size, self.run.read)
 
     @cached_property
     def folds(self) -> dict[str, Fold]:
         search, labels = self.run.search, self.store.labels
         if search.sealed:
-            people = [fold.name for fold in self.task.folds(labels, search) if fold.name in labels.group]
+            people = [fold.name for fold in self.task.folds(labels, SearchSettings()) if fold.name in labels.group]
             _require_among("search.sealed", search.sealed, people)
         folds = search_folds(self.task, labels, search)
         _require_among("search.folds", search.folds, list(folds))

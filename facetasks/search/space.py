@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from facetasks.catalog import TASKS, locate_data, task_named
+from facetasks.catalog import TASKS, locate_data, locate_files, task_named
 from facetasks.config import Recipe, RunSettings, as_list, build, fields_of, flatten, leaves, require_known
+from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError
 from facetasks.search.dimensions import Dimension, listed, parse_dimension
 from facetasks.search.space_file import find_space, parse_overrides, read_space
@@ -201,7 +202,8 @@ def load_space(name: str, overrides: Iterable[str] = ()) -> Space:
 
 def _located(run: RunSettings) -> RunSettings:
     data = run.data and locate_data(run.data)
-    return run.model_copy(update={"data": data, "storage": Location.parse(run.storage).url})
+    files = {"read": locate_files(run.read), "search": with_fold_lists(run.search)}
+    return run.model_copy(update={"data": data, "storage": Location.parse(run.storage).url} | files)
 
 
 def _dotted(specs: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

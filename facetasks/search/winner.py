@@ -22,6 +22,7 @@ def load_space_or_winner(name: str, overrides: Iterable[str]) -> Space:
         "storage": storage,
         "name": sweep_name,
     }
+    settings |= {key: value for key, value in snapshot.settings.items() if key.startswith("read.")}
     if settings["train.backbone_lr"] == settings["train.lr"]:
         del settings["train.backbone_lr"]  # so that it follows an override of train.lr
     used = snapshot.settings["tracking_uri"]

@@ -1,10 +1,12 @@
 """Score a saved model on a dataset."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
 from facetasks.catalog import open_data
+from facetasks.config import ReadSettings
 from facetasks.data.feed import Feed
 from facetasks.errors import UserError
 from facetasks.task import UNKNOWN_CONVENTION, baseline
@@ -12,32 +14,34 @@ from facetasks.training.device import default_device
 from facetasks.training.saved_model import load_model
 from facetasks.training.scoring import predict, score
 
+log = logging.getLogger(__name__)
 BATCH_SIZE = 32
 
 
-def evaluate(model_path: str, data: str) -> dict[str, Any]:
+def evaluate(model_path: str, data: str, read: ReadSettings | None = None) -> dict[str, Any]:
     """On the dataset's test split, or on all of it when it has none."""
     device = default_device()
     model = load_model(model_path, device)
     task, size = model.task, model.recipe.model.image_size
-    store = open_data(data, task, size)
+    store = open_data(data, task, size, read)
     convention = store.manifest.convention
     if len({model.data.convention, convention} - {UNKNOWN_CONVENTION}) > 1:
         raise UserError(f"The model gives {model.data.convention} labels, and {data} has {convention} ones.")
+    if store.manifest.crop_rule != model.data.crop_rule and store.manifest.scheme:
+        log.warning("The model was trained on %s; here the crop is %s.", model.data.crop_rule, store.manifest.crop_rule)
     test_rows = store.labels.rows_in("test")
     rows = test_rows if len(test_rows) else np.arange(len(store.labels))
     labels = store.labels[rows]
     scored = score(task, predict(model.network, Feed(store, device), rows, size, BATCH_SIZE), labels, convention)
     if not np.isfinite(scored.score):
         raise UserError(f"{model_path} gives predictions that are not finite.")
-    subsets = sorted(set(labels.subset.tolist()) - {""})
     return {
         "metric": task.metric,
         "unit": task.unit,
         "score": scored.score,
         "baseline": baseline(task, model.constant, labels, convention),
         "metrics": scored.metrics,
-        "subsets": {name: float(scored.errors[labels.subset == name].mean()) for name in subsets},
+        "subsets": {name: float(scored.errors[part].mean()) for name, part in labels.subsets().items()},
         "split": "test" if len(test_rows) else "all",
         "samples": len(rows),
         "trained_on": int(np.isin(labels.image_hash, model.trained_on).sum()),

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from facetasks.data.dataset import Dataset, Format, Sample, Split, visible_entries
+from facetasks.config import ReadSettings
+from facetasks.data.dataset import Dataset, Format, Sample, Split
+from facetasks.data.files import entries, folded, portable, subfolders
 from facetasks.data.text import numbers, read_lines
 from facetasks.errors import UserError
+from facetasks.landmarks.formats.faces import Faces
 from facetasks.landmarks.schemes import IBUG_68
 from facetasks.task import Floats
 
@@ -16,55 +21,49 @@ from facetasks.task import Floats
 FOLDERS: dict[str, tuple[Split, str]] = {
     "afw": ("train", ""),
     "trainset": ("train", ""),
+    "train": ("train", ""),
     "testset": ("test", "common"),
+    "test": ("test", ""),
     "ibug": ("test", "challenge"),
     "01_indoor": ("test", "indoor"),
     "02_outdoor": ("test", "outdoor"),
 }
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
+TOP_FOLDERS = "|".join([*FOLDERS, "helen", "lfpw"])
+POINTS_NAME, IMAGE_NAME = r".*\.pts", r".*\.(jpe?g|png)"
 MAX_DEPTH = 3
-BOX_SCALE, MARGIN = 1.1, 1.5
+BENCHMARK = {"train": 3148, "test": 689, "common": 554, "challenge": 135}
+PRIVATE_SET = {"test": 600, "indoor": 300, "outdoor": 300}
 
 
 def annotated_folders(folder: Path, depth: int = 0) -> Iterator[Path]:
-    entries = visible_entries(folder)
-    if any(path.suffix.lower() == ".pts" for path in entries):
+    if entries(folder, POINTS_NAME):
         yield folder
     if depth < MAX_DEPTH:
-        for path in entries:
-            if path.suffix.lower() not in (".pts", *IMAGE_SUFFIXES) and path.is_dir():
-                yield from annotated_folders(path, depth + 1)
+        for path in subfolders(folder):
+            yield from annotated_folders(path, depth + 1)
 
 
-def read(root: Path) -> Dataset:
-    samples: list[Sample] = []
-    problems: list[str] = []
+def detect(root: Path) -> bool:
+    return bool(entries(root, POINTS_NAME)) or any(any(annotated_folders(top, 1)) for top in entries(root, TOP_FOLDERS))
+
+
+def read(root: Path, settings: ReadSettings) -> Dataset:
+    found = Faces()
     for folder in annotated_folders(root):
-        if folder.name.lower() not in FOLDERS:
-            problems.append(f"{folder}: cannot tell training from test faces. Name it one of {', '.join(FOLDERS)}")
-            continue
-        entries = visible_entries(folder)
-        images = {_stem(path): path for path in entries if path.suffix.lower() in IMAGE_SUFFIXES}
-        annotations = [path for path in entries if path.suffix.lower() == ".pts"]
-        for file in annotations:
-            try:
-                samples.append(_sample(file, images.get(_stem(file)), root))
-            except (ValueError, UserError) as error:
-                problems.append(str(error))
-        labelled = {_stem(file) for file in annotations}
-        unlabelled = (path for stem, path in images.items() if stem not in labelled)
-        problems += [f"{path}: has no .pts file" for path in unlabelled if not path.stem.endswith("_mirror")]
-    return Dataset(
-        task="landmarks",
-        format=FORMAT.name,
-        samples=samples,
-        convention=IBUG_68.name,
-        crop_rule=f"the tight box of the true points x{BOX_SCALE}, stretched to a square",
-        size=256,
-        margin=MARGIN,
-        join_twins=True,
-        problems=problems,
-    )
+        if folder.name.lower() in FOLDERS:
+            _read_folder(folder, root, found)
+        else:
+            names = ", ".join(FOLDERS)
+            found.problems.append(f"{folder}: cannot tell training from test faces. Name it one of {names}")
+    subsets = {sample.subset for sample in found.samples}
+    if subsets & {"common", "challenge"}:  # the download named 300W is another test set, with other scores
+        benchmark = [sample for sample in found.samples if sample.subset not in PRIVATE_SET]
+        found.skipped["faces of 01_Indoor and 02_Outdoor: evaluate those apart"] += len(found.samples) - len(benchmark)
+        found.samples = benchmark
+    if subsets >= {"common", "challenge"}:
+        found.samples = [replace(s, subset=f"{s.subset}+full") if s.subset else s for s in found.samples]
+    official = PRIVATE_SET if subsets <= PRIVATE_SET.keys() else BENCHMARK
+    return found.landmark_dataset(IBUG_68, format=FORMAT.name, official=official)
 
 
 def read_points(file: Path) -> Floats:
@@ -77,44 +76,52 @@ def read_points(file: Path) -> Floats:
             # "1,5 2,5" has decimal commas; in "1.5,2.5" and "1, 2" the comma parts the two.
             decimal_commas = len(words) == 2 and not words[0].endswith(",")
             words = [w.replace(",", ".") for w in words] if decimal_commas else line.replace(",", " ").split()
-            points.append(numbers(words, 2, f"{file}:{number}: a point"))
-    if len(points) != IBUG_68.count:
-        raise ValueError(f"{file}: has {len(points)} points, and 300W has {IBUG_68.count}")
+            try:
+                points.append(numbers(words, 2, "a point"))
+            except ValueError as error:
+                raise UserError(f"{file}:{number}: {error}") from None
     return np.array(points) - 1
 
 
 def _stem(path: Path) -> str:
-    return path.stem.replace(" ", "").lower()  # the download has "image_092 _01"
+    return folded(path.stem.replace(" ", ""))  # the download has "image_092 _01"
 
 
-def _sample(file: Path, image: Path | None, root: Path) -> Sample:
-    if image is None:
-        raise ValueError(f"{file}: has no image of the same name")
-    points = read_points(file)
-    low, high = points.min(axis=0), points.max(axis=0)
-    left_corner, right_corner = (points[end] for end in IBUG_68.outer_eye_corners)
-    if (high - low).min() < 1 or (left_corner == right_corner).all():
-        raise ValueError(f"{file}: the points do not span a face")
-    reach = (high - low) * BOX_SCALE / 2
-    folder = file.parent.relative_to(root)
-    # AFW and HELEN name a file <photo>_<face>; LFPW's image_0001 is a photo of its own.
-    photo = re.sub(r"^(\d+|image_\d+)_\d+$", r"\1", _stem(file))
-    split, subset = FOLDERS[file.parent.name.lower()]
-    return Sample(
-        image=image,
-        name=(folder / image.name).as_posix(),
-        origin=str(file),
-        group=(folder / photo).as_posix(),
-        label=points,
-        box=np.concatenate([(low + high) / 2 - reach, (low + high) / 2 + reach]),
-        split=split,
-        subset=subset,
-    )
+def _read_folder(folder: Path, root: Path, found: Faces) -> None:
+    images = {_stem(path): path for path in entries(folder, IMAGE_NAME)}
+    annotations = entries(folder, POINTS_NAME)
+    place = "".join(f"{part}/" for part, _ in groupby(map(folded, folder.relative_to(root).parts)))  # afw/afw is afw
+    split, subset = FOLDERS[folder.name.lower()]
+    for file in annotations:
+        try:
+            with found.at(file):
+                if (image := images.get(_stem(file))) is None:
+                    raise ValueError("has no image of the same name")
+                # AFW and HELEN name a file <photo>_<face>; LFPW's image_0001 is a photo of its own.
+                photo = re.sub(r"^(\d+|image_\d+)_\d+$", r"\1", _stem(file).removesuffix("_mirror"))
+                sample = Sample(
+                    image=image,
+                    name=place + portable(image.name),
+                    origin=str(file),
+                    group=place + photo,
+                    label=read_points(file),
+                    split=split,
+                    subset=subset,
+                )
+                found.add_face(sample, IBUG_68)
+        except UserError as error:
+            found.problems.append(str(error))
+    labelled = set(map(_stem, annotations))
+    for stem, path in images.items():
+        if stem not in labelled and stem.endswith("_mirror"):
+            found.skipped["mirrored copies with no .pts file"] += 1
+        elif stem not in labelled:
+            found.problems.append(f"{path}: has no .pts file")
 
 
 FORMAT = Format(
     name="300w",
     layout="afw/, helen/trainset/, lfpw/testset/, ibug/ and so on, with a .pts file beside each image",
-    detect=lambda root: any(annotated_folders(root)),
+    detect=detect,
     read=read,
 )

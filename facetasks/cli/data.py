@@ -1,0 +1,81 @@
+"""The commands that take a raw dataset, and the options for reading one."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from facetasks.config import ReadSettings
+
+FormatName = Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")]
+Convention = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of gaze labels: rotation-only or rotation-and-scaling.")
+]
+Units = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of your own table: degrees, radians; pixels, pixels-from-1, fractions."),
+]
+SchemeName = Annotated[
+    str | None, typer.Option(metavar="NAME|FILE", help="Of landmarks: ibug-68, wflw-98, cofw-29, or a YAML file.")
+]
+SampleLists = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="For raw MPIIFaceGaze: MPIIGaze's lists of 3,000 rows a person.")
+]
+Undistort = Annotated[bool, typer.Option("--undistort", help="For raw MPIIFaceGaze: remove the lens's distortion.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out, and list, rows with a bad label or image.")]
+
+
+def prepare(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(help="The dataset's folder or label file: a path or s3://.")],
+    out: Annotated[str, typer.Option(metavar="STORE", help="Where to write the store.")],
+    size: Annotated[
+        int | None,
+        typer.Option(min=16, max=1024, help="Pixels across a face. [default: 224 gaze, 256 landmarks]"),
+    ] = None,
+    format: FormatName = None,
+    convention: Convention = None,
+    units: Units = None,
+    scheme: SchemeName = None,
+    sample_lists: SampleLists = None,
+    undistort: Undistort = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Decode and crop a dataset once, into a store."""
+    settings = _read_settings(context.params)
+    from facetasks import catalog
+    from facetasks.report.data import describe_store
+
+    print(*describe_store(catalog.prepare(source, out, size, read=settings), out), sep="\n")
+
+
+def evaluate(
+    context: typer.Context,
+    model: Annotated[str, typer.Argument(help="A MODEL folder, such as runs/landmarks/model.")],
+    data: Annotated[str, typer.Argument(help="A store or a dataset.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    format: FormatName = None,
+    convention: Convention = None,
+    units: Units = None,
+    scheme: SchemeName = None,
+    sample_lists: SampleLists = None,
+    undistort: Undistort = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
+    settings = _read_settings(context.params)
+    from facetasks.report.data import describe_evaluation, evaluation_warnings
+    from facetasks.training import evaluate as evaluation
+
+    result = evaluation.evaluate(model, data, settings)
+    print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
+    for warning in evaluation_warnings(result):
+        print(warning, file=sys.stderr if as_json else sys.stdout)
+
+
+def _read_settings(options: dict[str, Any]) -> "ReadSettings":
+    from facetasks.config import ReadSettings, build
+
+    return build(ReadSettings, {name: options[name] for name in ReadSettings.model_fields})

@@ -1,0 +1,179 @@
+"""Raw EYEDIAP, to GazeHub's protocol: every 15th frame of the screen sessions, normalised here."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from facetasks.config import ReadSettings
+from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample
+from facetasks.data.files import child, entries
+from facetasks.data.limits import require_few_pixels
+from facetasks.data.text import numbers, read_lines
+from facetasks.errors import UserError
+from facetasks.gaze.formats.checks import gaze_dataset
+from facetasks.gaze.geometry import ROTATION_ONLY
+from facetasks.gaze.normalise import CROP_RULE, Camera, normalise
+from facetasks.task import Floats
+
+SESSION = r"(\d+)_[AB]_(DS|CS|FT)_[SM]"
+EVERY, MAX_FRAME, MM_PER_METRE = 15, 10**6, 1000
+COUNTS = {"people": 14, "train": 16_674}
+# The fields to read, counting the frame number as 0.
+TRACKS = {"head_pose.txt": slice(1, 13), "eye_tracking.txt": slice(13, 19), "screen_coordinates.txt": slice(3, 6)}
+
+Track = dict[int, Floats | None]  # by frame: its vectors, or None for a bad line. A lost frame is absent.
+
+
+@dataclass(frozen=True)
+class Calibration:
+    camera: Camera
+    size: tuple[int, int]
+    rotation: Floats  # from the camera's axes to the world's
+    position: Floats
+
+
+def sessions(root: Path) -> list[Path]:
+    inside = entries(child(root, "Data"), SESSION) or entries(root, SESSION)
+    itself = [root] if re.fullmatch(SESSION, root.name, re.IGNORECASE) else []
+    # The download also has a folder of annotations with the sessions' names.
+    return inside or itself if any(entries(path, r"rgb_vga.*|head_pose\.txt") for path in inside or itself) else []
+
+
+def read(root: Path, settings: ReadSettings) -> Dataset:
+    found, convention = Findings(), settings.convention or ROTATION_ONLY
+    for folder in sessions(root):
+        if "_FT_" in folder.name.upper():
+            found.skipped["sessions with a floating target"] += 1
+            continue
+        try:
+            _read_session(folder, convention, found)
+        except UserError as error:
+            found.problems.append(str(error))
+    return gaze_dataset(
+        found,
+        format=FORMAT.name,
+        convention=convention,
+        crop_rule=CROP_RULE,
+        unpack=video_frames,
+        sequential=True,
+        official=COUNTS,
+    )
+
+
+def _read_session(folder: Path, convention: str, found: Findings) -> None:
+    calibration = _calibration(child(folder, "rgb_vga_calibration.txt"))
+    tracks, lengths = zip(*(_track(child(folder, name), part, found) for name, part in TRACKS.items()), strict=True)
+    video, person = child(folder, "rgb_vga.mov"), f"p{int(folder.name.split('_')[0])}"
+    if not video.is_file():
+        raise UserError(f"{video}: there is no such video")
+    length = max(lengths)
+    found.skipped[f"frames between every {EVERY}th"] += length - len(range(0, length, EVERY))
+    for frame in range(0, length, EVERY):
+        if not all(frame in track for track in tracks):
+            found.skipped["frames where tracking was lost"] += 1
+            continue
+        pose, eyes, target = (track[frame] for track in tracks)
+        if pose is None or eyes is None or target is None:
+            continue
+        with found.at(origin := f"{folder}, frame {frame}"):
+            to_camera = calibration.rotation.T
+            centre = to_camera @ ((eyes.mean(axis=0) + pose[3]) / 2 - calibration.position)
+            view, gaze = normalise(  # the target is in the camera's frame already
+                calibration.camera, to_camera @ pose[:3], centre * MM_PER_METRE, target[0] * MM_PER_METRE, convention
+            )
+            sample = Sample(
+                image=video,
+                frame=frame,
+                name=f"{person}/{folder.name}/{frame}",
+                origin=origin,
+                group=person,
+                label=gaze,
+                view=view,
+                stated_size=calibration.size,
+            )
+            found.add(sample)
+
+
+def _fields(line: str) -> list[str]:
+    return [field.strip(' "').replace(",", ".") for field in line.rstrip("; \t").split(";")]
+
+
+def _track(file: Path, part: slice, found: Findings) -> tuple[Track, int]:
+    """The protocol's frames, and how many frames there are in all."""
+    track: Track = {}
+    length = 0
+    for number, line in read_lines(file):
+        fields = _fields(line)
+        if not any(fields) or (not length and not re.fullmatch(r"\d+(\.0*)?", fields[0])):
+            continue  # an empty row, or the header
+        with found.at(f"{file}:{number}"):
+            (index,) = numbers(fields[:1], 1, "the frame number")
+            if index % 1 or not 0 <= index < MAX_FRAME:
+                raise ValueError(f"the frame number {fields[0]} should be whole and under {MAX_FRAME:,}")
+            frame, wanted = int(index), fields[part]
+            length = max(length, frame + 1)
+            if frame % EVERY or len(fields) < part.stop or not all(wanted):
+                continue
+            if frame in track:
+                raise ValueError(f"frame {frame} is listed twice")
+            track[frame] = None
+            vectors = track[frame] = np.reshape(numbers(wanted, len(wanted), "the line"), (-1, 3))
+            if not vectors.any(axis=1).all():
+                del track[frame]
+    if not length:
+        raise UserError(f"{file}: has no line that starts with a frame number and a semicolon")
+    return track, length
+
+
+def _calibration(file: Path) -> Calibration:
+    sections: dict[str, list[str]] = {}
+    current: list[str] = []
+    for _, line in read_lines(file):
+        if heading := re.fullmatch(r"\[\s*(\w+)\s*\][;\s]*", line):
+            current = sections.setdefault(heading[1].lower(), [])
+        else:
+            current += filter(None, _fields(line))
+
+    def section(name: str, count: int) -> Floats:
+        return np.array(numbers(sections.get(name.lower(), []), count, f"[{name}]"))
+
+    try:
+        width, height = map(int, section("resolution", 2))
+        camera = Camera(section("intrinsics", 9).reshape(3, 3))
+        return Calibration(camera, (width, height), section("R", 9).reshape(3, 3), section("T", 3))
+    except ValueError as error:
+        raise UserError(f"{file}: {error}") from None
+
+
+def video_frames(path: Path, frames: Sequence[int]) -> Iterator[Image | str]:
+    """Decodes in order, because seeking lands on the wrong frame in many files."""
+    import cv2
+
+    video, position = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG), 0
+    try:
+        require_few_pixels(int(video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT)))
+        for frame in frames:
+            while position <= frame and video.grab():
+                position += 1
+            is_read, pixels = video.retrieve() if position == frame + 1 else (False, None)
+            if is_read and pixels is not None:
+                yield np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+            else:
+                yield f"{path} ends after {position} frames, or is damaged"
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
+    finally:
+        video.release()
+
+
+FORMAT = Format(
+    name="eyediap",
+    layout="Data/<person>_<A|B>_<DS|CS|FT>_<S|M>/rgb_vga.mov, with its tracking files",
+    detect=lambda root: bool(sessions(root)),
+    read=read,
+    options=("convention",),
+    parts=("annotations", "metadata", "scripts"),
+)

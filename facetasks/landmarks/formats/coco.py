@@ -1,0 +1,128 @@
+"""COCO-style JSON, as MMPose writes it. Coordinates are used as given."""
+
+import json
+from pathlib import Path
+from statistics import mode
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetasks.config import ReadSettings
+from facetasks.data.dataset import Dataset, Format, Sample
+from facetasks.data.files import Finder, child, files_at, folded, mentions, portable, split_in_name
+from facetasks.data.text import numbers, read_text
+from facetasks.errors import UserError
+from facetasks.landmarks.formats.faces import GIVEN_RULE, Faces, box_at, scaled_box, split_and_subset
+from facetasks.landmarks.scheme_file import choose_scheme
+from facetasks.landmarks.schemes import Scheme
+
+MAX_BYTES = 256 * 2**20  # JSON is parsed whole, at several times its size
+SCALE_PIXELS, SQUARE_SCALE = 200, 1.25
+
+Entry = dict[str, Any]
+
+
+def label_files(root: Path) -> list[Path]:
+    places = (root, child(root, "annotations"))
+    found = ([file for file in files_at(place, r".*\.json") if mentions(file, b'"keypoints"')] for place in places)
+    return next(filter(None, found), [])
+
+
+def read(root: Path, settings: ReadSettings) -> Dataset:
+    found, scheme = Faces(), None
+    files = _less_private_set(found.files_to_read(label_files(root)), found)
+    for file in files:
+        images, annotations = _load(file)
+        counts = [len(points) // 3 for entry in annotations if isinstance(points := entry.get("keypoints"), list)]
+        scheme = scheme or choose_scheme(settings.scheme, file, mode([c for c in counts if c] or [0]))
+        names = [portable(str(image.get("file_name"))) for image in images.values()]
+        near = [file.parent, file.parent.parent]
+        finder = Finder.among(
+            [*near, *(child(folder, name) for folder in near for name in ("images", file.stem))], names
+        )
+        place = split_and_subset(file, files)
+        for index, entry in enumerate(annotations, 1):
+            with found.at(origin := f"{file}, annotation {index} (id {str(entry.get('id'))[:40]})"):
+                _add(entry, images, origin, finder, place, scheme, found)
+    assert scheme
+    return found.landmark_dataset(scheme, format=FORMAT.name)
+
+
+def _less_private_set(files: list[Path], found: Faces) -> list[Path]:
+    """In MMPose's 300W, `valid` is the benchmark and `test` another set."""
+    of_300w = {file: split_in_name(file)[0] for file in files if "300w" in file.name.lower()}
+    private = [file for file, split in of_300w.items() if split == "test" and "val" in of_300w.values()]
+    found.notes += [f"{file.name} was not read: it is 300W's private set. Evaluate it apart." for file in private]
+    return [file for file in files if file not in private]
+
+
+def _load(file: Path) -> tuple[dict[str, Entry], list[Entry]]:
+    try:
+        content = json.loads(read_text(file, MAX_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not JSON: {error}") from None
+    images, annotations = (content.get(key) if isinstance(content, dict) else None for key in ("images", "annotations"))
+    if not (isinstance(images, list) and isinstance(annotations, list)):
+        raise UserError(f"{file} needs the lists images and annotations.")
+    if not all(isinstance(entry, dict) for entry in images + annotations):
+        raise UserError(f"{file}: each of its images and annotations should be an object.")
+    by_id: dict[str, Entry] = {}
+    for image in images:
+        if by_id.setdefault(_id(image.get("id")), image).get("file_name") != image.get("file_name"):
+            raise UserError(f"{file}: two images have the id {image.get('id')}.")
+    return by_id, annotations
+
+
+def _id(value: Any) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _numbers(entry: Entry, key: str, count: int) -> NDArray[np.float64]:
+    value = entry.get(key)
+    return np.array(numbers(value if isinstance(value, list) else [value], count, key))
+
+
+def _add(
+    entry: Entry, images: dict[str, Entry], origin: str, finder: Finder, place: Entry, scheme: Scheme, found: Faces
+) -> None:
+    if entry.get("iscrowd") in (1, "1") or entry.get("keypoints") in ([], [0] * 3 * scheme.count):
+        found.skipped["annotations of a crowd, or with no points"] += 1
+        return
+    image = images.get(_id(entry.get("image_id")), {})
+    if not isinstance(image.get("file_name"), str):
+        raise ValueError(f"no image has the id {_id(entry.get('image_id'))[:40]} and a file_name")
+    points = _numbers(entry, "keypoints", 3 * scheme.count).reshape(-1, 3)
+    if not points[:, 2].all():
+        raise ValueError(f"point {np.abs(points[:, 2]).argmin()} is unlabelled (v = 0), and a face needs all of them")
+    name, (box, rule) = portable(image["file_name"]), _box(entry)
+    size = [int(_numbers(image, key, 1)[0]) for key in ("width", "height") if image.get(key)]
+    sample = Sample(
+        image=finder.find(name),
+        name=name,
+        origin=origin,
+        group=folded(name),
+        label=points[:, :2].copy(),
+        box=box,
+        stated_size=(size[0], size[1]) if len(size) == 2 else None,
+        **place,
+    )
+    found.add_face(sample, scheme, rule)
+
+
+def _box(entry: Entry) -> tuple[NDArray[np.float64] | None, str]:
+    if entry.get("center") and (scale := entry.get("scale")):  # preferred, as some real bboxes are wrong
+        centre = _numbers(entry, "center", 2)
+        reach = _numbers(entry, "scale", 2 if isinstance(scale, list) else 1) * SCALE_PIXELS / 2
+        return scaled_box(centre - reach, centre + reach, SQUARE_SCALE), f"the given square x{SQUARE_SCALE}"
+    return box_at(*_numbers(entry, "bbox", 4)) if entry.get("bbox") else None, GIVEN_RULE
+
+
+FORMAT = Format(
+    name="coco",
+    layout="COCO-style .json with keypoints, beside the images or in annotations/",
+    detect=lambda root: bool(label_files(root)),
+    read=read,
+    options=("scheme",),
+    general=True,
+)
