@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-cluster test-cuda lint bench-step bench-race bench-overhead constraints
+.PHONY: setup demo test test-slow test-cluster test-cuda lint bench-step bench-race bench-prepare bench-overhead constraints
 
 setup: $(READY)
 
@@ -32,6 +32,9 @@ lint: $(READY)
 
 bench-race: $(READY)
 	$(BIN)/python -m benchmarks.race $(ARGS)
+
+bench-prepare: $(READY)
+	$(BIN)/python -m benchmarks.prepare $(ARGS)
 
 bench-overhead: $(READY)
 	$(BIN)/python -m benchmarks.overhead $(ARGS)

@@ -14,7 +14,7 @@ from facetasks.data.crop import crop, render, whole_box
 from facetasks.data.dataset import Dataset, Image, Sample
 from facetasks.data.images import ImageFile, Picture
 from facetasks.data.store import image_hash
-from facetasks.data.twins import perceptual_hash
+from facetasks.data.twins import perceptual_hash, thumbnail
 
 JOB_SAMPLES = 8
 MAX_FACES_A_DECODE = 64
@@ -27,6 +27,7 @@ class Cut:
     box: NDArray[np.float64]
     image_hash: int
     look: NDArray[np.uint64]
+    thumbnail: Image | None
 
 
 def cores() -> int:
@@ -101,4 +102,5 @@ class Cutter:
             return f"{sample.origin}: the face lies outside {sample.image}"
         pixels = crop(picture.pixels, picture.reduce(box), self.size, self.side)
         inner = slice((self.side - self.size) // 2, (self.side + self.size) // 2)
-        return Cut(pixels, box, source_hash, perceptual_hash(pixels[inner, inner]))
+        face = pixels[inner, inner]
+        return Cut(pixels, box, source_hash, perceptual_hash(face), thumbnail(face) if self.dataset.aligned else None)

@@ -37,7 +37,7 @@ def read_array(file: Any, key: str, shape: tuple[int | None, ...]) -> NDArray[np
     found = getattr(stored, "shape", None) or ()
     if len(found) != len(shape) or any(want not in (None, have) for want, have in zip(shape, found, strict=True)):
         raise ValueError(f"{key} has the shape {found}, not {str(shape).replace('None', 'N')}")
-    require_few_enough(max(found), file.filename)
+    require_few_enough(max(found), file.file.filename)
     return np.asarray(stored[()], np.float64)
 
 

@@ -13,7 +13,7 @@ from rich.progress import track
 from facetasks.data.cutting import Cut, Cutter
 from facetasks.data.dataset import Dataset
 from facetasks.data.store import CHUNK_ROWS, SKIPPED, Images, Labels, finish_store, write_images
-from facetasks.data.twins import HASH_SHAPE, settle_twins
+from facetasks.data.twins import HASH_SHAPE, THUMBNAIL_SHAPE, settle_twins
 from facetasks.errors import MAX_LISTED_PROBLEMS, UserError, refuse_problems
 from facetasks.storage import Location, cache_root
 from facetasks.versioning import digest
@@ -31,6 +31,7 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
     problems = list(dataset.problems)
     good = np.zeros(count, bool)
     boxes, hashes, looks = np.empty((count, 4)), np.empty(count, np.int64), np.empty((count, *HASH_SHAPE), np.uint64)
+    thumbnails = np.empty((count, *THUMBNAIL_SHAPE), np.uint8) if dataset.aligned else None
 
     def chunks() -> Iterator[Images]:
         chunk, filled = np.empty((min(count, CHUNK_ROWS), side, side, 3), np.uint8), 0
@@ -39,6 +40,8 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
                 problems.append(cut)
             elif skip_bad or not problems:
                 good[row], boxes[row], hashes[row], looks[row] = True, cut.box, cut.image_hash, cut.look
+                if thumbnails is not None:
+                    thumbnails[row] = cut.thumbnail
                 chunk[filled] = cut.pixels
                 filled = (filled + 1) % CHUNK_ROWS
                 if not filled:
@@ -60,7 +63,9 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
         box=boxes[good],
         image_hash=hashes[good],
     )
-    group, twin, notes = settle_twins(labels, looks[good], dataset.grouped_by, dataset.aligned)
+    group, twin, notes = settle_twins(
+        labels, looks[good], None if thumbnails is None else thumbnails[good], dataset.grouped_by
+    )
     if problems:
         (folder / SKIPPED).write_bytes(_as_file(problems))
     finish_store(

@@ -14,7 +14,8 @@ from facetasks.data.store import Labels, Rows
 FREQUENCIES = 16  # a hash has this many bits, squared
 HASH_SHAPE = (2, 4)  # the face as it is and mirrored, in 64-bit words
 TWIN_BITS = 60  # on 300W, twins lie within this many bits and other faces, with few exceptions, beyond
-ALIGNED_TWIN_BITS = 12
+# Aligned faces of two people can hash alike, so their twins must be closer, and have the same colours throughout.
+ALIGNED_TWIN_BITS, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
 MAX_COMPARED_IN_FULL = 12_000  # faces; the cost of comparing every pair grows with the square
 BLOCK, ROUNDS, NEIGHBOURS = 32, 64, 4
 MAX_NAMED = 10
@@ -29,6 +30,18 @@ def perceptual_hash(face: NDArray[np.uint8]) -> NDArray[np.uint64]:
     both = (cv2.dct(grey.astype(np.float32))[:FREQUENCIES, :FREQUENCIES] * MIRROR_SIGNS).reshape(2, -1)
     median = np.sort(both)[:, FREQUENCIES**2 // 2 - 1, None]
     return np.packbits(both > median, axis=1).view(np.uint64)
+
+
+def thumbnail(face: NDArray[np.uint8]) -> NDArray[Any]:
+    return cv2.resize(face, THUMBNAIL_SHAPE[:2], interpolation=cv2.INTER_AREA)
+
+
+def _same_colours(thumbnails: NDArray[np.uint8], first: Rows, second: Rows) -> Pairs:
+    for line in range(THUMBNAIL_SHAPE[0]):  # a line at a time, so that few pairs are left to compare
+        apart = np.abs(thumbnails[first, line].astype(np.int16) - thumbnails[second, line])
+        close = (apart <= MAX_COLOUR_DIFFERENCE).all(axis=(1, 2))
+        first, second = first[close], second[close]
+    return first, second
 
 
 def twin_pairs(hashes: Hashes, max_bits: int) -> Iterator[Pairs]:
@@ -87,9 +100,12 @@ def _first_of_set(sets: Rows) -> Rows:
 
 
 def settle_twins(
-    labels: Labels, hashes: Hashes, grouped_by: str, aligned: bool
+    labels: Labels, hashes: Hashes, thumbnails: NDArray[np.uint8] | None, grouped_by: str
 ) -> tuple[NDArray[np.str_], NDArray[np.int64], list[str]]:
-    """Each row's group and twin number, and what to tell the user. Photos with twins become one group."""
+    """Each row's group and twin number, and what to tell the user. Photos with twins become one group.
+
+    `thumbnails` are given for aligned faces.
+    """
     rows, groups, is_test = np.arange(len(labels)), _numbered(labels.group), labels.split == "test"
     twins = _numbered(_numbered(labels.image_hash) * 2 + is_test)
     training_twin = np.full(len(labels), -1)  # for each test row
@@ -101,10 +117,14 @@ def settle_twins(
 
     by_split = np.argsort(is_test, kind="stable")
     note_crossing(by_split, by_split[_first_of_set(labels.image_hash[by_split])])
-    for first, second in twin_pairs(hashes, ALIGNED_TWIN_BITS if aligned else TWIN_BITS):
-        note_crossing(first, second)
+    for first, second in twin_pairs(hashes, TWIN_BITS if thumbnails is None else ALIGNED_TWIN_BITS):
         # A person's own frames are left apart: they would chain a whole recording to one stray copy.
-        wanted = (is_test[first] == is_test[second]) & (groups[first] != groups[second])
+        apart = (groups[first] != groups[second]) | (is_test[first] != is_test[second])
+        first, second = first[apart], second[apart]
+        if thumbnails is not None:
+            first, second = _same_colours(thumbnails, first, second)
+        note_crossing(first, second)
+        wanted = is_test[first] == is_test[second]
         twins = _join(twins, first[wanted], second[wanted])
 
     repeated = np.flatnonzero(training_twin >= 0)
