@@ -22,7 +22,7 @@ from facetasks import catalog
 from facetasks.config import ReadSettings
 from facetasks.data.cutting import cores
 
-ROUNDS, PHOTOS, SIZE = 5, 48, 256
+ROUNDS, PHOTOS, SIZE = 5, 128, 256
 # Width, height, the face's side, and the file type.
 SPEED_CASES = [(2000, 1500, 300, "jpg"), (2000, 1500, 700, "jpg"), (4000, 3000, 1400, "jpg"), (2000, 1500, 700, "png")]
 SCHEME = "points: 5\nmirror: [[0, 1], [3, 4]]\nnormaliser: [0, 1]\n"
@@ -42,7 +42,7 @@ def write_photos(folder, width, height, face, suffix):
     image = photo(rng, width, height)
     lines = ["image,left,top,right,bottom," + ",".join(f"x{i},y{i}" for i in range(len(POINTS)))]
     boxes = {}
-    for index in range(PHOTOS if suffix == "jpg" else PHOTOS // 4):
+    for index in range(PHOTOS if suffix == "jpg" and width < 3000 else PHOTOS // 3):
         path = folder / f"{index}.{suffix}"
         cv2.imwrite(str(path), np.roll(image, index * 37, 1), [cv2.IMWRITE_JPEG_QUALITY, 90] * (suffix == "jpg"))
         corner = rng.integers([width - face, height - face])

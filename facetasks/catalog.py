@@ -12,8 +12,9 @@ from facetasks.config import ReadSettings
 from facetasks.data import store as stores
 from facetasks.data.dataset import Dataset, Format
 from facetasks.data.detect import find_dataset
-from facetasks.data.files import is_stray
+from facetasks.data.files import LITTER, files_at
 from facetasks.data.store import Store, is_store
+from facetasks.data.table import TABLE_NAME
 from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
 from facetasks.landmarks.schemes import SCHEMES
@@ -76,7 +77,7 @@ def prepare(
     read = (read or ReadSettings()).model_copy(update={"format": format.lower()} if format else {})
     target = Location.parse(out)
     with reaching(target):
-        names = {name for name in target.names() if name[0] == "." or not is_stray(name)} - {".DS_Store"}
+        names = {name for name in target.names() if not LITTER.fullmatch(name)}
         if foreign := names - set(stores.FILES):
             raise UserError(f"{out} holds {min(foreign)}, which is no part of a store. Choose a new folder.")
         if names and not (target.is_local and is_store(Path(target.url))):
@@ -106,6 +107,8 @@ def read_dataset(root: Path, read: ReadSettings | None = None, preferred: Sequen
         for formats in ([f for f in known if f in preferred], [f for f in known if f not in preferred]):
             if formats and (dataset := find_dataset(root, formats, read)):
                 return dataset
+    if files_at(root, TABLE_NAME) and root.is_file():
+        known = [format for format in known if format.name.endswith("-table")] or known
     layouts = "".join(f"\n  {format.name}: {format.layout}" for format in known)
     raise UserError(f"{root} is not a whole store, nor a dataset laid out as:{layouts}")
 

@@ -99,8 +99,9 @@ def parse_number(text: str, decimal_commas: bool, subject: str) -> float:
         raise ValueError(f"{subject} is empty")
     if decimal_commas and "." in text:
         raise ValueError(f"{subject}, {text!r}, has a point, though the file has decimal commas")
+    plain = text.replace("\N{MINUS SIGN}", "-")
     try:
-        value = float(text.replace(",", ".") if decimal_commas else text)
+        value = float(plain.replace(",", ".") if decimal_commas else plain)
     except ValueError:
         value = math.nan
     if not math.isfinite(value) or "_" in text:

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+Row = TypeVar("Row")
 Image = NDArray[np.uint8]  # (height, width, RGB)
 Unpack = Callable[[Path, Sequence[Any]], Iterator[Image | str]]  # each wanted frame of a file, or what is wrong with it
 
@@ -101,6 +102,15 @@ class Findings:
             yield
         except ValueError as error:
             self.problems.append(f"{origin}: {error}")
+
+    def each(self, file: Path, rows: Iterable[Row]) -> Iterator[Row]:
+        """A label file with no rows is a problem: an export has failed."""
+        is_empty = True
+        for row in rows:
+            is_empty = False
+            yield row
+        if is_empty:
+            self.problems.append(f"{file}: has no samples")
 
     def add(self, sample: Sample) -> None:
         """A second sample of one name becomes `name#2`."""

@@ -7,13 +7,13 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from facetasks.data.dataset import SPLIT_WORDS, Split, natural_order
+from facetasks.data.dataset import SPLIT_WORDS, Findings, Split, natural_order
 
-STRAY_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
+LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini", re.IGNORECASE)  # what file managers leave
 
 
 def is_stray(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in STRAY_NAMES
+    return name.startswith((".", "~$", "__MACOSX")) or bool(LITTER.fullmatch(name))
 
 
 def folded(name: str) -> str:
@@ -68,6 +68,16 @@ def split_in_name(file: Path) -> tuple[Split | None, str]:
         if split := SPLIT_WORDS.get(words[index].removesuffix("set")):
             return split, "_".join(words[index + 1 :])
     return None, ""
+
+
+def note_unread_splits(root: Path, files: list[Path], found: Findings) -> None:
+    """A `test.csv` that was not recognised beside a `train.csv` that was must not go unseen."""
+    for file in [] if root.is_file() else files_at(files[0].parent, ".*" + re.escape(files[0].suffix)):
+        if file not in files and split_in_name(file)[0]:
+            if file.stat().st_size:
+                found.notes.append(f"{file.name} was not read: it has no labels of this kind.")
+            else:
+                found.problems.append(f"{file}: has no samples")
 
 
 def portable(written: str) -> str:

@@ -76,14 +76,14 @@ class Table:
         finder = Finder.among([self.path.parent, child(self.path.parent, "images"), self.path.parent.parent], names)
         split = split_in_name(self.path)[0] or "train"
         malformed: list[tuple[int, str]] = []
-        for line, row in self._rows([*numeric.values(), *texts.values()], malformed):
+        for line, row in found.each(self.path, self._rows([*numeric.values(), *texts.values()], malformed)):
             with found.at(origin := f"{self.path}:{line}"):
                 text = {"split": split} | {name: row[index] for name, index in texts.items()}
                 if empty := [name for name, value in text.items() if not value and name != "subset"]:
                     raise ValueError(f"{empty[0]} is empty")
                 if text["split"].lower() not in SPLIT_WORDS:
                     raise ValueError(f"split is {text['split']!r}, and should be train, val or test")
-                values = np.array([parse_number(row[index], commas, name) for name, index in numeric.items()])
+                values = np.array([parse_number(row[i], commas, self._written[i]) for i in numeric.values()])
                 name, person = portable(text["image"]), text.get("person")
                 yield Sample(
                     image=finder.find(name),

@@ -9,6 +9,7 @@ from typing import TextIO
 from facetasks.errors import UserError
 
 MAX_LABEL_FILE_BYTES = 2**30
+MAX_NUMBER = 1e15  # products must stay finite
 
 
 def require_small_enough(path: Path, max_bytes: int = MAX_LABEL_FILE_BYTES) -> None:
@@ -51,7 +52,7 @@ def numbers(words: Sequence[object], count: int, what: str) -> list[float]:
             value = float(word)  # type: ignore[arg-type]
         except (ValueError, TypeError, OverflowError):
             value = math.nan
-        if not math.isfinite(value):
-            raise ValueError(f"{what} holds {str(word)[:40]!r}, which is not a finite number")
+        if not abs(value) < MAX_NUMBER:
+            raise ValueError(f"{what} holds {str(word)[:40]!r}, which is not a number under {MAX_NUMBER:g}")
         values.append(value)
     return values

@@ -98,7 +98,8 @@ def _read_session(folder: Path, convention: str, found: Findings) -> None:
 
 
 def _fields(line: str) -> list[str]:
-    return [field.strip(' "').replace(",", ".") for field in line.rstrip("; \t").split(";")]
+    separator = next((mark for mark in ";\t" if mark in line), ",")  # a spreadsheet may have changed it
+    return [field.strip(' "').replace(",", ".") for field in line.rstrip(separator).split(separator)]
 
 
 def _track(file: Path, part: slice, found: Findings) -> tuple[Track, int]:
@@ -124,7 +125,7 @@ def _track(file: Path, part: slice, found: Findings) -> tuple[Track, int]:
             if not vectors.any(axis=1).all():
                 del track[frame]
     if not length:
-        raise UserError(f"{file}: has no line that starts with a frame number and a semicolon")
+        raise UserError(f"{file}: has no line that starts with a frame number")
     return track, length
 
 
@@ -132,7 +133,7 @@ def _calibration(file: Path) -> Calibration:
     sections: dict[str, list[str]] = {}
     current: list[str] = []
     for _, line in read_lines(file):
-        if heading := re.fullmatch(r"\[\s*(\w+)\s*\][;\s]*", line):
+        if heading := re.fullmatch(r"\[\s*(\w+)\s*\][;,\s]*", line):
             current = sections.setdefault(heading[1].lower(), [])
         else:
             current += filter(None, _fields(line))

@@ -44,7 +44,7 @@ def read(root: Path, settings: ReadSettings) -> Dataset:
     files, found = label_files(root), Findings()
     finder = Finder(_image_folder(files[0].parent))
     rows: dict[str, _Row] = {}
-    for origin, fields in (line for file in files for line in _lines(file, found.problems)):
+    for origin, fields in (line for file in files for line in _lines(file, found)):
         with found.at(origin):
             row = _row(fields, origin, finder)
             if (earlier := rows.setdefault(folded(row.sample.name), row)) is not row:
@@ -65,7 +65,7 @@ def _image_folder(labels: Path) -> Path:
     return next(filter(Path.is_dir, (child(root, "Image"), child(labels.parent, "Image"))), root)
 
 
-def _lines(file: Path, problems: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def _lines(file: Path, found: Findings) -> Iterator[tuple[str, dict[str, str]]]:
     lines = ((number, re.sub(r",\s+", ",", line).split()) for number, line in read_lines(file))
     first = None
     for _, words in islice(lines, MAX_TITLE_ROWS):
@@ -77,19 +77,15 @@ def _lines(file: Path, problems: list[str]) -> Iterator[tuple[str, dict[str, str
         raise UserError(f"{file}: {_why_not_gazehub(first or [])}")
     # One revision appends a second set of names to the header, with no values under them.
     width = columns.index("face", 1) if "face" in columns[1:] and columns[0] == "face" else len(columns)
-    is_empty = True
-    for number, values in lines:
+    for number, values in found.each(file, lines):
         if _columns(values[:1]) == columns[:1]:  # files joined end to end repeat the header
             continue
-        is_empty = False
         if len(values) > width and len(values) != len(columns):
             values = _paths_rejoined(values)
         if len(values) in (width, len(columns)):
             yield f"{file}:{number}", dict(zip(columns[:width], values, strict=False))
         else:
-            problems.append(f"{file}:{number}: has {len(values)} fields, and the header has {width}")
-    if is_empty:
-        problems.append(f"{file}: has no samples")
+            found.problems.append(f"{file}:{number}: has {len(values)} fields, and the header has {width}")
 
 
 def _paths_rejoined(values: list[str]) -> list[str]:

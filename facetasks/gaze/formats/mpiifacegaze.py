@@ -62,7 +62,7 @@ def _camera(folder: Path, undistort: bool) -> Camera:
 
 def _rows(file: Path, fields_after_path: int, found: Findings) -> Iterator[tuple[str, str, list[str]]]:
     """Each line's place, image path and other fields, the last of which is a side."""
-    for number, line in read_lines(file):
+    for number, line in found.each(file, read_lines(file)):
         path, *fields = line.rsplit(None, fields_after_path)
         if len(fields) == fields_after_path and fields[-1].lower() in SIDES:
             yield f"{file}:{number}", portable(path), fields
@@ -86,8 +86,6 @@ def _faces(folder: Path, camera: Camera, convention: str, found: Findings) -> di
             faces[folded(path)] = Sample(
                 image=finder.find(path), name=f"{person}/{path}", origin=origin, group=person, label=gaze, view=view
             )
-    if not faces:
-        found.problems.append(f"{_labels_in(folder)}: has no samples")
     return faces
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Sample, require_box
+from facetasks.data.files import note_unread_splits
 from facetasks.data.table import Table, one_per_split, table_files
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
@@ -25,7 +26,9 @@ def has_labels(columns: list[str]) -> bool:
 def read(root: Path, settings: ReadSettings) -> Dataset:
     found = Findings()
     people: dict[str, str] = {}
-    for file in one_per_split(table_files(root, has_labels)):
+    files = one_per_split(table_files(root, has_labels))
+    note_unread_splits(root, files, found)
+    for file in files:
         table = Table(file, has_labels, COLUMNS)
         if "person" not in table.columns:
             raise UserError(f"{file} needs the columns {COLUMNS}: folds hold out whole people.")

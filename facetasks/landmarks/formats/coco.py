@@ -31,7 +31,7 @@ def label_files(root: Path) -> list[Path]:
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
     found, scheme = Faces(), None
-    files = _less_private_set(found.files_to_read(label_files(root)), found)
+    files = _less_private_set(found.files_to_read(root, label_files(root)), found)
     for file in files:
         images, annotations = _load(file)
         counts = [len(points) // 3 for entry in annotations if isinstance(points := entry.get("keypoints"), list)]
@@ -42,7 +42,7 @@ def read(root: Path, settings: ReadSettings) -> Dataset:
             [*near, *(child(folder, name) for folder in near for name in ("images", file.stem))], names
         )
         place = split_and_subset(file, files)
-        for index, entry in enumerate(annotations, 1):
+        for index, entry in enumerate(found.each(file, annotations), 1):
             with found.at(origin := f"{file}, annotation {index} (id {str(entry.get('id'))[:40]})"):
                 _add(entry, images, origin, finder, place, scheme, found)
     assert scheme

@@ -37,14 +37,14 @@ def label_files(root: Path) -> list[Path]:
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
     found = Faces()
-    files = found.files_to_read(label_files(root))
+    files = found.files_to_read(root, label_files(root))
     counts = [len(box.parts) for box, _ in zip(filter(_is_face, _boxes(files[0])), range(100), strict=False)]
     if not counts:
         raise UserError(f"{files[0]} has no box with parts, so no landmarks.")
     scheme = choose_scheme(settings.scheme, files[0], mode(counts))
     for file in files:
         finder, place = Finder(file.parent), split_and_subset(file, files)
-        for box in _boxes(file):
+        for box in found.each(file, _boxes(file)):
             if not _is_face(box):
                 found.skipped["boxes that are marked ignore, or have no parts"] += 1
                 continue

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import MAX_COORDINATE, Dataset, Findings, Sample, require_box
-from facetasks.data.files import split_in_name
+from facetasks.data.files import note_unread_splits, split_in_name
 from facetasks.data.table import one_per_split
 from facetasks.landmarks.schemes import Scheme
 from facetasks.task import Floats
@@ -91,8 +91,9 @@ class Faces(Findings):
                 "Check the scheme's mirror pairs, or train with augment.mirror=0."
             )
 
-    def files_to_read(self, files: list[Path]) -> list[Path]:
+    def files_to_read(self, root: Path, files: list[Path]) -> list[Path]:
         """Of several files, those whose names give a split, each split's whole before its subsets."""
+        note_unread_splits(root, files, self)
         named = [file for file in files if split_in_name(file)[0]]
         chosen = one_per_split(named or files)
         self.notes += [f"{file.name} was not read: its name gives no split." for file in files if file not in chosen]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
+from facetasks.data.files import note_unread_splits
 from facetasks.data.table import Table, one_per_split, table_files
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.faces import Faces
@@ -24,7 +25,9 @@ def has_labels(columns: list[str]) -> bool:
 def read(root: Path, settings: ReadSettings) -> Dataset:
     found, scheme = Faces(), None
     people: dict[str, str] = {}
-    for file in one_per_split(table_files(root, has_labels)):
+    files = one_per_split(table_files(root, has_labels))
+    note_unread_splits(root, files, found)
+    for file in files:
         table = Table(file, has_labels, COLUMNS)
         columns = _coordinates(table)
         if settings.units not in UNITS:

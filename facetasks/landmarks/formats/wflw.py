@@ -35,9 +35,9 @@ def read(root: Path, settings: ReadSettings) -> Dataset:
     if (images := next(filter(Path.is_dir, folders), None)) is None:
         raise UserError(f"{files[0]} has no WFLW_images folder beside it or above it.")
     finder = Finder(next(iter(entries(images, "WFLW_images")), images))
-    for file in sorted(found.files_to_read(files), key=lambda file: "train" not in file.name.lower()):
+    for file in sorted(found.files_to_read(root, files), key=lambda file: "train" not in file.name.lower()):
         place = split_and_subset(file, files)
-        for number, line in read_lines(file):
+        for number, line in found.each(file, read_lines(file)):
             with found.at(origin := f"{file}:{number}"):
                 *fields, path = line.split(None, width)
                 if len(fields) < width:

@@ -24,7 +24,7 @@ def table(tmp_path):
         "\ufeffPilot study, March\n,,,\n" + PLAIN.replace("\n", ",,\r\n,,,\r\n"),
         PLAIN.replace("image,person,pitch,yaw", "File Name, Subject, Pitch (deg), Yaw [°]"),
         PLAIN.replace("a/", "C:\\Users\\me\\study\\a\\").replace("b/1.png", ".\\B\\1.PNG"),
-        PLAIN.replace("Ann,-3", "ANN,-3"),
+        PLAIN.replace("Ann,-3", "ANN,\N{MINUS SIGN}3"),
         PLAIN.replace("b/1", "image,person,pitch,yaw\nb/1"),
     ],
 )

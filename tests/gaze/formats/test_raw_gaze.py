@@ -47,6 +47,7 @@ def test_eyediap_counts_the_frames_it_skips_and_names_bad_ones(tmp_path):
     rewrite(first / "head_pose.txt", r"\n0;.*", "\n0")
     rewrite(first / "eye_tracking.txt", r"\n15;.*", "\n")
     rewrite(second / "screen_coordinates.txt", r"\n15;.*", "\n15;0;0;0;0;0")
+    write(second / "eye_tracking.txt", [(second / "eye_tracking.txt").read_text().replace(";", ",")])
     store = prepare(root, 224)
     np.testing.assert_allclose(store.labels.label, writers.GAZES[[2, 3, 5]])
     assert np.abs(pixels(store)[0] - writers.FACES[2].picture).mean() < 3.5

@@ -144,3 +144,12 @@ def test_xml_that_would_expand_or_is_broken_is_refused(tmp_path, start, message)
 )
 def test_a_tables_units_must_be_stated_and_fit(tmp_path, written, stated, message):
     assert message in refusal(writers.table(tmp_path, 5, written), units=stated)
+
+
+@pytest.mark.parametrize(
+    ("write_dataset", "name"),
+    [(writers.wflw, "*attr_test.txt"), (writers.coco, "*test.json"), (writers.dlib, "test*.xml")],
+)
+def test_an_empty_test_file_does_not_pass_for_no_test_split(tmp_path, write_dataset, name):
+    (file := next(write_dataset(tmp_path, 98).rglob(name))).write_text("")
+    assert f"{file}: has no samples" in refusal(tmp_path)
