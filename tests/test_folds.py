@@ -11,7 +11,7 @@ from facetasks.data.store import Labels
 from facetasks.errors import UserError
 from facetasks.search.setup import SEALED, Setup, fold_named
 from facetasks.search.space import load_space
-from tests.data.support import QUICK, cache, write  # noqa: F401
+from tests.data.support import write
 
 GAZE, LANDMARKS = TASKS["gaze"], TASKS["landmarks"]
 
@@ -38,7 +38,6 @@ def test_lopo_holds_out_each_person_in_natural_order():
     assert list(folds.items()) == [("p2", ([0], [1, 2])), ("p10", ([1, 2], [0]))]
 
 
-@QUICK
 @given(
     st.lists(st.tuples(st.sampled_from("abcdefgh"), st.booleans(), st.integers(0, 60)), max_size=50),
     st.sampled_from([None, 2, 3, 4]),

@@ -40,7 +40,7 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
                 problems.append(cut)
             elif skip_bad or not problems:
                 good[row], boxes[row], hashes[row], looks[row] = True, cut.box, cut.image_hash, cut.look
-                if thumbnails is not None:
+                if thumbnails is not None and cut.thumbnail is not None:
                     thumbnails[row] = cut.thumbnail
                 chunk[filled] = cut.pixels
                 filled = (filled + 1) % CHUNK_ROWS

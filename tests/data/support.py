@@ -1,34 +1,16 @@
-"""What the tests of the readers share. Import `cache` into a test module to give each test a cache of its own."""
+"""What the tests of the readers share."""
 
 import os
 import re
-from pathlib import Path
+import tempfile
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
 
 from facetasks import catalog
 from facetasks.config import ReadSettings
 from facetasks.errors import UserError
-
-QUICK = settings(
-    max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("FACETASKS_CACHE", str(folder))
-    return folder
-
-
-def real(name):
-    if not os.environ.get("FACETASKS_TEST_DATA"):
-        pytest.skip("FACETASKS_TEST_DATA is not set")
-    return Path(os.environ["FACETASKS_TEST_DATA"]) / name
 
 
 def backdrop(seed, width, height):
@@ -78,10 +60,8 @@ def read(source, **options):
 
 
 def prepare(source, size=56, **options):
-    """Into a new folder of the test's cache."""
-    folder = Path(os.environ["FACETASKS_CACHE"])
-    out = folder / f"store-{len(list(folder.iterdir()))}"
-    return catalog.prepare(str(source), str(out), size, read=ReadSettings(**options))
+    out = tempfile.mkdtemp(dir=os.environ["FACETASKS_CACHE"])
+    return catalog.prepare(str(source), out, size, read=ReadSettings(**options))
 
 
 def refusal(source, **options):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facetasks.errors import UserError
-from tests.data.support import QUICK, cache, read  # noqa: F401
+from tests.data.support import read
 from tests.gaze.formats import writers as gaze
 from tests.landmarks.formats import writers as landmarks
 
@@ -73,7 +73,6 @@ def test_a_damaged_label_file_never_crashes_its_reader(tmp_path, write_dataset, 
     file = min(write_dataset(tmp_path).rglob(pattern))
     words = re.split(rb"([\w.-]+)", file.read_bytes())
 
-    @QUICK
     @given(EDITS)
     def check(edits):
         damaged = list(words)

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from facetasks.data import prepare as preparing
 from facetasks.data.store import Store, is_store
 from facetasks.errors import UserError
 from facetasks.search.space import load_space
-from tests.data.support import backdrop, cache, pixels, prepare, refusal, rewrite, save, write  # noqa: F401
+from tests.data.support import backdrop, pixels, prepare, refusal, rewrite, save, write
 from tests.gaze.formats import writers
 from tests.landmarks.formats import writers as landmark_writers
 
@@ -51,8 +52,7 @@ def test_every_problem_is_listed_at_once_and_an_option_skips_them(root):
 
 def test_a_long_list_of_problems_goes_whole_to_a_file(tmp_path):
     write(tmp_path / "p1.label", ["Face 2DGaze", *(f"p1/{n}.jpg 0,0" for n in range(70))])
-    with open(refusal(tmp_path).split("listed in ")[1]) as listing:  # noqa: PTH123
-        assert len(listing.readlines()) == 70
+    assert len(Path(refusal(tmp_path).split("listed in ")[1]).read_text().splitlines()) == 70
 
 
 def test_rows_keep_their_images_across_chunks_and_skipped_rows(tmp_path):
@@ -75,10 +75,11 @@ def test_large_photos_give_the_crop_that_a_full_decode_does(tmp_path):
     assert np.abs(reduced - full).mean() < 1.5
 
 
-def test_an_interrupted_prepare_keeps_the_earlier_store_and_caches_nothing(tmp_path, root, cache, monkeypatch):  # noqa: F811
+def test_an_interrupted_prepare_keeps_the_earlier_store_and_caches_nothing(tmp_path, root, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
+    monkeypatch.setenv("FACETASKS_CACHE", str(cache := tmp_path / "cache"))
     out = tmp_path / "out/store"
     earlier = catalog.prepare(str(root), str(out), 16).manifest
     monkeypatch.setattr(preparing, "finish_store", interrupt)

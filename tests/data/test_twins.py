@@ -5,7 +5,7 @@ import pytest
 from facetasks.catalog import TASKS
 from facetasks.config import SearchSettings
 from facetasks.data import twins
-from tests.data.support import backdrop, cache, joined, prepare, save, write  # noqa: F401
+from tests.data.support import joined, prepare, save, write
 from tests.landmarks.formats.writers import FIVE_POINTS
 
 

@@ -8,7 +8,7 @@ from scipy.io import loadmat
 from facetasks.data.crop import render
 from facetasks.gaze.geometry import ROTATION_ONLY, SCALED, rotation_matrix, to_angles, to_vector
 from facetasks.gaze.normalise import Camera, normalise
-from tests.data.support import QUICK, cache, joined, pixels, prepare, real, write  # noqa: F401
+from tests.data.support import joined, pixels, prepare, write
 
 CAMERA = Camera(np.array([[1000.0, 0, 640], [0, 1000, 360], [0, 0, 1]]))
 # Head rotation, face centre and target of p00's day01/0005.jpg and 0087.jpg.
@@ -46,19 +46,19 @@ def test_the_published_labels(row, convention, expected):
     np.testing.assert_allclose(normalised(row, convention)[1], expected, atol=1e-6)
 
 
-def test_the_published_pixels():
-    view, _ = normalised(FIRST, camera=Camera(loadmat(real("mpiifacegaze/Camera00.mat"))["cameraMatrix"]))
+def test_the_published_pixels(real_data):
+    view, _ = normalised(FIRST, camera=Camera(loadmat(real_data / "mpiifacegaze/Camera00.mat")["cameraMatrix"]))
     np.testing.assert_allclose(
         [lands(view, (594, 366)), lands(view, (726, 496))], [[40.9, 76.9], [153.6, 184.3]], atol=0.06
     )
 
 
-def test_the_real_photo_comes_out_with_its_face_in_the_middle(tmp_path):
+def test_the_real_photo_comes_out_with_its_face_in_the_middle(real_data, tmp_path):
     folder = tmp_path / "p00"
     write(folder / "p00.txt", [f"0087.jpg {joined(range(14))} {joined(SECOND[[0, 1, 1, 2]])} left"])
-    (folder / "0087.jpg").symlink_to(real("mpiifacegaze/day01_0087.jpg"))
+    (folder / "0087.jpg").symlink_to(real_data / "mpiifacegaze/day01_0087.jpg")
     (folder / "Calibration").mkdir()
-    (folder / "Calibration/Camera.mat").symlink_to(real("mpiifacegaze/Camera00.mat"))
+    (folder / "Calibration/Camera.mat").symlink_to(real_data / "mpiifacegaze/Camera00.mat")
     face, undistorted = (pixels(prepare(folder, 224, undistort=choice))[0] for choice in (False, True))
     red, _, blue = face[90:150, 70:154].mean(axis=(0, 1))
     assert red > blue + 10  # skin
@@ -66,7 +66,6 @@ def test_the_real_photo_comes_out_with_its_face_in_the_middle(tmp_path):
     assert 0 < np.abs(face - undistorted).mean() < 2
 
 
-@QUICK
 @given(triples(0.6), triples(150), triples(300))
 def test_the_face_is_centred_and_level_and_the_gaze_keeps_its_angle_to_the_camera(head, offset, target):
     centre = offset + np.array([0, 0, 600])
@@ -81,7 +80,6 @@ def test_the_face_is_centred_and_level_and_the_gaze_keeps_its_angle_to_the_camer
     assert -to_vector(gaze)[2] == pytest.approx(cosine)
 
 
-@QUICK
 @given(st.floats(-1.5, 1.5), st.floats(-3.1, 3.1), st.floats(0.01, 100))
 def test_angles_and_vectors_are_inverses(pitch, yaw, length):
     np.testing.assert_allclose(to_angles(length * to_vector(np.array([pitch, yaw]))), [pitch, yaw], atol=1e-9)

@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests.data.support import as_from_windows, cache, pixels, prepare, read  # noqa: F401
+from tests.data.support import as_from_windows, pixels, prepare, read
 from tests.gaze.formats import writers
 
 WRITERS = {

@@ -3,7 +3,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from tests.data.support import backdrop, cache, pixels, prepare, read, refusal, save, write  # noqa: F401
+from tests.data.support import backdrop, pixels, prepare, read, refusal, save, write
 
 PLAIN = "image,person,pitch,yaw\na/1.png,Ann,10.5,-20\na/2.png,Ann,-3,4.25\nb/1.png,Bo,0,30\n"
 

@@ -4,7 +4,7 @@ import pytest
 from facetasks.catalog import TASKS
 from facetasks.config import SearchSettings
 from facetasks.gaze.geometry import angular_error
-from tests.data.support import cache, prepare, read, real, refusal, rewrite, save, write  # noqa: F401
+from tests.data.support import prepare, read, refusal, write
 from tests.gaze.formats import writers
 
 
@@ -56,8 +56,8 @@ def test_an_image_path_may_hold_spaces(tmp_path):
     assert (sample.name, sample.group, sample.label.tolist()) == ("Anna B/face/no 1.jpg", "anna b", [0.1, 0.2])
 
 
-def test_the_real_eyediap_labels_give_the_known_baselines():
-    dataset = read(real("eyediap-labels"))
+def test_the_real_eyediap_labels_give_the_known_baselines(real_data):
+    dataset = read(real_data / "eyediap-labels")
     assert (dataset.convention, dataset.problems) == ("rotation-only", [])
     gazes, people = np.array([s.label for s in dataset.samples]), np.array([s.group for s in dataset.samples])
     assert dataset.official == {"people": len(set(people)), "train": len(gazes)}

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.data.support import cache, pixels, prepare, read, refusal, rewrite, write  # noqa: F401
+from tests.data.support import pixels, prepare, read, refusal, rewrite, write
 from tests.gaze.formats import writers
 
 

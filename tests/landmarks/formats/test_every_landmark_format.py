@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from facetasks.catalog import TASKS
-from tests.data.support import as_from_windows, cache, pixels, prepare, read, real  # noqa: F401
+from tests.data.support import as_from_windows, pixels, prepare, read
 from tests.landmarks.formats import writers
 
 CASES = {  # writer, points, units, and the parts that stand for the whole
@@ -53,16 +53,16 @@ def test_the_same_faces_come_out_of_every_format_from_wherever_it_is_named(tmp_p
 @pytest.mark.parametrize(
     ("name", "faces", "scheme"), [("coco/wflw", 4, "wflw-98"), ("coco/cofw", 2, "cofw-29"), ("dlib", 18, "ibug-68")]
 )
-def test_the_real_samples_load_with_their_points_in_their_boxes(name, faces, scheme):
-    store = prepare(real(name))
+def test_the_real_samples_load_with_their_points_in_their_boxes(real_data, name, faces, scheme):
+    store = prepare(real_data / name)
     assert (len(store.labels), store.manifest.convention, store.manifest.remarks()) == (faces, scheme, [])
     in_box = TASKS["landmarks"].targets(store.labels)
     assert np.abs(in_box - 0.5).max() < 0.8
     assert np.ptp(in_box, axis=1).min() > 0.4
 
 
-def test_the_real_300w_has_its_twins_joined_and_reported():
-    store = prepare(real("300w"), 64)
+def test_the_real_300w_has_its_twins_joined_and_reported(real_data):
+    store = prepare(real_data / "300w", 64)
     labels = store.labels
     assert (len(labels.rows_in("train")), len(labels.subsets()["common"])) == (2012, 266)
     assert len(set(labels.group[labels.rows_in("train")])) == pytest.approx(1698, abs=5)

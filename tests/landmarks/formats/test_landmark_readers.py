@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.data.support import cache, pixels, prepare, read, refusal, rewrite, write  # noqa: F401
+from tests.data.support import pixels, prepare, read, refusal, rewrite, write
 from tests.landmarks.formats import writers
 
 

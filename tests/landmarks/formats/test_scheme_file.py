@@ -10,7 +10,7 @@ from facetasks.data.store import Manifest
 from facetasks.errors import UserError
 from facetasks.landmarks.scheme_file import read_scheme
 from facetasks.landmarks.schemes import SCHEMES
-from tests.data.support import cache, joined, prepare, read, real, refusal, write  # noqa: F401
+from tests.data.support import joined, prepare, read, refusal, write
 from tests.landmarks.formats import writers
 
 TASK, FIVE = TASKS["landmarks"], "\n".join(writers.FIVE_POINTS)
@@ -85,8 +85,8 @@ def test_mirror_pairs_that_do_not_fit_the_faces_are_noticed(tmp_path, pairs, war
 
 
 @pytest.mark.parametrize("scheme", SCHEMES.values(), ids=SCHEMES)
-def test_the_built_in_pairs_mirror_the_real_mean_faces(scheme):
-    face = np.loadtxt(real(f"mean-faces/{scheme.count}.txt")).reshape(-1, 2)
+def test_the_built_in_pairs_mirror_the_real_mean_faces(real_data, scheme):
+    face = np.loadtxt(real_data / f"mean-faces/{scheme.count}.txt").reshape(-1, 2)
     face -= face.mean(axis=0)
     nearest = np.linalg.norm(face[:, None] * [-1, 1] - face, axis=2)
     assert (nearest[range(scheme.count), scheme.mirror] < nearest.min(axis=1) + 0.02).all()
