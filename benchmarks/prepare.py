@@ -62,13 +62,14 @@ def plain_loop(boxes, out):
 
 
 def seconds(function, *arguments, **options):
-    start = time.perf_counter()
+    """On the clock, and of CPU time."""
+    start, cpu = time.perf_counter(), time.process_time()
     function(*arguments, **options)
-    return time.perf_counter() - start
+    return time.perf_counter() - start, time.process_time() - cpu
 
 
 def speed(scratch, _):
-    print(f"| Photos | Face | Plain loop | prepare | Speed-up |\n|{'---|' * 5}")
+    print(f"| Photos | Face | Plain loop | prepare | Speed-up | Cores busy |\n|{'---|' * 6}")
     for width, height, face, suffix in SPEED_CASES:
         (folder := scratch / "photos").mkdir()
         boxes = write_photos(folder, width, height, face, suffix)
@@ -79,13 +80,14 @@ def speed(scratch, _):
             )
             for _ in range(ROUNDS)
         ]
-        plain, ours = np.min(rounds, axis=0) * 1000 / len(boxes)
-        print(f"| {width}x{height} {suffix} | {face} px | {plain:.1f} ms | {ours:.1f} ms | {plain / ours:.1f}x |")
+        (plain, _), (ours, cpu) = np.min(rounds, axis=0) * 1000 / len(boxes)
+        times = f"{plain:.1f} ms | {ours:.1f} ms | {plain / ours:.1f}x | {cpu / ours:.1f}"
+        print(f"| {width}x{height} {suffix} | {face} px | {times} |")
         shutil.rmtree(folder)
 
 
 def write_gazehub(folder, faces, side):
-    """Distinct images, packed by 15 people."""
+    """A distinct image for each face, of 15 people."""
     rng = np.random.default_rng(0)
     (folder / "Label").mkdir(parents=True)
     for person in (f"p{number:02}" for number in range(15)):

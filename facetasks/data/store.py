@@ -21,6 +21,7 @@ CONTACT_SHEET, SKIPPED = "contact-sheet.png", "skipped.txt"
 FILES = (IMAGES, LABELS, CONTACT_SHEET, SKIPPED, MANIFEST)  # a folder is no store until the last is there
 COLUMNS = ("name", "group", "split", "subset", "label", "box", "image_hash", "twin")
 CHUNK_ROWS = 128
+LABEL_GROUP_ROWS = 4096  # Parquet needs several times a row group's size to write or read it
 
 Rows = NDArray[np.intp]
 Images = NDArray[np.uint8]  # (n, side, side, RGB)
@@ -111,7 +112,8 @@ class Store:
             raise UserError(f"The store {path} has images and labels that do not match. Prepare it again.")
 
     def _read_labels(self) -> Labels:
-        table = pq.ParquetFile(self.path / LABELS).read()
+        file = pq.ParquetFile(self.path / LABELS)
+        table = pa.concat_tables(map(file.read_row_group, range(file.num_row_groups)))
         shapes = {"label": self.manifest.label_shape, "box": [4]}
         columns: dict[str, Any] = {}
         for name in COLUMNS:
@@ -153,7 +155,7 @@ def write_images(folder: Path, chunks: Iterable[Images], side: int) -> str:
 
 def finish_store(folder: Path, labels: Labels, pixel_hash: str, **description: Any) -> None:
     """Write the labels, and last the manifest, which makes the folder a store."""
-    pq.write_table(to_table(labels.columns), folder / LABELS)
+    pq.write_table(to_table(labels.columns), folder / LABELS, row_group_size=LABEL_GROUP_ROWS)
     columns = (labels.group, labels.split, labels.label, labels.box)
     label_hashes = [hashlib.sha256(np.ascontiguousarray(column).view(np.uint8).data).hexdigest() for column in columns]
     fingerprint = digest(pixel_hash, label_hashes, description["convention"])

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from facetasks.catalog import TASKS
 from facetasks.data.dataset import natural_order
-from facetasks.data.store import CONTACT_SHEET, Store
+from facetasks.data.store import CONTACT_SHEET, SKIPPED, Store
+from facetasks.data.text import read_lines
 from facetasks.report.answer import SYNTHETIC
 from facetasks.report.names import count
 
-MAX_PEOPLE_LISTED = 20
+MAX_PEOPLE_LISTED, MAX_BAD_ROWS_LISTED = 20, 5
 COUNTED = {"train": "training faces", "test": "test faces", "people": "people"}
 
 
@@ -41,6 +43,9 @@ def describe_store(store: Store, place: str) -> Iterator[str]:
         ]
         yield f"  against the official counts: {'; '.join(differences) or 'the same'}"
     yield from (f"  {remark}" for remark in manifest.remarks())
+    if (store.path / SKIPPED).exists():
+        yield "  the first bad rows:"
+        yield from (f"    {line}" for _, line in islice(read_lines(store.path / SKIPPED), MAX_BAD_ROWS_LISTED))
     yield f"Check the labels on {place.rstrip('/')}/{CONTACT_SHEET}"
 
 

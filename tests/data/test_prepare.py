@@ -195,6 +195,7 @@ def test_the_command_ends_with_a_summary_and_a_contact_sheet(tmp_path, capsys, m
         "2 of 15 people",
         "5 of 37667",
         "skipped.txt): 1",
+        "0001.png: there is no such image",
     ):
         assert part in summary
     assert f"yaw in degrees: {yaw.min():.1f} to {yaw.max():.1f}" in summary

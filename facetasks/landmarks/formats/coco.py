@@ -1,6 +1,8 @@
 """COCO-style JSON, as MMPose writes it. Coordinates are used as given."""
 
 import json
+from array import array
+from contextlib import suppress
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -34,7 +36,7 @@ def read(root: Path, settings: ReadSettings) -> Dataset:
     files = _less_private_set(found.files_to_read(root, label_files(root)), found)
     for file in files:
         images, annotations = _load(file)
-        counts = [len(points) // 3 for entry in annotations if isinstance(points := entry.get("keypoints"), list)]
+        counts = [len(flat) // 3 for entry in annotations if isinstance(flat := entry.get("keypoints"), list | array)]
         scheme = scheme or choose_scheme(settings.scheme, file, mode([c for c in counts if c] or [0]))
         names = [portable(str(image.get("file_name"))) for image in images.values()]
         near = [file.parent, file.parent.parent]
@@ -59,7 +61,7 @@ def _less_private_set(files: list[Path], found: Faces) -> list[Path]:
 
 def _load(file: Path) -> tuple[dict[str, Entry], list[Entry]]:
     try:
-        content = json.loads(read_text(file, MAX_BYTES))
+        content = json.loads(read_text(file, MAX_BYTES), object_hook=_packed)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not JSON: {error}") from None
     images, annotations = (content.get(key) if isinstance(content, dict) else None for key in ("images", "annotations"))
@@ -74,19 +76,28 @@ def _load(file: Path) -> tuple[dict[str, Entry], list[Entry]]:
     return by_id, annotations
 
 
+def _packed(entry: Entry) -> Entry:
+    """Points as an array take a quarter of a list's memory. What is not numbers is left for its check to name."""
+    if isinstance(entry.get("keypoints"), list):
+        with suppress(TypeError, OverflowError):
+            entry["keypoints"] = array("d", entry["keypoints"])
+    return entry
+
+
 def _id(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
 def _numbers(entry: Entry, key: str, count: int) -> NDArray[np.float64]:
     value = entry.get(key)
-    return np.array(numbers(value if isinstance(value, list) else [value], count, key))
+    return np.array(numbers(value if isinstance(value, list | array) else [value], count, key))
 
 
 def _add(
     entry: Entry, images: dict[str, Entry], origin: str, finder: Finder, place: Entry, scheme: Scheme, found: Faces
 ) -> None:
-    if entry.get("iscrowd") in (1, "1") or entry.get("keypoints") in ([], [0] * 3 * scheme.count):
+    flat = entry.get("keypoints")
+    if entry.get("iscrowd") in (1, "1") or (isinstance(flat, array) and not any(flat)):
         found.skipped["annotations of a crowd, or with no points"] += 1
         return
     image = images.get(_id(entry.get("image_id")), {})
