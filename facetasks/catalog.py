@@ -121,7 +121,7 @@ def _files_of(read: ReadSettings) -> dict[str, str]:
 def _on_disk(data: str) -> Path:
     location = Location.parse(data)
     with reaching(location):
-        path = location.on_disk()
+        path = location.on_disk(stores.verify_store)
         if not path.exists():
             raise UserError(f"{data} does not exist.")
     return path

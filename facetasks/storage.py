@@ -108,8 +108,8 @@ class Location:
         with suppress(FileNotFoundError):
             self._call("rm", self.url, recursive=True)
 
-    def on_disk(self) -> Path:
-        """This file or folder as a path. A bucket's is downloaded once for each state of its files."""
+    def on_disk(self, verify: Callable[[Path], None] = lambda path: None) -> Path:
+        """This file or folder as a path. A bucket's is downloaded and verified once for each state of its files."""
         if self.is_local:
             return Path(self.url)
         files = self._call("find", self.url, detail=True)
@@ -125,6 +125,7 @@ class Location:
             self._call("get", list(files), [str(target) for target in targets])
             if [target.stat().st_size for target in targets] != [info["size"] for info in files.values()]:
                 raise OSError(f"The download of {self.url} came out at the wrong size")
+            verify(folder / name)
 
         state = digest(sorted((path, info["size"], info.get("ETag")) for path, info in files.items()))
         return cached(f"downloads/{state}", download) / name

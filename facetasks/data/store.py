@@ -156,11 +156,27 @@ def write_images(folder: Path, chunks: Iterable[Images], side: int) -> str:
 def finish_store(folder: Path, labels: Labels, pixel_hash: str, **description: Any) -> None:
     """Write the labels, and last the manifest, which makes the folder a store."""
     pq.write_table(to_table(labels.columns), folder / LABELS, row_group_size=LABEL_GROUP_ROWS)
-    columns = (labels.group, labels.split, labels.label, labels.box)
-    label_hashes = [hashlib.sha256(np.ascontiguousarray(column).view(np.uint8).data).hexdigest() for column in columns]
-    fingerprint = digest(pixel_hash, label_hashes, description["convention"])
+    fingerprint = _fingerprint(pixel_hash, labels, description["convention"])
     manifest = Manifest(fingerprint=fingerprint, label_shape=list(labels.label.shape[1:]), **description)
     (folder / MANIFEST).write_bytes(dump_versioned(asdict(manifest), FORMAT_VERSION))
+
+
+def _fingerprint(pixel_hash: str, labels: Labels, convention: str) -> str:
+    # Text goes through a list, so that its array has the width that reading the store gives it.
+    columns = (np.array(labels.group.tolist()), np.array(labels.split.tolist()), labels.label, labels.box)
+    label_hashes = [hashlib.sha256(np.ascontiguousarray(column).view(np.uint8).data).hexdigest() for column in columns]
+    return digest(pixel_hash, label_hashes, convention)
+
+
+def verify_store(path: Path) -> None:
+    """If this is a store, read all of it and compare it with its fingerprint."""
+    if not is_store(path):
+        return
+    store, pixels = Store(path), hashlib.sha256()
+    for chunk in store.chunks:
+        pixels.update(chunk.data)
+    if _fingerprint(pixels.hexdigest(), store.labels, store.manifest.convention) != store.manifest.fingerprint:
+        raise UserError(f"The store {path.name} does not match its fingerprint. Prepare or upload it again.")
 
 
 def image_hash(content: bytes | memoryview) -> int:

@@ -88,6 +88,11 @@ def test_a_model_in_the_bucket_scores_a_store_in_the_bucket(stack, calm, tmp_pat
         "evaluate", RUNS / f"default/weights/{record.key}", "s3://faces/store", "--json", cwd=tmp_path
     ).stdout
     assert (json.loads(output)["samples"], json.loads(output)["trained_on"]) == (144, 96)
+    images = Location("s3://faces/store/images.arrow")
+    pixels = bytearray(images.read())
+    pixels[len(pixels) // 2] ^= 1
+    images.write(bytes(pixels))
+    assert "its fingerprint" in facetasks("sweep", "demo", "data=s3://faces/store", cwd=tmp_path, expect=2).stderr
     assert "Winner" in facetasks("status", RUNS / "default", cwd=tmp_path).stdout
 
 
