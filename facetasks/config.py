@@ -13,6 +13,8 @@ from facetasks.errors import UserError, suggest
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0)]
+DEFAULT_BACKBONE = "resnet18"
+PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 NOTHING = {"", "~", "null", "none"}
 
 
@@ -32,6 +34,23 @@ class ModelSettings(Section):
     image_size: int = Field(ge=16, le=1024)
     size: Literal["full", "debug"] = "full"
     pretrained: bool | str = Field(True, union_mode="left_to_right")  # or a timm name, or a file
+    backbone: str = DEFAULT_BACKBONE  # a timm architecture, with or without the tag of its weights
+
+    @property
+    def architecture(self) -> str:
+        return self.backbone.partition(".")[0]
+
+    @property
+    def backbone_weights(self) -> str:
+        # timm's own default for these, a1_in1k, fine-tunes far worse here.
+        return f"{self.backbone}.tv_in1k" if re.fullmatch(r"resnet(18|34|50|101|152)", self.backbone) else self.backbone
+
+    @field_validator("backbone")
+    @classmethod
+    def _timm_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[a-z0-9_]+(\.[a-z0-9_-]+)?", name.lower()):
+            raise ValueError("give a timm name, such as resnet34 or convnext_atto.d2_in1k")
+        return name.lower()
 
     @model_validator(mode="after")
     def _no_weights_at_debug_size(self) -> Self:
@@ -47,8 +66,11 @@ class TrainSettings(Section):
     backbone_lr: Annotated[float, Field(ge=0)] | None = None  # None: the same as lr
     weight_decay: float = Field(0.01, ge=0)
     schedule: Literal["cosine", "constant", "step"] = "cosine"
+    step_down_at: list[Share] = PIPNET_STEPS  # shares of the training at which `step` divides the rate by 10
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+
+    _list = field_validator("step_down_at", mode="before")(as_list)
 
 
 class AugmentSettings(Section):
@@ -75,6 +97,13 @@ class Recipe(Section):
         model, train = self.model, self.train
         if model.size == "debug" and model.pretrained is True:
             model = model.model_copy(update={"pretrained": False})
+        untagged = model.model_copy(
+            update={"backbone": DEFAULT_BACKBONE if model.size == "debug" else model.architecture}
+        )
+        if model.pretrained is not True or untagged.backbone_weights == model.backbone_weights:
+            model = untagged
+        steps = sorted(train.step_down_at) if train.schedule == "step" else PIPNET_STEPS
+        train = train.model_copy(update={"step_down_at": steps})
         if train.backbone_lr is None:
             train = train.model_copy(update={"backbone_lr": train.lr})
         return self.model_copy(update={"model": model, "train": train})
@@ -91,6 +120,7 @@ class SearchSettings(Section):
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
     k_folds: Annotated[int, Field(ge=2, le=200)] | None = None  # None: the task's own folds
     fold_lists: str | None = None  # a file of held-out names, or a folder of them
+    score_on: Literal["validation", "test"] = "validation"  # test: train on all, as a paper's table does
     keep_weights: int = Field(2, ge=0)
 
     _lists = field_validator("folds", "sealed", mode="before")(as_list)
@@ -113,6 +143,8 @@ class SearchSettings(Section):
     def _one_kind_of_fold(self) -> Self:
         if self.k_folds and self.fold_lists:
             raise ValueError("set search.k_folds or search.fold_lists, not both")
+        if self.score_on == "test" and (self.race or self.k_folds or self.fold_lists or self.sealed):
+            raise ValueError("search.score_on=test needs search.race=false, and takes no other folds or sealed people")
         return self
 
 
@@ -162,6 +194,10 @@ class ResourceSettings(Section):
         return self
 
 
+class ReportSettings(Section):
+    faces: bool = True  # false: no picture of a face in the report, and so none in MLflow
+
+
 class RunSettings(Section):
     """Where and how widely to run. None of it belongs to a configuration."""
 
@@ -172,6 +208,7 @@ class RunSettings(Section):
     read: ReadSettings = ReadSettings()
     search: SearchSettings = SearchSettings()
     resources: ResourceSettings = ResourceSettings()
+    report: ReportSettings = ReportSettings()
 
     @field_validator("name")
     @classmethod

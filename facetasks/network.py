@@ -27,6 +27,10 @@ class Network(nn.Module, ABC):
         with torch.autocast(images.device.type, enabled=False):  # 16 bits are too few for angles and offsets
             return self.read_out(features.float())
 
+    def shown_layers(self) -> dict[str, nn.Module]:
+        """The layers whose maps a report draws, by title."""
+        return {}
+
     @abstractmethod
     def features(self, images: Tensor) -> Tensor: ...
 

@@ -1,6 +1,7 @@
 """Res-Swin-GE, SwinT-GE and ResNet18-Pure."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +9,7 @@ from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
 
-from facetasks.backbone import DEBUG_CHANNELS, from_timm, resnet
+from facetasks.backbone import from_timm, trunk
 from facetasks.data.augment import Warp
 from facetasks.gaze.settings import GazeModel
 from facetasks.network import Network
@@ -18,7 +19,7 @@ SWIN = {"full": (96, (2, 2, 6, 2), (3, 6, 12, 24)), "debug": (16, (2, 1), (1, 2)
 
 
 class SwinTail(nn.Module):
-    """A 1x1 convolution and the Swin stages over a ResNet's last map, averaged."""
+    """A 1x1 convolution and the Swin stages over a trunk's last map, averaged."""
 
     def __init__(self, channels: int, settings: GazeModel) -> None:
         super().__init__()
@@ -50,9 +51,12 @@ class SwinTail(nn.Module):
 class GazeNetwork(Network):
     """Outputs pitch and yaw in radians."""
 
+    backbone: Any
+
     def __init__(self, settings: GazeModel, weights: Path | None) -> None:
         super().__init__()
         self.tail: nn.Module
+        self.is_pure_swin = settings.name == "swint-ge"
         if settings.name == "swint-ge":
             width, depths, heads = SWIN[settings.size]
             self.backbone = from_timm(
@@ -65,9 +69,11 @@ class GazeNetwork(Network):
                 num_heads=heads,
             )
             self.tail, width = nn.Identity(), width * 2 ** (len(depths) - 1)
+            self._shown = {"4 x 4 patches": self.backbone.get_submodule("patch_embed.proj")}
         else:
-            self.backbone = resnet(settings.size, weights, settings.trunk_stride)
-            width = 512 if settings.size == "full" else DEBUG_CHANNELS[1]
+            built = trunk(settings, weights, settings.trunk_stride)
+            self.backbone, width = built.model, built.width
+            self._shown = {f"stage {number}": stage for number, stage in enumerate(built.stages, 1)}
             if settings.name == "res-swin-ge":
                 tail = SwinTail(width, settings)
                 self.tail, width = tail, tail.width
@@ -76,8 +82,11 @@ class GazeNetwork(Network):
         self.head = nn.Linear(width, 2)
         nn.init.normal_(self.head.weight, std=0.1 / width**0.5)  # gaze spans a few tenths of a radian
 
+    def shown_layers(self) -> dict[str, nn.Module]:
+        return self._shown
+
     def features(self, images: Tensor) -> Tensor:
-        return self.tail(self.backbone(images))
+        return self.backbone(images) if self.is_pure_swin else self.tail(self.backbone.forward_features(images))
 
     def read_out(self, features: Tensor) -> Tensor:
         return self.head(features)

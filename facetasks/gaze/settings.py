@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from facetasks.config import AugmentSettings, ModelSettings, Recipe, Share
+from facetasks.config import DEFAULT_BACKBONE, AugmentSettings, ModelSettings, Recipe, Share
 
 DEFAULT_WINDOW = 2
 
@@ -43,4 +43,7 @@ class GazeRecipe(Recipe):
         recipe = super().canonical()
         model = recipe.model
         window = DEFAULT_WINDOW if model.name == "resnet18-pure" else min(model.window_size, model.swin_map)
-        return recipe.model_copy(update={"model": model.model_copy(update={"window_size": window})})
+        backbone = DEFAULT_BACKBONE if model.name == "swint-ge" else model.backbone
+        return recipe.model_copy(
+            update={"model": model.model_copy(update={"window_size": window, "backbone": backbone})}
+        )

@@ -71,7 +71,9 @@ class GazeTask:
         return {"pitch in degrees": pitch, "yaw in degrees": yaw}
 
     def default_weights(self, recipe: GazeRecipe) -> str:
-        return "swin_tiny_patch4_window7_224.ms_in1k" if recipe.model.name == "swint-ge" else "resnet18.tv_in1k"
+        return (
+            "swin_tiny_patch4_window7_224.ms_in1k" if recipe.model.name == "swint-ge" else recipe.model.backbone_weights
+        )
 
     def network(self, recipe: GazeRecipe, data: Manifest, weights: Path | None) -> "Network":
         from facetasks.gaze.models import GazeNetwork

@@ -1,13 +1,14 @@
-"""PIPNet on ResNet-18, with a TCAM block after the chosen stages. Shapes are as in `encoding`."""
+"""PIPNet, with a TCAM block after the chosen stages. Shapes are as in `encoding`."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
-from facetasks.backbone import DEBUG_CHANNELS, resnet
+from facetasks.backbone import trunk
 from facetasks.data.augment import Warp
 from facetasks.landmarks import encoding
 from facetasks.landmarks.schemes import Scheme
@@ -21,7 +22,7 @@ SCORE_WEIGHT_PER_CELL = 10 / 64  # PIPNet's 10, on its 8 x 8 grid
 class PipNet(Network):
     """Outputs (N, G * G, L, 1 + 2 * (1 + K)): for each cell and point, a score and then the offsets."""
 
-    backbone: ResNet
+    backbone: Any
     mean_face: Tensor
     nearest: Tensor
     vote_weights: Tensor
@@ -32,16 +33,20 @@ class PipNet(Network):
         settings = recipe.model
         self.grid = settings.image_size // STRIDE
         self.squared_offsets = recipe.train.offset_loss == "l2"
-        self.backbone = resnet(settings.size, weights)
-        channels = (64, 128, 256, 512) if settings.size == "full" else DEBUG_CHANNELS
+        built = trunk(settings, weights)
+        self.backbone = built.model
         points, width = scheme.count, min(scheme.count, 1 + settings.neighbours)
-        self.head = nn.Linear(channels[-1], points * (1 + 2 * width))  # a 1x1 convolution, channels last
+        self.head = nn.Linear(built.width, points * (1 + 2 * width))  # a 1x1 convolution, channels last
         nn.init.normal_(self.head.weight, std=0.001)
         nn.init.zeros_(self.head.bias)
         self.tcam = nn.ModuleList(
-            Tcam(count, settings.tcam.identity_start) if stage in settings.tcam.stages else nn.Identity()
-            for stage, count in enumerate(channels, 1)
+            Tcam(count, settings.tcam) if stage in settings.tcam.canonical().stages else nn.Identity()
+            for stage, count in enumerate(built.stages.values(), 1)
         )
+        if not isinstance(self.backbone, ResNet):  # its stages cannot be called one by one
+            for end, block in zip(built.stages, self.tcam, strict=True):
+                if isinstance(block, Tcam):
+                    end.register_forward_hook(block.follow)
         self.register_buffer("mean_face", torch.zeros(points, 2))
         self.register_buffer("nearest", torch.zeros(points, width, dtype=torch.long))
         self.register_buffer("vote_weights", torch.zeros(points, points * width))
@@ -49,6 +54,8 @@ class PipNet(Network):
 
     def features(self, images: Tensor) -> Tensor:
         net = self.backbone
+        if not isinstance(net, ResNet):
+            return net.forward_features(images)
         x = net.maxpool(net.act1(net.bn1(net.conv1(images))))
         for stage, tcam in enumerate(self.tcam, 1):
             x = tcam(getattr(net, f"layer{stage}")(x))

@@ -20,6 +20,9 @@ STRIDE = 32
 
 class TcamSettings(Section):
     stages: list[Annotated[int, Field(ge=1, le=4)]] = [1, 2, 3, 4]
+    branches: Literal["both", "local", "global", "neither"] = "both"  # local is T-DLA, global is T-SGA
+    order: Literal["parallel", "local-first", "global-first"] = "parallel"
+    local: Literal["combined", "convolution", "attention"] = "combined"
     identity_start: bool = True
 
     _list = field_validator("stages", mode="before")(as_list)
@@ -28,6 +31,14 @@ class TcamSettings(Section):
     @classmethod
     def _as_set(cls, stages: list[int]) -> list[int]:
         return sorted(set(stages))
+
+    def canonical(self) -> "TcamSettings":
+        if not self.stages or self.branches == "neither":
+            return TcamSettings(stages=[], branches="neither")
+        if self.branches == "both":
+            return self
+        local = self.local if self.branches == "local" else "combined"
+        return self.model_copy(update={"order": "parallel", "local": local})
 
 
 class LandmarkModel(ModelSettings):
@@ -60,6 +71,6 @@ class LandmarkRecipe(Recipe):
 
     def canonical(self) -> Self:
         recipe = super().canonical()
-        if recipe.model.tcam.stages:
-            return recipe
-        return recipe.model_copy(update={"model": recipe.model.model_copy(update={"tcam": TcamSettings(stages=[])})})
+        return recipe.model_copy(
+            update={"model": recipe.model.model_copy(update={"tcam": recipe.model.tcam.canonical()})}
+        )

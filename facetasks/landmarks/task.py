@@ -65,7 +65,7 @@ class LandmarkTask:
         return {"box width in pixels": labels.box[:, 2] - labels.box[:, 0]}
 
     def default_weights(self, recipe: LandmarkRecipe) -> str:
-        return "resnet18.tv_in1k"  # timm's own default, a1_in1k, fine-tunes far worse here
+        return recipe.model.backbone_weights
 
     def network(self, recipe: LandmarkRecipe, data: Manifest, weights: Path | None) -> "Network":
         from facetasks.landmarks.pipnet import PipNet

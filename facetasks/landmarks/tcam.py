@@ -1,12 +1,17 @@
 """TCAM: local and sparse global attention side by side. Equation numbers are the paper's."""
 
+from abc import ABC, abstractmethod
+
 import torch
 import torch.nn.functional as F
 from timm.layers import LayerNorm2d, SqueezeExcite
 from torch import Tensor, nn
 
+from facetasks.landmarks.settings import TcamSettings
+
 HEAD_WIDTH = 32
 TILES = 8
+WINDOW = 8
 FFN_RATIO = 4
 SE_RATIO = 0.25
 
@@ -33,62 +38,127 @@ class LocalAttention(nn.Module):
         return torch.tanh(self.last(F.silu(self.hidden(q * k))) * HEAD_WIDTH**-0.5) * v
 
 
-class SparseGlobalAttention(nn.Module):
-    """T-SGA (Eq. 7-10), without its residual: the pixels at one place in every tile attend to each other.
-
-    A side that 8 does not divide gets the smallest tiles that cover it in at most 8; padding is masked.
-    """
+class LocalConvolution(nn.Module):
+    """T-DLA with shared weights alone (Fig. 3a-i): its v, with no q or k to weigh it."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.heads = max(1, channels // HEAD_WIDTH)
+        self.v = nn.Sequential(nn.Conv2d(channels, channels, 1), depthwise(channels))
+        self.last = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.last(self.v(x))
+
+
+class TiledAttention(nn.Module, ABC):
+    """Multi-head attention among some of the pixels of a map that is cut into tiles. Padding is masked."""
+
+    axes: tuple[int, ...]  # orders (n, tile row, row in it, tile column, column in it, c) as sequence, then token
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.heads = max(heads for heads in range(1, max(1, channels // HEAD_WIDTH) + 1) if channels % heads == 0)
         self.qkv = nn.Linear(channels, 3 * channels)
         self.last = nn.Linear(channels, channels)
+        self.axes_back = tuple(map(self.axes.index, range(len(self.axes))))
+
+    @abstractmethod
+    def tile_side(self, side: int) -> int: ...
 
     def forward(self, x: Tensor) -> Tensor:
         count, channels, side, _ = x.shape
-        tile = -(-side // TILES)
+        tile = self.tile_side(side)
         tiles = -(-side // tile)
         padding = tiles * tile - side
+        cut = (count, tiles, tile, tiles, tile, -1)
+        ordered = [cut[axis] for axis in self.axes]
 
-        def sequences(pixels: Tensor) -> Tensor:  # (n, side, side, c) to (n * tile^2, tiles^2, c)
+        def sequences(pixels: Tensor) -> Tensor:  # (n, side, side, c) to (sequences, tokens, c)
             if padding:
                 pixels = F.pad(pixels, (0, 0, 0, padding, 0, padding))
-            cut = pixels.reshape(count, tiles, tile, tiles, tile, -1)
-            return cut.permute(0, 2, 4, 1, 3, 5).reshape(count * tile**2, tiles**2, -1)
+            return pixels.reshape(cut).permute(self.axes).flatten(3, 4).flatten(0, 2)
 
         real = sequences(x.new_ones(count, side, side, 1))[:, None, None, :, 0] > 0 if padding else None
         qkv = self.qkv(sequences(x.permute(0, 2, 3, 1)))
         q, k, v = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         mixed = self.last(F.scaled_dot_product_attention(q, k, v, real).transpose(1, 2).flatten(2))
-        pixels = mixed.view(count, tile, tile, tiles, tiles, channels).permute(0, 3, 1, 4, 2, 5)
+        pixels = mixed.view(ordered).permute(self.axes_back)
         return pixels.reshape(count, side + padding, side + padding, channels)[:, :side, :side].permute(0, 3, 1, 2)
 
 
+class SparseGlobalAttention(TiledAttention):
+    """T-SGA (Eq. 7-10), without its residual: the pixels at one place in every tile attend to each other.
+
+    A side that 8 does not divide gets the smallest tiles that cover it in at most 8.
+    """
+
+    axes = (0, 2, 4, 1, 3, 5)
+
+    def tile_side(self, side: int) -> int:
+        return -(-side // TILES)
+
+
+class WindowAttention(TiledAttention):
+    """The local branch as a conventional transformer (Fig. 3a-ii): the pixels of one window attend to each other."""
+
+    axes = (0, 1, 3, 2, 4, 5)
+
+    def tile_side(self, side: int) -> int:
+        return min(side, WINDOW)
+
+
+LOCAL_BRANCHES = {"combined": LocalAttention, "convolution": LocalConvolution, "attention": WindowAttention}
+
+
 class Tcam(nn.Module):
-    def __init__(self, channels: int, identity_start: bool) -> None:
+    def __init__(self, channels: int, settings: TcamSettings) -> None:
         super().__init__()
         wide = FFN_RATIO * channels
+        self.layout = settings.order if settings.branches == "both" else settings.branches
         self.norm = LayerNorm2d(channels)
-        self.local_stem, self.local = branch_stem(channels), LocalAttention(channels)
-        self.global_stem, self.sparse_global = branch_stem(channels), SparseGlobalAttention(channels)
-        self.fuse = nn.Conv2d(2 * channels, channels, 1)
+        if self.layout != "global":
+            self.local_stem = nn.Identity() if settings.local == "attention" else branch_stem(channels)
+            self.local = LOCAL_BRANCHES[settings.local](channels)
+        if self.layout != "local":
+            self.global_stem, self.sparse_global = branch_stem(channels), SparseGlobalAttention(channels)
+        if self.layout in ("local-first", "global-first"):
+            self.second_norm = LayerNorm2d(channels)
+        self.fuse = nn.Conv2d(channels * (2 if self.layout == "parallel" else 1), channels, 1)
         self.ffn = nn.Sequential(LayerNorm2d(channels), nn.Conv2d(channels, wide, 1), nn.GELU(), depthwise(wide))
         self.ffn_last = nn.Conv2d(wide, channels, 1)
-        if identity_start:
+        if settings.identity_start:
             self._start_as_identity(channels)
 
     @torch.no_grad()
     def _start_as_identity(self, channels: int) -> None:
         """So that the pretrained stages behind this block first see what they were trained on."""
-        for layer in (self.local.last, self.sparse_global.last, self.ffn_last, self.fuse):
-            for parameter in layer.parameters():
+        for name, parameter in self.named_parameters():
+            if name.startswith(("local.last.", "sparse_global.last.", "ffn_last.", "fuse.")):
                 parameter.zero_()
-        self.fuse.weight[:, :, 0, 0] = torch.eye(channels).repeat(1, 2) / 2
+        inputs = self.fuse.in_channels // channels
+        self.fuse.weight[:, :, 0, 0] = torch.eye(channels).repeat(1, inputs) / inputs
+
+    def near(self, x: Tensor, normed: Tensor) -> Tensor:
+        return x + self.local(self.local_stem(normed))  # Eq. 6
+
+    def far(self, x: Tensor, normed: Tensor) -> Tensor:
+        return x + self.sparse_global(self.global_stem(normed))  # Eq. 11
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norm(x)
-        near = x + self.local(self.local_stem(normed))  # Eq. 6
-        far = x + self.sparse_global(self.global_stem(normed))  # Eq. 11
-        fused = self.fuse(torch.cat([near, far], dim=1))  # Eq. 12
+        if self.layout == "parallel":
+            x = torch.cat([self.near(x, normed), self.far(x, normed)], dim=1)
+        elif self.layout == "local-first":
+            x = self.near(x, normed)
+            x = self.far(x, self.second_norm(x))
+        elif self.layout == "global-first":
+            x = self.far(x, normed)
+            x = self.near(x, self.second_norm(x))
+        else:
+            x = self.near(x, normed) if self.layout == "local" else self.far(x, normed)
+        fused = self.fuse(x)  # Eq. 12
         return fused + self.ffn_last(self.ffn(fused))  # Eq. 13
+
+    def follow(self, stage: nn.Module, inputs: object, output: Tensor) -> Tensor:
+        """As a stage's forward hook."""
+        return self(output)

@@ -10,6 +10,7 @@ from facetasks.search.snapshot import Snapshot
 
 MAX_RIVALS = 5
 SYNTHETIC = "The data is synthetic (drawn faces): these scores say nothing about real ones."
+CHOSEN_ON_TEST = "These are test scores, so choosing by them flatters. Tune with search.score_on=validation."
 NO_WINNER = {
     "out of budget": "There is no winner yet: the budget ran out before any configuration had all its folds. "
     "Raise it and run the command again.",
@@ -42,6 +43,8 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
         f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}, of {fits['cells']} in the full table; "
         f"{duration(snapshot.spent.seconds)} of training in all."
     )
+    if snapshot.settings["search.score_on"] == "test" and len(snapshot.rows) > 1:
+        yield CHOSEN_ON_TEST
     if snapshot.data["synthetic"]:
         yield SYNTHETIC
 

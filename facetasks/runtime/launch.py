@@ -2,6 +2,7 @@
 
 import logging
 
+from facetasks.config import DEFAULT_BACKBONE
 from facetasks.pretrained import weights_source
 from facetasks.runtime.job import Job, Share, choose_share, require_room
 from facetasks.runtime.session import Session
@@ -16,13 +17,14 @@ def check_weights(setup: Setup, configurations: list[Configuration]) -> None:
     checked = set()
     for recipe in (configuration.recipe for configuration in configurations):
         source = weights_source(setup.task, recipe)
-        if source and (source, recipe.model.name) not in checked:
+        network = source, recipe.model.name, recipe.model.backbone
+        if (source or recipe.model.backbone != DEFAULT_BACKBONE) and network not in checked:
             from facetasks.training.weights import (
                 starting_weights,
             )  # loads torch, which a debug sweep is spared
 
             setup.task.network(recipe, setup.store.manifest, starting_weights(setup.task, recipe))
-            checked.add((source, recipe.model.name))
+            checked.add(network)
 
 
 def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:

@@ -31,6 +31,10 @@ def fold_named(name: str, task: Task, labels: Labels, search: SearchSettings) ->
 
 def search_folds(task: Task, labels: Labels, search: SearchSettings) -> dict[str, Fold]:
     """The task's folds, as if the sealed people were not in the dataset."""
+    if search.score_on == "test":
+        if not len(test := labels.rows_in("test")):
+            raise UserError("search.score_on=test needs a dataset with a test split.")
+        return {"test": Fold(name="test", train=labels.rows_in("train"), held_out=test)}
     open_rows = hold_out(SEALED, labels, np.isin(labels.group, search.sealed)).train
     return {
         fold.name: Fold(name=fold.name, train=open_rows[fold.train], held_out=open_rows[fold.held_out])

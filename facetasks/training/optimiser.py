@@ -7,8 +7,6 @@ import torch
 from facetasks.config import TrainSettings
 from facetasks.network import Network
 
-STEP_DOWN_AT = (1 / 2, 5 / 6)  # PIPNet's epochs 30 and 50 of 60
-
 
 def make_optimiser(network: Network, settings: TrainSettings) -> torch.optim.AdamW:
     backbone = list(network.backbone.parameters())
@@ -27,6 +25,6 @@ def rate_factor(settings: TrainSettings, step: int, steps: int) -> float:
         case "cosine":
             return warmed * (1 + math.cos(math.pi * progress)) / 2
         case "step":
-            return warmed * 0.1 ** sum(progress >= point for point in STEP_DOWN_AT)
+            return warmed * 0.1 ** sum(progress >= point for point in settings.step_down_at)
         case "constant":
             return warmed

@@ -5,6 +5,7 @@ import torch
 
 from facetasks.data.augment import augmented_view, roll_dice
 from facetasks.landmarks import encoding
+from facetasks.landmarks.settings import TcamSettings
 from facetasks.landmarks.tcam import SparseGlobalAttention, Tcam
 from tests.fits import start
 
@@ -59,8 +60,8 @@ def test_augmented_points_stay_on_the_drawn_face(landmark_store):
 
 def test_a_block_starts_as_the_identity_unless_told_not_to():
     x = torch.randn(2, 32, 8, 8)
-    torch.testing.assert_close(Tcam(32, identity_start=True)(x), x)
-    assert not torch.allclose(Tcam(32, identity_start=False)(x), x, atol=0.1)
+    torch.testing.assert_close(Tcam(32, TcamSettings())(x), x)
+    assert not torch.allclose(Tcam(32, TcamSettings(identity_start=False))(x), x, atol=0.1)
 
 
 @pytest.mark.parametrize(("side", "tile"), [(16, 2), (32, 4), (8, 1), (4, 1), (12, 2), (9, 2)])

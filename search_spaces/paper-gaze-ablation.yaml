@@ -1,0 +1,21 @@
+# The gaze paper's Table 5: Res-Swin-GE against each of its halves.
+task: gaze
+model:
+  name: res-swin-ge
+  image_size: 224
+  window_size: 2
+train:  # the paper gives AdamW, the rate, L1 and the epochs; the rest is our choice
+  epochs: 30
+  lr: 5e-4
+  batch_size: 128
+  weight_decay: 0.01
+  schedule: constant
+  warmup: 0
+augment: {mirror: 0, colour: 0}
+search:
+  race: false
+  keep_weights: 3
+space:
+  model.name: [res-swin-ge, swint-ge, resnet18-pure]
+  model.window_size: {choices: [7], when: {model.name: [swint-ge]}}  # Swin-T as published
+  model.pretrained: {choices: [false], when: {model.name: [swint-ge]}}  # only the ResNet starts from ImageNet
