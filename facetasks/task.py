@@ -4,7 +4,7 @@ A task supplies its folds, its network and one error per sample. Only `network` 
 settings and data are checked at once, and a sweep's driver stays light.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,6 +17,7 @@ from facetasks.data.folds import Fold
 from facetasks.data.store import Labels, Manifest
 
 if TYPE_CHECKING:
+    from facetasks.exhibits import Analysis
     from facetasks.network import Network
 
 Floats = NDArray[np.floating[Any]]
@@ -29,6 +30,7 @@ class Task(Protocol):
     unit: str
     recipe: type[Recipe]
     formats: Sequence[Format]
+    has_feature_maps: bool  # whether its networks have `shown_layers`
 
     def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:
         """The folds to tune on. No test sample is in any, and no group is on both sides of one."""
@@ -53,6 +55,9 @@ class Task(Protocol):
 
     def ranges(self, labels: Labels) -> dict[str, Floats]:
         """The values, one per sample, whose ranges show whether a dataset was read rightly."""
+
+    def analyses(self) -> Mapping[str, "Analysis"]:
+        """Its own tables and figures for a report, by what to call one that cannot be drawn."""
 
     def default_weights(self, recipe: Any) -> str:
         """The timm name that `model.pretrained=true` stands for."""

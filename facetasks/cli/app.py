@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facetasks import __version__
-from facetasks.cli import data
+from facetasks.cli import data, report
 from facetasks.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SpaceName = Annotated[
-    str, typer.Argument(metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks.")
+    str, typer.Argument(metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks, paper-*.")
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")
@@ -68,7 +68,7 @@ def sweep(space: SpaceName, overrides: Overrides = None) -> None:
     snapshot = run_sweep(loaded, Progress(rich.get_console()))
     print_state(rich.get_console(), snapshot)
     place = _place(loaded)
-    print(f"Results are in {place}. Compare the runs with: facetasks ui {quote(place)}")
+    print(f"Results are in {place}: begin with report.html. Compare the runs with: facetasks ui {quote(place)}")
     if snapshot.phase == "failed":
         raise typer.Exit(1)
 
@@ -113,6 +113,9 @@ def status(sweep: SweepPath) -> None:
     print_state(rich.get_console(), snapshot)
 
 
+app.command()(report.report)
+
+
 @app.command()
 def ui(
     sweep: Annotated[str | None, typer.Argument(metavar="[SWEEP]", help="Default: all sweeps in ./runs.")] = None,
@@ -120,14 +123,14 @@ def ui(
 ) -> None:
     """Open MLflow's UI on the right database."""
     from facetasks.runtime.tracking import is_server
-    from facetasks.runtime.ui import find_tracking_uri, serve
+    from facetasks.runtime.ui import describe_links, find_tracking_uri, serve
     from facetasks.storage import without_credentials
 
     uri = find_tracking_uri(sweep)
     if is_server(uri):
-        print(f"The runs are on the MLflow server at {without_credentials(uri)}")
+        print(f"The runs are on the MLflow server at {without_credentials(uri)}", *describe_links(uri, sweep), sep="\n")
     else:
-        serve(uri, port)
+        serve(uri, port, sweep)
 
 
 @app.command()

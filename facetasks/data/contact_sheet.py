@@ -30,16 +30,29 @@ def write_contact_sheet(store: Store, marks: Callable[[Labels], NDArray[Any]]) -
 
 
 def _tile(crop: NDArray[np.uint8], lines: NDArray[Any], box_share: float) -> NDArray[Any]:
-    def place(in_box: NDArray[Any]) -> list[Any]:
-        pixels = (0.5 + (np.clip(in_box, -9, 9) - 0.5) * box_share) * TILE - 0.5
-        return np.round(pixels * 2**FRACTION_BITS).astype(int).tolist()
-
-    tile = cv2.resize(crop, (TILE, TILE), interpolation=cv2.INTER_AREA if len(crop) > TILE else cv2.INTER_LINEAR)
+    tile = plain_tile(crop)
     if box_share < 1:
-        cv2.rectangle(tile, place(np.zeros(2)), place(np.ones(2)), BOX, 1, cv2.LINE_AA, FRACTION_BITS)
-    for index, (start, end) in enumerate(place(lines)):
-        if start == end:  # the first point stands out, to show the order
-            cv2.circle(tile, start, 26, MARK if index else FIRST_MARK, -1, cv2.LINE_AA, FRACTION_BITS)
-        else:
-            cv2.arrowedLine(tile, start, end, MARK, 2, cv2.LINE_AA, FRACTION_BITS, 0.25)
+        top_left, bottom_right = _place(np.array([[0, 0], [1, 1]]), box_share)
+        cv2.rectangle(tile, top_left, bottom_right, BOX, 1, cv2.LINE_AA, FRACTION_BITS)
+    draw_marks(tile, lines, box_share, MARK)
+    if len(lines) > 1:  # the first point stands out, to show the order
+        draw_marks(tile, lines[:1], box_share, FIRST_MARK)
     return tile
+
+
+def plain_tile(crop: NDArray[np.uint8]) -> NDArray[Any]:
+    return cv2.resize(crop, (TILE, TILE), interpolation=cv2.INTER_AREA if len(crop) > TILE else cv2.INTER_LINEAR)
+
+
+def draw_marks(tile: NDArray[Any], lines: NDArray[Any], box_share: float, colour: tuple[int, int, int]) -> None:
+    """One face's `Task.marks`, as dots and arrows."""
+    for start, end in _place(lines, box_share):
+        if start == end:
+            cv2.circle(tile, start, 26, colour, -1, cv2.LINE_AA, FRACTION_BITS)
+        else:
+            cv2.arrowedLine(tile, start, end, colour, 2, cv2.LINE_AA, FRACTION_BITS, 0.25)
+
+
+def _place(in_box: NDArray[Any], box_share: float) -> list[Any]:
+    pixels = (0.5 + (np.clip(in_box, -9, 9) - 0.5) * box_share) * TILE - 0.5
+    return np.round(pixels * 2**FRACTION_BITS).astype(int).tolist()

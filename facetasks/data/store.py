@@ -81,12 +81,16 @@ class Labels:
         return np.flatnonzero(self.split == split)
 
     def subsets(self) -> dict[str, Rows]:
-        """The rows of each named subset. A sample may be in several."""
-        tags = {tag: tag.split("+") for tag in set(self.subset.tolist()) - {""}}
-        return {
-            name: np.flatnonzero(np.isin(self.subset, [tag for tag, names in tags.items() if name in names]))
-            for name in sorted({name for names in tags.values() for name in names})
-        }
+        return subset_rows(self.subset)
+
+
+def subset_rows(subset: NDArray[np.str_]) -> dict[str, Rows]:
+    """The rows of each named subset. A sample may be in several."""
+    tags = {tag: tag.split("+") for tag in set(subset.tolist()) - {""}}
+    return {
+        name: np.flatnonzero(np.isin(subset, [tag for tag, names in tags.items() if name in names]))
+        for name in sorted({name for names in tags.values() for name in names})
+    }
 
 
 def to_table(columns: dict[str, NDArray[Any]]) -> pa.Table:

@@ -1,6 +1,6 @@
 """The gaze task: leave one person out, and score the angle in degrees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from facetasks.gaze.settings import GazeRecipe
 from facetasks.task import Floats, Fold
 
 if TYPE_CHECKING:
+    from facetasks.exhibits import Analysis
     from facetasks.network import Network
 
 ARROW_LENGTH = 0.9  # of the box, for a gaze straight to the side
@@ -26,6 +27,7 @@ class GazeTask:
     name = "gaze"
     metric = "angular_error"
     unit = "degrees"
+    has_feature_maps = True
     recipe: type[Recipe] = GazeRecipe
     formats: Sequence[Format] = (
         gazehub.FORMAT,
@@ -69,6 +71,11 @@ class GazeTask:
     def ranges(self, labels: Labels) -> dict[str, Floats]:
         pitch, yaw = np.degrees(labels.label).T
         return {"pitch in degrees": pitch, "yaw in degrees": yaw}
+
+    def analyses(self) -> Mapping[str, "Analysis"]:
+        from facetasks.gaze.figures import ANALYSES
+
+        return ANALYSES
 
     def default_weights(self, recipe: GazeRecipe) -> str:
         return (

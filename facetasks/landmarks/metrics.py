@@ -2,16 +2,21 @@
 
 import numpy as np
 
-from facetasks.landmarks.schemes import Scheme
+from facetasks.landmarks.schemes import Ends, Scheme
 from facetasks.task import Floats
 
 FAILURE_PERCENT = 10
 
 
-def normalised_errors(predicted: Floats, truth: Floats, ends: tuple[list[int], list[int]]) -> Floats:
-    """Each face's mean point distance, in percent of the true distance between `ends`."""
+def point_errors(predicted: Floats, truth: Floats, ends: Ends) -> Floats:
+    """Each point's distance, in percent of the true distance between its face's `ends`."""
     length = np.linalg.norm(truth[:, ends[0]].mean(axis=1) - truth[:, ends[1]].mean(axis=1), axis=-1)
-    return 100 * np.linalg.norm(predicted - truth, axis=-1).mean(axis=1) / length
+    return 100 * np.linalg.norm(predicted - truth, axis=-1) / length[:, None]
+
+
+def normalised_errors(predicted: Floats, truth: Floats, ends: Ends) -> Floats:
+    """Each face's mean point error."""
+    return point_errors(predicted, truth, ends).mean(axis=1)
 
 
 def other_metrics(predicted: Floats, truth: Floats, scheme: Scheme) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Landmark schemes: how many points, which mirror each other, and which normalise the error."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +91,17 @@ COFW_29 = Scheme(
 )
 
 SCHEMES = {scheme.name: scheme for scheme in [IBUG_68, WFLW_98, COFW_29]}
+
+
+def _parts(*points: Iterable[int]) -> dict[str, list[int]]:
+    return dict(zip(("contour", "brows", "nose", "eyes", "mouth"), map(list, points), strict=True))
+
+
+PARTS = {
+    IBUG_68.name: _parts(range(17), range(17, 27), range(27, 36), range(36, 48), range(48, 68)),
+    WFLW_98.name: _parts(range(33), range(33, 51), range(51, 60), [*range(60, 76), 96, 97], range(76, 96)),
+    COFW_29.name: _parts([28], range(8), range(18, 22), range(8, 18), range(22, 28)),
+}
 
 
 def scheme_of(convention: str, stored: dict[str, Any] | None) -> Scheme:

@@ -1,6 +1,6 @@
 """The landmark task: tune on a part of the training faces, and score the inter-ocular NME in percent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from facetasks.task import Floats, Fold
 from facetasks.versioning import digest
 
 if TYPE_CHECKING:
+    from facetasks.exhibits import Analysis
     from facetasks.network import Network
 
 
@@ -26,6 +27,7 @@ class LandmarkTask:
     name = "landmarks"
     metric = "nme_inter_ocular"
     unit = "percent"
+    has_feature_maps = False
     recipe: type[Recipe] = LandmarkRecipe
     formats: Sequence[Format] = (ibug300w.FORMAT, wflw.FORMAT, cofw.FORMAT, coco.FORMAT, dlib.FORMAT, table.FORMAT)
 
@@ -63,6 +65,11 @@ class LandmarkTask:
 
     def ranges(self, labels: Labels) -> dict[str, Floats]:
         return {"box width in pixels": labels.box[:, 2] - labels.box[:, 0]}
+
+    def analyses(self) -> Mapping[str, "Analysis"]:
+        from facetasks.landmarks.figures import ANALYSES
+
+        return ANALYSES
 
     def default_weights(self, recipe: LandmarkRecipe) -> str:
         return recipe.model.backbone_weights

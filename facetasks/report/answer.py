@@ -25,24 +25,36 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
     for error, fits in errors.most_common(MAX_RIVALS):
         yield f"{count(fits, 'fit')} failed: {error}"
     if best := summary["best"]:
-        yield from _winner(snapshot, best, names[best["config"]])
+        yield from winner_lines(snapshot, best, names[best["config"]])
         yield from _rivals(summary["rivals"], names)
     else:
-        yield NO_WINNER.get(snapshot.phase, "There is no winner: no configuration finished all its folds.")
+        yield no_winner(snapshot)
+    yield from sealed_lines(snapshot, summary)
+    fits = summary["fits"]
+    yield (
+        f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}, of {fits['cells']} in the full table; "
+        f"{duration(snapshot.spent.seconds)} of training in all."
+    )
+    yield from cautions(snapshot)
+
+
+def no_winner(snapshot: Snapshot) -> str:
+    return NO_WINNER.get(snapshot.phase, "There is no winner: no configuration finished all its folds.")
+
+
+def sealed_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
     if sealed := summary["sealed"]:
         again = f" They have now scored {sealed['looks']} winners, so this is no longer a single look." * (
             sealed["looks"] > 1
         )
         people = ", ".join(sealed["people"])
         yield f"On the sealed people ({people}): {sealed['score']:.2f}; baseline {sealed['baseline']:.2f}.{again}"
-    elif best and snapshot.settings["search.sealed"]:
+    elif summary["best"] and snapshot.settings["search.sealed"]:
         why = f"that fit has {snapshot.sealed.status}" if snapshot.sealed else f"the sweep is {snapshot.phase}"
         yield f"The sealed people have no score: {why}."
-    fits = summary["fits"]
-    yield (
-        f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}, of {fits['cells']} in the full table; "
-        f"{duration(snapshot.spent.seconds)} of training in all."
-    )
+
+
+def cautions(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.settings["search.score_on"] == "test" and len(snapshot.rows) > 1:
         yield CHOSEN_ON_TEST
     if snapshot.data["synthetic"]:
@@ -53,7 +65,7 @@ def interval(ends: Any, sign: str = "") -> str:
     return f" (95% interval {ends[0]:{sign}.2f} to {ends[1]:{sign}.2f})" if ends else ""
 
 
-def _winner(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterator[str]:
+def winner_lines(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterator[str]:
     title = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}.get(
         snapshot.phase, "Best complete so far"
     )
@@ -70,15 +82,19 @@ def _winner(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterator[str
         yield f"  Do not rely on it: it ignores the image in {count(best['collapsed_fits'], 'fit')}."
 
 
+def rival_line(rival: dict[str, Any], names: dict[str, str]) -> str:
+    verdict = {"unknown": "too few fits to tell"}.get(rival["verdict"], rival["verdict"])
+    return (
+        f"{names[rival['config']]}{' (control)' * rival['control']}: {rival['difference']:+.2f}"
+        f"{interval(rival['interval'], '+')} on {count(rival['fits'], 'fit')}: {verdict}"
+    )
+
+
 def _rivals(rivals: list[dict[str, Any]], names: dict[str, str]) -> Iterator[str]:
     shown = [rival for place, rival in enumerate(rivals) if place < MAX_RIVALS or rival["control"]]
     if shown:
         yield "Rivals, by how much worse they did on the same folds:"
     for rival in shown:
-        verdict = {"unknown": "too few fits to tell"}.get(rival["verdict"], rival["verdict"])
-        yield (
-            f"  {names[rival['config']]}{' (control)' * rival['control']}: {rival['difference']:+.2f}"
-            f"{interval(rival['interval'], '+')} on {count(rival['fits'], 'fit')}: {verdict}"
-        )
+        yield f"  {rival_line(rival, names)}"
     if rest := [rival for rival in rivals if rival not in shown]:
         yield f"  {len(rest)} more in summary.json, {sum(rival['verdict'] == 'tie' for rival in rest)} of them tied."

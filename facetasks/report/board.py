@@ -11,6 +11,7 @@ from facetasks.report.names import configuration_name, count, duration, fold_nam
 from facetasks.search import race
 from facetasks.search.records import SCORED, Cell
 from facetasks.search.snapshot import Snapshot
+from facetasks.search.table import Column, ScoreTable
 
 STATE_STYLES = {
     "winner": "bold green",
@@ -25,6 +26,18 @@ LEGEND = {
     "stopped": "stop: stopped early, losing",
     "diverged": "div: diverged",
 }
+ENDINGS = {"stopped": "stop", "diverged": "div", "failed": "fail"}
+
+
+def row_order(snapshot: Snapshot, table: ScoreTable) -> list[int]:
+    """The best first. Once a sweep is over, the complete rows come before the others."""
+    adjusted = np.nan_to_num(race.adjusted_scores(table), nan=np.inf)
+    behind = ~table.complete & (snapshot.phase != "running")
+    return sorted(range(len(snapshot.rows)), key=lambda row: (table.out[row], behind[row], adjusted[row]))
+
+
+def reading_order(snapshot: Snapshot) -> list[Column]:
+    return sorted(snapshot.columns, key=lambda column: (column[1], natural_order(column[0])))
 
 
 def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
@@ -32,15 +45,7 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
     table = snapshot.table()
     states, adjusted = row_states(snapshot, table), race.adjusted_scores(table)
     cells = {(cell.config, cell.fold, cell.seed): cell for cell in snapshot.cells}
-    columns = sorted(snapshot.columns, key=lambda column: (column[1], natural_order(column[0])))
-    order = sorted(
-        range(len(snapshot.rows)),
-        key=lambda i: (
-            table.out[i],
-            snapshot.phase != "running" and not table.complete[i],
-            np.nan_to_num(adjusted[i], nan=np.inf),
-        ),
-    )
+    columns, order = reading_order(snapshot), row_order(snapshot, table)
     busy = [index for index in order[max_rows:] if table.running[index].any() or table.controls[index]][: max_rows // 2]
     order = order[: max_rows - len(busy)] + busy
     baselines = {(cell.fold, cell.seed): cell.baseline for cell in snapshot.cells}
@@ -103,7 +108,7 @@ def _number(cell: Cell | None) -> Text:
         return Text(f"{cell.score:.2f}!", style="yellow") if cell.status == "collapsed" else Text(f"{cell.score:.2f}")
     if cell.status == "running":
         return Text(f"{cell.epochs_done}/{cell.epochs}", style="cyan")
-    return Text({"stopped": "stop", "diverged": "div", "failed": "fail"}[cell.status])
+    return Text(ENDINGS[cell.status])
 
 
 def _mark(cell: Cell | None) -> str:

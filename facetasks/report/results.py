@@ -31,13 +31,13 @@ def results_csv(snapshot: Snapshot) -> str:
     writer.writerow([*COLUMNS, *snapshot.keys, "control"])
     for cell in sorted(snapshot.cells, key=lambda cell: (cell.config, natural_order(cell.fold), cell.seed)):
         row = rows[cell.config]
-        values = [_as_text(row.params[key]) if key in row.params else "" for key in snapshot.keys]
+        values = [as_text(row.params[key]) if key in row.params else "" for key in snapshot.keys]
         outcome = [cell.status, cell.score, cell.baseline, round(cell.seconds, 2)]
-        writer.writerow([cell.config, _as_text(cell.fold), cell.seed, *outcome, *values, show(row.control)])
+        writer.writerow([cell.config, as_text(cell.fold), cell.seed, *outcome, *values, show(row.control)])
     return text.getvalue()
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else show(value)
 

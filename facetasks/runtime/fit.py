@@ -145,7 +145,9 @@ class FitRun:
             predicted = training.task.to_labels(scored.predictions, labels)
             columns = {
                 "name": labels.name,
+                "row": training.fold.held_out,
                 "group": labels.group,
+                "subset": labels.subset,
                 "truth": labels.label,
                 "predicted": predicted,
             }

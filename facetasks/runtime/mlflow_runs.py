@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from facetasks.report.names import configuration_name, fold_name, row_states, show
+from facetasks.report.writing import FILES, PAGE
 from facetasks.search.estimate import Verdict, assess
 from facetasks.search.folder import SweepFolder
 from facetasks.search.records import SCORED, Epoch, Record
@@ -17,6 +18,7 @@ from facetasks.versioning import code_version, digest
 FIT_STATUS = {"running": "RUNNING", "stopped": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 ROW_STATUS = {"racing": "RUNNING", "dropped": "KILLED", "unfinished": "KILLED", **FIT_STATUS}
 SWEEP_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED"}
+SWEEP_FILES = ("results.csv", "summary.json", PAGE, FILES)
 LIVE_AFTER_SECONDS = 10  # a fit that has run this long gets its run before it ends
 
 
@@ -41,7 +43,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
     """Parents come before their children."""
     over, table = snapshot.phase != "running", snapshot.table()
     verdict = assess(table) if over else None
-    yield _sweep_run(snapshot, folder, verdict)
+    yield sweep_run(snapshot, folder, verdict)
     fits: dict[str, list[Record]] = {}
     for cell in [*snapshot.cells, snapshot.sealed]:
         if isinstance(cell, Record) and (cell.status != "running" or cell.seconds > LIVE_AFTER_SECONDS):
@@ -106,7 +108,7 @@ def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, mod
     )
 
 
-def _sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) -> Run:
+def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) -> Run:
     over, data = snapshot.phase != "running", snapshot.data
     return Run(
         key="sweep",
@@ -125,7 +127,7 @@ def _sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None)
         }
         if over
         else {},
-        artifacts={name: folder.root / name for name in ("results.csv", "summary.json")} if over else {},
+        artifacts={name: file for name in SWEEP_FILES if over and (file := folder.root / name).exists()},
         documents={"settings.json": snapshot.settings} if over else {},
         revision=snapshot.updated if over else 0,
     )

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from facetasks.report.progress import Progress
 from facetasks.report.results import write_results
+from facetasks.report.writing import report_on_sweep
 from facetasks.runtime.background import repeating
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.launch import check_weights, describe_share, plan_job
@@ -52,6 +53,8 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
             write_results(folder, snapshot)
             retention.prune(snapshot)
             progress.update(snapshot)
+            if phase != "interrupted":  # a stopped job is killed within seconds
+                report_on_sweep(folder, snapshot, setup.store)
             tracker.finish(sweep_runs(snapshot, folder, retention.kept(snapshot)))
     return snapshot
 

@@ -47,6 +47,13 @@ def tracking_uri(storage: str, chosen: str | None) -> str:
     return f"sqlite:///{folder / 'mlflow.db'}"
 
 
+def quieten_mlflow() -> None:
+    """Call it before MLflow is imported."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    for name, value in MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
 def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
 
@@ -64,9 +71,7 @@ class Tracker:
     """The runs of one sweep. Constructing it refuses a `tracking_uri` that can never work."""
 
     def __init__(self, run: RunSettings, sweep_id: str) -> None:
-        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        for name, value in MLFLOW_DEFAULTS.items():
-            os.environ.setdefault(name, value)
+        quieten_mlflow()
         self.run, self.sweep_id = run, sweep_id
         self.uri = tracking_uri(run.storage, run.tracking_uri)
         self._shown_uri = without_credentials(self.uri)

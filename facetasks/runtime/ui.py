@@ -1,14 +1,26 @@
-"""MLflow's UI on a sweep's database."""
+"""A finished sweep in MLflow: finding its database, serving the UI on it, and links into that."""
 
+import logging
 import os
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
+from urllib.parse import quote, urlencode
 
+from facetasks.config import RunSettings
 from facetasks.errors import UserError
-from facetasks.runtime.tracking import tracking_uri
+from facetasks.report.names import show
+from facetasks.runtime.mlflow_runs import sweep_run
+from facetasks.runtime.tracking import SWEEP_TAG, Tracker, quieten_mlflow, tracking_uri
+from facetasks.search.estimate import assess
 from facetasks.search.folder import SweepFolder
+from facetasks.search.snapshot import Snapshot
 from facetasks.storage import Location, without_credentials
+
+MAX_COMPARED = 30  # each makes the link 40 characters longer
+log = logging.getLogger(__name__)
 
 
 def find_tracking_uri(sweep: str | None) -> str:
@@ -30,10 +42,56 @@ def find_tracking_uri(sweep: str | None) -> str:
     return tracking_uri(root.url.rpartition("/")[0], used)
 
 
-def serve(uri: str, port: int) -> NoReturn:
+def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
+    """Put a redrawn report in the place of the one on the sweep's run. A running sweep logs its own at its end."""
+    if snapshot.phase == "running":
+        return
+    try:
+        if not _is_absent(uri := find_tracking_uri(folder.root.url)):
+            run = RunSettings(name=snapshot.name, storage=folder.root.url.rpartition("/")[0], tracking_uri=uri)
+            latest = sweep_run(snapshot, folder, assess(snapshot.table()))
+            Tracker(run, snapshot.id).sync([replace(latest, revision=time.time())])
+    except Exception as error:
+        log.warning("MLflow still has the earlier report (%s).", without_credentials(str(error))[:200])
+
+
+def describe_links(uri: str, sweep: str | None, address: str | None = None) -> list[str]:
+    """Links into the UI at `address` that open on a sweep's configurations. None if MLflow cannot say."""
+    snapshot = SweepFolder(Location.parse(sweep)).snapshot() if sweep else None
+    if snapshot is None or not (address or uri.startswith("http")):
+        return []
+    quieten_mlflow()
+    from mlflow import MlflowClient
+
+    chosen = f"tags.level = 'configuration' and tags.`{SWEEP_TAG}` = '{snapshot.id}'"
+    try:
+        client = MlflowClient(uri)
+        if (experiment := client.get_experiment_by_name(snapshot.name)) is None:
+            return []
+        ids = [experiment.experiment_id]
+        runs = client.search_runs(ids, chosen, max_results=MAX_COMPARED, order_by=["metrics.score"])
+    except Exception as error:
+        log.warning("Cannot look up the sweep in MLflow (%s).", without_credentials(str(error))[:200])
+        return []
+    home = address or without_credentials(uri).replace("***@", "").rstrip("/")
+    table = {"searchFilter": chosen, "orderByKey": "metrics.`score`", "orderByAsc": "true"}
+    lines = [f"Configurations: {home}/#/experiments/{ids[0]}/runs?{urlencode(table, quote_via=quote)}"]
+    if len(scored := [run.info.run_id for run in runs if "score" in run.data.metrics]) > 1:
+        compared = {"runs": show(scored), "experiments": show(ids)}
+        lines.append(f"Parallel coordinates: {home}/#/compare-runs?{urlencode(compared, quote_via=quote)}")
+    return lines
+
+
+def _is_absent(uri: str) -> bool:
+    return uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).exists()
+
+
+def serve(uri: str, port: int, sweep: str | None) -> NoReturn:
     """Become MLflow's server, on loopback only."""
-    if uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).exists():
+    if _is_absent(uri):
         raise UserError(f"There is no MLflow database at {uri}. Run a sweep first, or name one.")
+    address = f"http://127.0.0.1:{port}"
+    print(f"MLflow is starting at {address}", *describe_links(uri, sweep, address), sep="\n")
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument, where others could read a password
         "MLFLOW_DISABLE_TELEMETRY": "true",

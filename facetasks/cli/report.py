@@ -1,0 +1,55 @@
+"""The `report` command."""
+
+from typing import Annotated
+
+import typer
+
+from facetasks.errors import UserError
+
+
+def report(
+    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="<storage>/<name>, such as runs/demo.")],
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A second sweep: compare the two winners.")
+    ] = None,
+    no_faces: Annotated[bool, typer.Option("--no-faces", help="Leave out every picture of a face.")] = False,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For a comparison. [default: SWEEP/versus-<name>.html]")
+    ] = None,
+) -> None:
+    """Write a sweep's report.html, also while it runs, or compare two sweeps person by person."""
+    if other is not None:
+        _compare(sweep, other, out)
+    elif out is not None:
+        raise UserError("--out is for comparing two sweeps. One sweep's report is always its report.html.")
+    else:
+        _redraw(sweep, no_faces)
+
+
+def _redraw(sweep: str, no_faces: bool) -> None:
+    from facetasks.report.writing import PAGE, write_report
+    from facetasks.runtime.ui import log_report
+    from facetasks.search.folder import existing_sweep
+    from facetasks.storage import reaching
+
+    folder, snapshot = existing_sweep(sweep)
+    with reaching(folder.root):
+        write_report(folder, snapshot, snapshot.settings["report.faces"] and not no_faces)
+    log_report(folder, snapshot)
+    print(f"The report is {folder.root / PAGE}")
+
+
+def _compare(sweep: str, other: str, out: str | None) -> None:
+    from facetasks.search.folder import existing_sweep
+    from facetasks.storage import Location, reaching
+
+    first, second = existing_sweep(sweep), existing_sweep(other)
+    from facetasks.report.comparison import comparison_page
+
+    page = comparison_page(first, second)
+    target = Location.parse(out) if out else first[0].root / f"versus-{second[0].root.url.rpartition('/')[2]}.html"
+    with reaching(target):
+        target.write(page.html())
+    for card in page.cards:
+        print(f"{card.label}: {card.headline}", *card.lines, sep="\n  ")
+    print(*page.cautions, *page.missing, f"The comparison is {target}", sep="\n")

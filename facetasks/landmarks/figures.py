@@ -1,0 +1,98 @@
+"""The landmark task's part of a report. Errors are in percent of the inter-ocular distance unless named otherwise."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from facetasks.data.store import subset_rows
+from facetasks.exhibits import Analysis, Evidence, Exhibit, Note, Picture, Predictions, Table, Value
+from facetasks.landmarks import metrics
+from facetasks.landmarks.published import published
+from facetasks.landmarks.schemes import PARTS, Scheme, scheme_of
+from facetasks.plotting import MAX_LINES, legend, panels, png
+
+METRICS = {"nme_inter_pupil": "NME inter-pupil", "failure_rate": "FR@0.1", "auc": "AUC@0.1"}
+
+
+def scores(evidence: Evidence) -> Iterator[Exhibit]:
+    scheme, rows = _scheme(evidence), []
+    for model in evidence.comparable:
+        fits = [model[model.fit == fit] for fit in np.unique(model.fit)]
+        others = [metrics.other_metrics(fit.predicted, fit.truth, scheme) for fit in fits]
+        means = [float(np.mean([fit[name] for fit in others])) if name in others[0] else None for name in METRICS]
+        rows.append([model.name, model.mean(model.error), *means])
+    first = evidence.models[0]
+    yield Table(
+        name="metrics",
+        title=f"Scores on the {len(np.unique(first.row))} held-out faces, in percent",
+        note="FR is the share of faces with an inter-ocular error above 10%. A higher AUC is better.",
+        columns=["model", "NME inter-ocular", *METRICS.values()],
+        rows=[*rows, ["baseline (the mean face)", first.mean(first.baseline), None, None, None]],
+    )
+
+
+def cumulative_errors(evidence: Evidence) -> Iterator[Exhibit]:
+    scheme, models = _scheme(evidence), evidence.comparable[:MAX_LINES]
+    normalisers = {"inter-ocular": scheme.outer_eye_corners} | ({"inter-pupil": scheme.pupils} if scheme.pupils else {})
+    figure, axes = panels(len(normalisers), height=3.8, sharey=True)
+    for panel, (name, ends) in zip(axes, normalisers.items(), strict=True):
+        errors = [np.sort(metrics.normalised_errors(model.predicted, model.truth, ends)) for model in models]
+        limits = np.linspace(0, max(metrics.FAILURE_PERCENT, np.percentile(errors[0], 95)), 300)
+        lines = [panel.plot(limits, 100 * np.searchsorted(own, limits, "right") / len(own))[0] for own in errors]
+        panel.set(xlabel=f"{name} error, percent", xlim=(0, limits[-1]), ylim=(0, 100))
+        panel.grid(alpha=0.25)
+    axes[0].set(ylabel="faces at or below it, percent")
+    legend(figure, lines, [model.name for model in models])
+    yield Picture(name="ced", title="Cumulative error distribution", note="Higher is better.", png=png(figure))
+
+
+def per_subset(evidence: Evidence) -> Iterator[Exhibit]:
+    first = evidence.models[0]
+    sizes = {name: len(np.unique(first.row[rows])) for name, rows in subset_rows(first.subset).items()}
+    if not sizes:
+        yield Note("The held-out faces belong to no named subset. 300W names only its test faces.")
+        return
+
+    def line(model: Predictions) -> list[Value]:
+        parts = {name: model[rows] for name, rows in subset_rows(model.subset).items()}
+        return [model.name, *(parts[name].mean(parts[name].error) for name in sizes)]
+
+    yield Table(
+        name="per-subset",
+        title="NME per subset",
+        note="Inter-ocular, in percent. The number of faces is in brackets.",
+        columns=["model", *(f"{name} ({size})" for name, size in sizes.items())],
+        rows=[line(model) for model in evidence.comparable],
+    )
+
+
+def per_part(evidence: Evidence) -> Iterator[Exhibit]:
+    scheme = _scheme(evidence)
+    if scheme.name not in PARTS:
+        yield Note(f"There is no error by facial part: the scheme {scheme.name} does not say which points make each.")
+        return
+
+    def line(model: Predictions) -> list[Value]:
+        errors = metrics.point_errors(model.predicted, model.truth, scheme.outer_eye_corners)
+        return [model.name, *(model.mean(errors[:, points].mean(axis=1)) for points in PARTS[scheme.name].values())]
+
+    yield Table(
+        name="per-part",
+        title="NME per facial part",
+        note="Inter-ocular, in percent.",
+        columns=["model", *PARTS[scheme.name]],
+        rows=[line(model) for model in evidence.comparable],
+    )
+
+
+def _scheme(evidence: Evidence) -> Scheme:
+    return scheme_of(evidence.data.convention, evidence.data.scheme)
+
+
+ANALYSES: dict[str, Analysis] = {
+    "The table of scores": scores,
+    "The published figures": published,
+    "The CED curves": cumulative_errors,
+    "The per-subset table": per_subset,
+    "The error by facial part": per_part,
+}

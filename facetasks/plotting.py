@@ -1,0 +1,59 @@
+"""The look of every figure. No pyplot, so no window opens and no state is shared."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+WIDTH, DPI = 10, 130  # inches; dots per inch
+BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9730d", "#1a8a5a", "#8a9099"
+MAX_LINES = 6  # in one chart
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a name with dollar signs stays text
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, "#b03a7c", "#6f52b5", "#555555"]),
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(STYLE)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def panels(columns: int = 1, rows: int = 1, height: float = 3.2, **options: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def legend(figure: Figure, handles: list[Any], names: list[str]) -> None:
+    wide = max(map(len, names)) > 50
+    figure.legend(handles, [clipped(name, 130) for name in names], loc="outside lower left", ncols=1 if wide else 3)
+
+
+def clipped(text: str, width: int) -> str:
+    """With its middle left out, since names often differ only at an end."""
+    return text if len(text) <= width else f"{text[: width // 2 - 1]}…{text[-(width // 2) :]}"
+
+
+def wrapped(text: str, width: int = 40) -> str:
+    return textwrap.fill(clipped(text, 3 * width), width)
+
+
+def png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=DPI)
+    return file.getvalue()
