@@ -5,6 +5,13 @@ import torch
 from facetasks.catalog import TASKS
 from facetasks.config import SearchSettings, build
 from facetasks.data.feed import Feed
+from facetasks.report.results import write_results
+from facetasks.runtime.driver import Driver
+from facetasks.runtime.fit import FitRun
+from facetasks.runtime.job import Job, Share
+from facetasks.search.folder import SweepFolder
+from facetasks.search.setup import Setup
+from facetasks.search.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.loop import Training
 
@@ -28,3 +35,21 @@ def finish(training):
     """The loss of each remaining epoch, and the held-out score."""
     losses = [training.run_epoch() for _ in range(training.recipe.train.epochs - training.epochs_done)]
     return losses, training.score_held_out().score
+
+
+def sweep_here(space_name, *overrides):
+    """A whole sweep with no Ray and no MLflow: the real driver, one fit after another."""
+    space = load_space(space_name, map(str, overrides))
+    setup, folder = Setup(space, space.extremes()), SweepFolder.of(space.run)
+    driver, job = Driver(setup, folder), Job.of(setup, Share(1, 0), local=True)
+    while fit := driver.next_fit():
+        run = FitRun(job, fit, Worker(device=torch.device("cpu")))
+        while (record := run.advance()).status == "running" and driver.epoch_ended(record):
+            pass
+        if record.status != "running":
+            driver.fit_ended(record)
+        run.close()
+    snapshot = driver.snapshot("finished")
+    folder.write_snapshot(snapshot)
+    write_results(folder, snapshot)
+    return folder, snapshot
