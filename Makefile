@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-cluster test-cuda lint bench-step bench-race bench-prepare bench-overhead constraints
+.PHONY: setup demo test test-slow test-cluster test-cuda lint bench-step bench-race bench-prepare bench-overhead bench-report constraints
 
 setup: $(READY)
 
@@ -35,6 +35,9 @@ bench-race: $(READY)
 
 bench-prepare: $(READY)
 	$(BIN)/python -m benchmarks.prepare $(ARGS)
+
+bench-report: $(READY)
+	$(BIN)/python -m benchmarks.report $(ARGS)
 
 bench-overhead: $(READY)
 	$(BIN)/python -m benchmarks.overhead $(ARGS)

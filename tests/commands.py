@@ -16,7 +16,7 @@ from facetasks.storage import Location
 
 ROOT = Path(__file__).parent.parent
 FACETASKS = [sys.executable, "-m", "facetasks"]
-TINY = ["model.image_size=32", "train.epochs=2", "train.batch_size=16"]
+TINY = ["model.image_size=32", "train.epochs=2", "train.batch_size=16", "report.faces=false"]
 
 
 def facetasks(*arguments, cwd, expect=0, env=None, program=FACETASKS):

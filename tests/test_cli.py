@@ -42,6 +42,11 @@ def elsewhere(tmp_path, monkeypatch):
         ("sweep demo storage=/dev/null/runs", "Cannot use"),
         ("sweep demo tracking_uri=mlruns", "tracking_uri"),
         ("status runs/demo", "no sweep"),
+        ("report runs/demo", "no sweep"),
+        ("report runs/demo --out a.html", "two sweeps"),
+        ("sweep demo search.score_on=test", "search.race=false"),
+        ("sweep demo search.score_on=test search.race=false", "test split"),
+        ("sweep demo model.size=full model.image_size=32 model.pretrained=false model.backbone=resnet19", "timm"),
         ("ui", "no MLflow database"),
         ("evaluate absent drawn-faces", "not a model"),
         ("replay absent.csv", "absent.csv"),
@@ -79,4 +84,4 @@ def test_quick_commands_load_no_heavy_library(tmp_path, arguments):
         line.rpartition("| ")[2].strip()
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
-    assert "typer" in loaded and not loaded & {"torch", "ray", "mlflow", "optuna", "cv2"}
+    assert "typer" in loaded and not loaded & {"torch", "ray", "mlflow", "optuna", "cv2", "matplotlib"}

@@ -25,7 +25,7 @@ def per_person(evidence: Evidence) -> Iterator[Exhibit]:
         return [name, mean, *map(errors.get, people)]
 
     rows = [line(model.name, mean_by(model.group, model.error)) for model in evidence.comparable]
-    if (first.fold == first.group).all():  # else a fold's baseline is not one person's
+    if (first.fold == first.group).all() and np.isfinite(first.baseline).all():  # else it is not one person's
         rows.append(line("baseline", mean_by(first.group, first.baseline)))
     if isinstance(benchmark := matching_benchmark(evidence), Benchmark):
         for name, errors in benchmark.by_person.items():

@@ -14,13 +14,16 @@ from facetasks.search.folder import SweepFolder
 from facetasks.search.records import Cell
 from facetasks.search.snapshot import Snapshot
 
+LEAST_SHARED = 3  # a rival that the race dropped at once would cut every curve to one noisy fit
+
 
 def learning_curves(folder: SweepFolder, snapshot: Snapshot) -> Iterator[Exhibit]:
     fits: dict[str, list[Cell]] = {}
     shared = set(snapshot.columns)
     for row in featured_rows(snapshot)[:MAX_LINES]:
         cells = scored_cells(snapshot, row)
-        if common := shared & {(cell.fold, cell.seed) for cell in cells}:
+        common = shared & {(cell.fold, cell.seed) for cell in cells}
+        if len(common) >= (min(LEAST_SHARED, len(shared)) if fits else 1):
             fits[configuration_name(row)], shared = cells, common
     if not fits:
         return

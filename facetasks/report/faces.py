@@ -13,7 +13,7 @@ from facetasks.exhibits import Evidence, Exhibit, Note, Picture, Predictions
 from facetasks.plotting import clipped, panels, png
 from facetasks.search.folder import SweepFolder
 
-ACROSS, MAPPED_FACES, MAPPED_NETWORKS = 6, 3, 3
+ACROSS, MAPPED_NETWORKS = 6, 3
 PREDICTED = (255, 40, 200)
 
 
@@ -54,12 +54,12 @@ def feature_maps(folder: SweepFolder, evidence: Evidence) -> Iterator[Exhibit]:
         if not weights.exists():
             yield Note(f"There are no feature maps of {model.name}: its weights are not in {weights}.", missing=True)
             continue
-        rows = held_out[np.linspace(0, len(held_out) - 1, MAPPED_FACES).astype(int)]
+        rows = held_out[np.linspace(0, len(held_out) - 1, ACROSS).astype(int)]
         maps = _activations(weights.url, store, rows)
-        figure, axes = panels(len(maps), MAPPED_FACES, height=1.5 * MAPPED_FACES)
+        figure, axes = panels(ACROSS, len(maps), height=1.7 * len(maps))
         for index, panel in enumerate(axes):
-            face, column = divmod(index, len(maps))
-            title, images = list(maps.items())[column]
+            layer, face = divmod(index, ACROSS)
+            title, images = list(maps.items())[layer]
             _show(panel, images[face], "" if face else title)
         yield Picture(
             name=f"feature-maps-{number}",

@@ -8,6 +8,7 @@ import numpy as np
 
 from facetasks.report.names import configuration_name, fold_name, row_states, show
 from facetasks.report.writing import FILES, PAGE
+from facetasks.search import race
 from facetasks.search.estimate import Verdict, assess
 from facetasks.search.folder import SweepFolder
 from facetasks.search.records import SCORED, Epoch, Record
@@ -49,6 +50,8 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
         if isinstance(cell, Record) and (cell.status != "running" or cell.seconds > LIVE_AFTER_SECONDS):
             fits.setdefault(cell.config, []).append(cell)
     rivals = {rival.row: rival for rival in verdict.rivals} if verdict else {}
+    guesses = enumerate(race.adjusted_scores(table).tolist() if over else [])
+    adjusted = {index: score for index, score in guesses if not (np.isnan(score) or table.out[index])}
     for index, (row, state) in enumerate(zip(snapshot.rows, row_states(snapshot, table), strict=True)):
         if row.id not in fits:
             continue
@@ -61,13 +64,14 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
             parent="sweep",
             name=configuration_name(row),
             status=ROW_STATUS.get(state, "FINISHED"),
-            params=row.settings | {"config": row.id},
+            params=row.settings,  # the id is a tag, or it would be an axis of every plot
             tags=_about(first)
-            | {"level": "configuration", "state": state, "control": row.control}
+            | {"level": "configuration", "state": state, "control": row.control, "config": row.id}
             | {"versus_winner": rival.verdict if rival else ""},
             metrics={
                 # A mean over only some folds would be compared with whole ones, so there is none.
                 "score": float(table.scores[index].mean()) if whole else None,
+                "adjusted_score": adjusted.get(index),  # the same, and for the other rows an estimate of it
                 "baseline": float(np.mean([fit.baseline or 0 for fit in scored])) if whole else None,
                 "fits": len(scored),
                 **{

@@ -56,27 +56,27 @@ def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
 
 
 def describe_links(uri: str, sweep: str | None, address: str | None = None) -> list[str]:
-    """Links into the UI at `address` that open on a sweep's configurations. None if MLflow cannot say."""
+    """Links into the UI at `address` that open on a sweep's configurations. There are none if MLflow cannot say."""
     snapshot = SweepFolder(Location.parse(sweep)).snapshot() if sweep else None
     if snapshot is None or not (address or uri.startswith("http")):
         return []
     quieten_mlflow()
     from mlflow import MlflowClient
 
-    chosen = f"tags.level = 'configuration' and tags.`{SWEEP_TAG}` = '{snapshot.id}'"
+    chosen = f"tags.level = 'configuration' and tags.`{SWEEP_TAG}` = '{snapshot.id}' and tags.state != 'superseded'"
     try:
         client = MlflowClient(uri)
         if (experiment := client.get_experiment_by_name(snapshot.name)) is None:
             return []
         ids = [experiment.experiment_id]
-        runs = client.search_runs(ids, chosen, max_results=MAX_COMPARED, order_by=["metrics.score"])
+        runs = client.search_runs(ids, chosen, max_results=MAX_COMPARED, order_by=["metrics.adjusted_score"])
     except Exception as error:
         log.warning("Cannot look up the sweep in MLflow (%s).", without_credentials(str(error))[:200])
         return []
     home = address or without_credentials(uri).replace("***@", "").rstrip("/")
-    table = {"searchFilter": chosen, "orderByKey": "metrics.`score`", "orderByAsc": "true"}
+    table = {"searchFilter": chosen, "orderByKey": "metrics.`adjusted_score`", "orderByAsc": "true"}
     lines = [f"Configurations: {home}/#/experiments/{ids[0]}/runs?{urlencode(table, quote_via=quote)}"]
-    if len(scored := [run.info.run_id for run in runs if "score" in run.data.metrics]) > 1:
+    if len(scored := [run.info.run_id for run in runs if run.data.metrics.get("adjusted_score", -1) >= 0]) > 1:
         compared = {"runs": show(scored), "experiments": show(ids)}
         lines.append(f"Parallel coordinates: {home}/#/compare-runs?{urlencode(compared, quote_via=quote)}")
     return lines

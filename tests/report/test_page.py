@@ -1,0 +1,168 @@
+"""Whole reports of real sweeps."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from facetasks.cli.report import report
+from facetasks.exhibits import Note, Picture
+from facetasks.report import sweep_page as pages
+from facetasks.report.cards import answer_cards, seconds_saved
+from facetasks.report.writing import report_on_sweep, write_report
+from tests.browser import chromium_page
+from tests.commands import read_json
+from tests.report.support import AWKWARD, tables
+
+
+def changed(snapshot, **settings):
+    return snapshot.model_copy(update={"settings": snapshot.settings | settings})
+
+
+def names(page):
+    return {exhibit.name for exhibit in page.exhibits if not isinstance(exhibit, Note)}
+
+
+@pytest.fixture(scope="module")
+def gaze_page(gaze_sweep):
+    return pages.sweep_page(*gaze_sweep, with_faces=True)
+
+
+@pytest.fixture(scope="module")
+def landmark_page(landmark_sweep):
+    return pages.sweep_page(*landmark_sweep, with_faces=True)
+
+
+def test_a_gaze_report_has_every_part_and_the_sweeps_own_numbers(gaze_sweep, gaze_page):
+    folder, snapshot = gaze_sweep
+    best, found = read_json(folder.root / "summary.json")["best"], tables(gaze_page.exhibits)
+    assert gaze_page.missing == []
+    assert names(gaze_page) == {
+        *("leaderboard", "paired-intervals", "heat-map", "parameter-effects", "learning-curves", "failures"),
+        *("per-person", "error-by-direction", "difference-by-direction", "calibration"),
+        *("best-and-worst", "feature-maps-1"),
+    }
+    assert gaze_page.cards[0].headline == f"window_size={best['params']['model.window_size']} lr=0.003"
+    assert [row["state"] for row in found["leaderboard"]] == ["winner", "complete", "diverged", "diverged"]
+    winners = {cell.fold: cell.score for cell in snapshot.cells if cell.config == best["config"]}
+    assert {person: found["per-person"][0][person] for person in AWKWARD} == pytest.approx(winners)
+    assert [found["per-person"][row]["mean"] for row in (0, -1)] == pytest.approx([best["score"], best["baseline"]])
+    diverged = [row for row in found["failures"] if row["status"] == "diverged"]
+    assert sum(row["fits"] for row in diverged) == 6 and all("Lower train.lr" in row["cause"] for row in diverged)
+
+
+def test_a_landmark_report_agrees_with_the_records(landmark_sweep, landmark_page):
+    folder, _ = landmark_sweep
+    found = tables(landmark_page.exhibits)
+    assert landmark_page.missing == [] and {"ced", "per-part", "best-and-worst"} <= names(landmark_page)
+    records = [record for record in folder.records() if record.config == found["leaderboard"][0]["config"]]
+    for column, metric in (("NME inter-pupil", "nme_inter_pupil"), ("FR@0.1", "failure_rate"), ("AUC@0.1", "auc")):
+        assert found["metrics"][0][column] == pytest.approx(np.mean([record.metrics[metric] for record in records]))
+    assert found["per-subset"][0]["common (8)"] == pytest.approx(np.mean([record.score for record in records]))
+    assert any("choosing by them flatters" in caution for caution in landmark_page.cautions)
+    assert "published" not in found and Note(
+        "No published figure is shown: this copy has 48 of the 3148 train faces."
+    ) in (landmark_page.exhibits)
+
+
+def test_in_chromium_it_draws_offline_and_names_stay_text(gaze_page, landmark_page, tmp_path):
+    with chromium_page() as browser:
+        events = []
+        for event in ("console", "pageerror", "request"):
+            browser.on(event, lambda happened: events.append(getattr(happened, "url", happened)))
+        for page in (landmark_page, gaze_page):
+            (tmp_path / "report.html").write_bytes(page.html())
+            browser.goto((tmp_path / "report.html").as_uri())
+            widths = browser.evaluate("[...document.images].map(image => image.naturalWidth)")
+            assert len(widths) == sum(isinstance(exhibit, Picture) for exhibit in page.exhibits) and all(widths)
+        assert [event for event in events if not str(event).startswith("data:")] == [browser.url] * 2
+        assert set(AWKWARD) < set(browser.locator("#per-person th").all_text_contents())
+        assert browser.locator("b, script").count() == 0
+        with browser.expect_download() as download:
+            browser.locator("#per-person").get_by_text("CSV").click()
+        assert download.value.path().read_bytes() == dict(gaze_page.files())["per-person.csv"]
+
+
+def test_names_stay_text_in_every_format(gaze_page):
+    files = {name: content.decode() for name, content in gaze_page.files() if name.startswith("per-person")}
+    assert set(next(csv.reader(files["per-person.csv"].splitlines()))[2:]) == {AWKWARD[0], "'=1+1", AWKWARD[2]}
+    assert "| &lt;b&gt;x&lt;/b&gt; |" in files["per-person.md"]
+    assert r"| \$\\bad{\$ &amp; a\|b\_ |" in files["per-person.md"]
+    assert r"\textless{}b\textgreater{}x" in files["per-person.tex"]
+    assert r"\$\textbackslash{}bad\{\$ \& a\textbar{}b\_" in files["per-person.tex"]
+
+
+def test_without_faces_no_picture_of_one_is_left_anywhere(gaze_copy, gaze_page):
+    folder, _ = gaze_copy
+    root = Path(folder.root.url)
+    (root / "report.html").write_bytes(gaze_page.html())
+    report(str(root), no_faces=True)
+    plain = [exhibit for exhibit in gaze_page.exhibits if isinstance(exhibit, Picture) and not exhibit.shows_faces]
+    assert {"best-and-worst", "feature-maps-1"}.isdisjoint(picture.name for picture in plain)
+    assert (root / "report.html").read_text().count("<img") == len(plain)
+    assert {path.name for path in (root / "report").iterdir()} == dict(gaze_page.files()).keys()
+    assert {path.stem for path in root.rglob("*.png")} == {picture.name for picture in plain}
+
+
+@pytest.mark.parametrize(
+    ("gone", "said", "lost"),
+    [
+        ("weights", "its weights are not in", {"feature-maps-1"}),
+        ("data", "does not exist", {"feature-maps-1", "best-and-worst"}),
+        ("other data", "no longer the data", {"feature-maps-1", "best-and-worst"}),
+    ],
+)
+def test_what_is_gone_is_named_and_the_rest_is_drawn(gaze_copy, gaze_page, gaze_store, gone, said, lost, monkeypatch):
+    monkeypatch.setattr("facetasks.plotting.Figure.savefig", lambda *_, **__: None)  # the slow part
+    folder, snapshot = gaze_copy
+    if gone == "weights":
+        shutil.rmtree((folder.root / gone).url)
+    else:
+        snapshot = changed(snapshot, data=str(gaze_store.path if gone == "other data" else folder.root / "absent"))
+    page = pages.sweep_page(folder, snapshot, with_faces=True)
+    assert names(gaze_page) - names(page) == lost
+    assert page.missing and all(said in note for note in page.missing)
+
+
+def test_the_state_alone_still_gives_the_answer(gaze_copy, gaze_page):
+    folder, snapshot = gaze_copy
+    for name in ("predictions", "records"):
+        shutil.rmtree((folder.root / name).url)
+    page = pages.sweep_page(folder, snapshot, with_faces=True)
+    assert page.cards == gaze_page.cards and "leaderboard" in names(page)
+    assert len(page.missing) == 2 and all("gone" in note for note in page.missing)
+
+
+@pytest.mark.parametrize("cells", [0, 1])
+def test_a_sweep_that_has_hardly_begun_has_a_report(gaze_copy, cells):
+    folder, snapshot = gaze_copy
+    begun = snapshot.model_copy(update={"cells": snapshot.cells[:cells], "phase": "running"})
+    page = pages.sweep_page(folder, begun, with_faces=False)
+    assert page.missing == [] and page.cards[0].headline == "None" and b"no winner" in page.html()
+
+
+def test_it_is_drawn_again_only_when_something_changed_and_never_raises(gaze_copy, caplog):
+    folder, snapshot = gaze_copy
+    snapshot, page = changed(snapshot, **{"report.faces": False}), Path(folder.root.url, "report.html")
+    write_report(folder, snapshot, with_faces=False)
+    written = page.stat().st_mtime_ns
+    again = {"updated": 1, "reused": 12, "cells": snapshot.cells[::-1]}
+    report_on_sweep(folder, snapshot.model_copy(update=again), None)
+    assert page.stat().st_mtime_ns == written
+    shutil.rmtree(page.with_name("report"))
+    page.with_name("report").touch()  # a file, where the figures need a folder
+    report_on_sweep(folder, snapshot.model_copy(update={"cells": []}), None)
+    assert "The results are safe" in caplog.text and "no winner" in page.read_text()
+
+
+def test_the_saving_is_what_the_dropped_rows_would_have_taken(gaze_sweep):
+    _, snapshot = gaze_sweep
+    kept, dropped = (row for row in snapshot.rows if row.params["train.lr"] < 1)
+    cells = [cell.model_copy(update={"seconds": 60}) for cell in snapshot.cells if cell.config == kept.id]
+    cells.append(cells[0].model_copy(update={"config": dropped.id, "seconds": 90}))
+    raced = snapshot.model_copy(update={"rows": [kept, dropped], "cells": cells})
+    assert seconds_saved(snapshot) == 0 and seconds_saved(raced) == 180
+    compute = answer_cards(raced)[2]
+    assert compute.headline == "4 of 6 fits trained" and "3 min, or 40%" in compute.lines[1]
