@@ -62,7 +62,7 @@ def trunk(settings: ModelSettings, weights: Path | None, debug_stride: int = 32)
         num_classes=0,
         global_pool="",
     )
-    stages = [model.layer1, model.layer2, model.layer3, model.layer4]
+    stages = [model.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
     if debug_stride == 8:
         model.layer3, model.layer4, stages = nn.Identity(), nn.Identity(), stages[:2]
     return Trunk(model, dict(zip(stages, DEBUG_CHANNELS, strict=False)), DEBUG_CHANNELS[len(stages) - 1])

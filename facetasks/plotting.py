@@ -9,10 +9,12 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 WIDTH, DPI = 10, 130  # inches; dots per inch
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9730d", "#1a8a5a", "#8a9099"
 MAX_LINES = 6  # in one chart
+LEGEND_LETTERS = 130  # across a figure
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs stays text
     "font.size": 9,
@@ -20,7 +22,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, "#b03a7c", "#6f52b5", "#555555"]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#b03a7c", "#6f52b5", "#555555"]),
     "legend.frameon": False,
 }
 
@@ -40,8 +42,10 @@ def panels(columns: int = 1, rows: int = 1, height: float = 3.2, **options: Any)
 
 
 def legend(figure: Figure, handles: list[Any], names: list[str]) -> None:
-    wide = max(map(len, names)) > 50
-    figure.legend(handles, [clipped(name, 130) for name in names], loc="outside lower left", ncols=1 if wide else 3)
+    across = max(1, LEGEND_LETTERS // (max(map(len, names)) + 8))
+    figure.legend(
+        handles, [clipped(name, LEGEND_LETTERS - 8) for name in names], loc="outside lower left", ncols=across
+    )
 
 
 def clipped(text: str, width: int) -> str:

@@ -20,6 +20,10 @@ class Benchmark:
     by_person: dict[str, list[float]]  # Tables 2 and 3
     means: dict[str, float]  # Table 5
 
+    def has_protocol_of(self, model: Predictions) -> bool:
+        whole = len(np.unique(model.row)) == self.counts["train"] and set(model.group.tolist()) == set(self.people)
+        return whole and bool((model.fold == model.group).all())
+
     def score_of(self, model: Predictions) -> tuple[float, str] | None:
         """The published error of the same network, and its table."""
         settings = model.settings
@@ -60,13 +64,11 @@ EYEDIAP = Benchmark(
 
 def matching_benchmark(evidence: Evidence) -> Benchmark | str:
     """The benchmark whose data and protocol these are, or else why there is none."""
-    model = evidence.models[0]
     known = next((b for b in (MPIIFACEGAZE, EYEDIAP) if b.counts == evidence.data.official), None)
     if known is None:
         return "the data is neither MPIIFaceGaze's usual 45,000 rows nor EYEDIAP"
     if evidence.data.convention != known.convention:
         return f"these labels are {evidence.data.convention}, and the paper's are taken to be {known.convention}"
-    whole = len(np.unique(model.row)) == known.counts["train"] and set(model.group.tolist()) == set(known.people)
-    if not (whole and (model.fold == model.group).all()):
+    if not all(map(known.has_protocol_of, evidence.comparable)):
         return f"the paper leaves out each of {known.name}'s people in turn, and scores all their samples"
     return known

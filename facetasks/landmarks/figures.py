@@ -37,7 +37,7 @@ def cumulative_errors(evidence: Evidence) -> Iterator[Exhibit]:
     figure, axes = panels(len(normalisers), height=3.8, sharey=True)
     for panel, (name, ends) in zip(axes, normalisers.items(), strict=True):
         errors = [np.sort(metrics.normalised_errors(model.predicted, model.truth, ends)) for model in models]
-        limits = np.linspace(0, max(metrics.FAILURE_PERCENT, np.percentile(errors[0], 95)), 300)
+        limits = np.linspace(0, max(metrics.FAILURE_PERCENT, float(np.percentile(errors[0], 95))), 300)
         lines = [panel.plot(limits, 100 * np.searchsorted(own, limits, "right") / len(own))[0] for own in errors]
         panel.set(xlabel=f"{name} error, percent", xlim=(0, limits[-1]), ylim=(0, 100))
         panel.grid(alpha=0.25)

@@ -23,12 +23,13 @@ def published(evidence: Evidence) -> Iterator[Exhibit]:
         yield Note(f"No published figure is shown: {mismatch}.")
         return
     dataset, rows = PUBLISHED[evidence.data.format]
+    ours: list[list[Value]] = [[model.name, model.mean(model.error), "ours"] for model in evidence.comparable]
     yield Table(
         name="published",
         title=f"Beside the published NMEs on {dataset}'s test faces",
         note="The published networks are ResNet-18 at 256 px, each with its own paper's recipe.",
         columns=["model", "NME inter-ocular", "remark"],
-        rows=[*([model.name, model.mean(model.error), "ours"] for model in evidence.comparable), *rows],
+        rows=ours + rows,
     )
 
 

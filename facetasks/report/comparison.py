@@ -73,7 +73,9 @@ def comparison_page(first: Sweep, second: Sweep) -> Page:
         a = replace(a, baseline=np.where(np.isin(a.fit, whole_a.fit[~np.isin(whole_a.row, a.row)]), np.nan, a.baseline))
     sections["Errors"] = task_exhibits(evidence_of(snapshot, [a, b]))
     sides = [
-        Card(label=label, headline=f"{errors.mean():.2f} {snapshot.unit}", lines=[model.name])
+        Card(
+            label=label, headline=f"{errors.mean():.2f} {snapshot.unit}", lines=[model.name.removeprefix(f"{label}: ")]
+        )
         for label, model, errors in (("A", a, pairing.first), ("B", b, pairing.second))
     ]
     return Page(

@@ -42,7 +42,7 @@ def learning_curves(folder: SweepFolder, snapshot: Snapshot) -> Iterator[Exhibit
     yield Picture(
         name="learning-curves",
         title="Learning curves",
-        note=f"The mean of the {count(len(shared), 'fit')} that they all have. Only the last epoch counts.",
+        note=f"Over the {count(len(shared), 'fit')} that all these lines share. Only the last epoch counts.",
         png=png(figure),
     )
 

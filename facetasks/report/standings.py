@@ -34,7 +34,7 @@ def leaderboard(snapshot: Snapshot) -> Iterator[Exhibit]:
     yield Table(
         name="leaderboard",
         title=f"Leaderboard: {snapshot.metric} in {snapshot.unit}",
-        note=f"With fewer than {len(snapshot.columns)} fits, a score is adjusted for how hard its folds are. "
+        note="A row that lacks some fits has its score adjusted for how hard its folds are. "
         "The difference is from the best, on the folds and seeds that the two share.",
         columns=["#", *map(short_key, snapshot.keys), *outcome],
         rows=rows,

@@ -71,7 +71,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
             metrics={
                 # A mean over only some folds would be compared with whole ones, so there is none.
                 "score": float(table.scores[index].mean()) if whole else None,
-                "adjusted_score": adjusted.get(index),  # the same, and for the other rows an estimate of it
+                "adjusted_score": adjusted.get(index),  # `score`, or an estimate of it where fits are lacking
                 "baseline": float(np.mean([fit.baseline or 0 for fit in scored])) if whole else None,
                 "fits": len(scored),
                 **{

@@ -20,6 +20,7 @@ from facetasks.search.snapshot import Snapshot
 from facetasks.storage import Location, without_credentials
 
 MAX_COMPARED = 30  # each makes the link 40 characters longer
+NOT_GENAI = {"workflowType": "machine_learning"}
 log = logging.getLogger(__name__)
 
 
@@ -74,10 +75,10 @@ def describe_links(uri: str, sweep: str | None, address: str | None = None) -> l
         log.warning("Cannot look up the sweep in MLflow (%s).", without_credentials(str(error))[:200])
         return []
     home = address or without_credentials(uri).replace("***@", "").rstrip("/")
-    table = {"searchFilter": chosen, "orderByKey": "metrics.`adjusted_score`", "orderByAsc": "true"}
+    table = {"searchFilter": chosen, "orderByKey": "metrics.`adjusted_score`", "orderByAsc": "true"} | NOT_GENAI
     lines = [f"Configurations: {home}/#/experiments/{ids[0]}/runs?{urlencode(table, quote_via=quote)}"]
     if len(scored := [run.info.run_id for run in runs if run.data.metrics.get("adjusted_score", -1) >= 0]) > 1:
-        compared = {"runs": show(scored), "experiments": show(ids)}
+        compared = {"runs": show(scored), "experiments": show(ids)} | NOT_GENAI
         lines.append(f"Parallel coordinates: {home}/#/compare-runs?{urlencode(compared, quote_via=quote)}")
     return lines
 
