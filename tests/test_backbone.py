@@ -13,7 +13,9 @@ def full(task="landmarks", **settings):
     return recipe_for(task, 64, model__size="full", **settings)
 
 
-@pytest.mark.parametrize("backbone", ["resnet10t", "mobilenetv3_small_050", "convnext_atto"])
+@pytest.mark.parametrize(
+    "backbone", ["resnet10t", "mobilenetv3_small_050", pytest.param("convnext_atto", marks=pytest.mark.slow)]
+)
 def test_a_timm_backbone_trains_in_both_tasks_with_no_parameter_left_waiting(backbone, gaze_store, landmark_store):
     for store, settings in ((landmark_store, {}), (gaze_store, {"model__name": "resnet18-pure"})):
         training = start(store, model__size="full", model__backbone=backbone, train__batch_size=2, **settings)
