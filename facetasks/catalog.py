@@ -5,10 +5,11 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from facetasks.config import ReadSettings
+from facetasks.config import ReadSettings, Recipe
 from facetasks.data import store as stores
 from facetasks.data.dataset import Dataset, Format
 from facetasks.data.detect import find_dataset
@@ -19,9 +20,13 @@ from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
 from facetasks.landmarks.schemes import SCHEMES
 from facetasks.landmarks.task import LandmarkTask
+from facetasks.own_code import is_import_path, load_class
 from facetasks.storage import Location, cache_root, cached, reaching, whole_or_nothing
 from facetasks.task import Task
 from facetasks.versioning import digest
+
+if TYPE_CHECKING:
+    from facetasks.network import Network
 
 log = logging.getLogger(__name__)
 TASKS: dict[str, Task] = {task.name: task for task in (GazeTask(), LandmarkTask())}
@@ -31,9 +36,28 @@ PREPARE_VERSION = 2  # raise it when `prepare` would write other pixels or group
 
 
 def task_named(name: str) -> Task:
+    """A bundled task, or a user's own as `module:Class`."""
+    if is_import_path(name):
+        own = load_class(name)
+        members = [*Task.__annotations__, *(member for member in vars(Task) if not member.startswith("_"))]
+        if missing := [member for member in members if not hasattr(own, member)]:
+            raise UserError(f"{name} is not a Task: it lacks {', '.join(missing)}.")
+        return own()
     if name not in TASKS:
         raise UserError(f"There is no task {name}. {suggest(name, TASKS)}")
     return TASKS[name]
+
+
+def make_network(task: Task, recipe: Recipe, data: stores.Manifest, weights: Path | None) -> "Network":
+    """The task's network, or the user's own that `model.network` names."""
+    if not recipe.model.network:
+        return task.network(recipe, data, weights)
+    from facetasks.network import Network
+
+    own: Any = load_class(recipe.model.network)
+    if not issubclass(own, Network):
+        raise UserError(f"model.network={recipe.model.network} must be a subclass of facetasks.network.Network.")
+    return own(recipe, data)
 
 
 def locate_data(data: str) -> str:
@@ -62,7 +86,7 @@ def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None 
         _require_task(data, dataset.task, task)
         size = max(dataset.size, image_size)
         name = digest(PREPARE_VERSION, size, read.skip_bad, _state(dataset))
-        store = Store(cached(f"stores/{name}", lambda folder: _write(dataset, folder, size, read)))
+        store = Store(cached(f"stores/{name}", lambda folder: _write(dataset, folder, size, read, task)))
         for remark in store.manifest.remarks():
             log.warning(remark)
         log.info("Check the labels on %s", store.path / stores.CONTACT_SHEET)
@@ -99,10 +123,11 @@ def prepare(
 def read_dataset(root: Path, read: ReadSettings | None = None, preferred: Sequence[Format] = ()) -> Dataset:
     """The labels, with no image read. The `preferred` formats are tried first."""
     read = read or ReadSettings()
-    if read.format is not None and read.format not in FORMATS:
-        raise UserError(f"There is no format {read.format}. {suggest(read.format, FORMATS)}")
+    by_name = FORMATS | {format.name: format for format in preferred}
+    if read.format is not None and read.format not in by_name:
+        raise UserError(f"There is no format {read.format}. {suggest(read.format, by_name)}")
     read = read.model_copy(update={name: str(_on_disk(path)) for name, path in _files_of(read).items()})
-    known = [FORMATS[read.format]] if read.format else list(FORMATS.values())
+    known = [by_name[read.format]] if read.format else list(by_name.values())
     with reaching(Location.parse(root)):
         for formats in ([f for f in known if f in preferred], [f for f in known if f not in preferred]):
             if formats and (dataset := find_dataset(root, formats, read)):
@@ -155,10 +180,10 @@ def _state(dataset: Dataset) -> str:
     return state.hexdigest()
 
 
-def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings) -> None:
+def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings, task: Task | None = None) -> None:
     # OpenCV and SciPy load only when there is work.
     from facetasks.data.contact_sheet import write_contact_sheet
     from facetasks.data.prepare import write_store
 
     write_store(dataset, folder, size, read.skip_bad)
-    write_contact_sheet(Store(folder), TASKS[dataset.task].marks)
+    write_contact_sheet(Store(folder), (task or TASKS[dataset.task]).marks)

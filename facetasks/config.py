@@ -34,6 +34,8 @@ class ModelSettings(Section):
     image_size: int = Field(ge=16, le=1024)
     size: Literal["full", "debug"] = "full"
     pretrained: bool | str = Field(True, union_mode="left_to_right")  # or a timm name, or a file
+    network: str | None = None  # module:Class, in place of the one that `name` gives
+    start_from: str | None = None  # a MODEL whose weights the whole network starts from
     backbone: str = DEFAULT_BACKBONE  # a timm architecture, with or without the tag of its weights
 
     @property
@@ -95,7 +97,7 @@ class Recipe(Section):
     def canonical(self) -> Self:
         """The one spelling of all the recipes that train the same thing."""
         model, train = self.model, self.train
-        if model.size == "debug" and model.pretrained is True:
+        if model.start_from or model.network or (model.size == "debug" and model.pretrained is True):
             model = model.model_copy(update={"pretrained": False})
         untagged = model.model_copy(
             update={"backbone": DEFAULT_BACKBONE if model.size == "debug" else model.architecture}
@@ -121,6 +123,7 @@ class SearchSettings(Section):
     k_folds: Annotated[int, Field(ge=2, le=200)] | None = None  # None: the task's own folds
     fold_lists: str | None = None  # a file of held-out names, or a folder of them
     score_on: Literal["validation", "test"] = "validation"  # test: train on all, as a paper's table does
+    train_winner: bool = False
     keep_weights: int = Field(2, ge=0)
 
     _lists = field_validator("folds", "sealed", mode="before")(as_list)

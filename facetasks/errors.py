@@ -10,6 +10,10 @@ class UserError(Exception):
     """A mistake in a command, setting or file. The command line prints it and exits with status 2."""
 
 
+class TrainingFailed(Exception):
+    """A sweep has no winner, or `train` no model. The command line exits with status 1."""
+
+
 def refuse_problems(subject: object, problems: Sequence[str]) -> None:
     """Raise one error for all the problems found in `subject`, if there are any."""
     if not problems:

@@ -1,12 +1,14 @@
-"""What `model.pretrained` names, told without loading torch."""
+"""What a fit starts from, told without loading torch."""
 
 from pathlib import Path
 
 from facetasks.config import Recipe
 from facetasks.errors import UserError
+from facetasks.model_card import find_model
+from facetasks.own_code import is_import_path, source_identity
 from facetasks.storage import Location, reaching
 from facetasks.task import Task
-from facetasks.versioning import file_digest
+from facetasks.versioning import digest, file_digest
 
 PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".tar")
 
@@ -33,7 +35,12 @@ def weights_file(source: str) -> Path | None:
         return location.on_disk()
 
 
-def weights_identity(source: str | None) -> str | None:
-    """Changes whenever the weights do."""
-    file = weights_file(source) if source else None
-    return file_digest(file) if file else source
+def starting_point(task: Task, recipe: Recipe) -> str | None:
+    """Changes whenever the starting weights do, or the source of a user's own task or network."""
+    source = weights_source(task, recipe)
+    if recipe.model.start_from:
+        source = find_model(recipe.model.start_from)[1]["weights_sha256"]
+    elif source and (file := weights_file(source)):
+        source = file_digest(file)
+    code = [source_identity(str(path)) for path in (recipe.task, recipe.model.network) if is_import_path(path)]
+    return digest(source, code) if code else source

@@ -50,6 +50,12 @@ class Task(Protocol):
     def other_metrics(self, predictions: Floats, labels: Labels, convention: str) -> dict[str, float]:
         """What is reported beside `metric`."""
 
+    def answers(self, labels: Labels) -> Floats:
+        """The labels in the units that `predict` gives."""
+
+    def answer_names(self, label_shape: list[int]) -> list[str]:
+        """A column name for each value of a sample's answers."""
+
     def marks(self, labels: Labels) -> Floats:
         """What to draw on each face: (samples, marks, start and end, x and y), in 0-1 across its box."""
 

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from facetasks import __version__
 from facetasks.errors import UserError
 
+__version__ = "0.1.0"
 # Raise it when a change to the code changes what a fit gives: older records then stop matching.
 RECIPE_VERSION = 1
 

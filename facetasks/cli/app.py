@@ -5,16 +5,13 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from facetasks import __version__
-from facetasks.cli import data, report
-from facetasks.errors import UserError
-
-if TYPE_CHECKING:
-    from facetasks.search.space import Space
+from facetasks import __version__, api
+from facetasks.cli import data, report, use
+from facetasks.errors import TrainingFailed, UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -47,7 +44,9 @@ app.command()(data.prepare)
 @app.command()
 def plan(space: SpaceName, overrides: Overrides = None) -> None:
     """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
-    loaded = _load(space, overrides)
+    from facetasks.search.space import load_space
+
+    loaded = load_space(space, overrides or [])
     from facetasks.report.plan import describe_plan
     from facetasks.runtime.plan import make_plan
 
@@ -57,20 +56,10 @@ def plan(space: SpaceName, overrides: Overrides = None) -> None:
 @app.command()
 def sweep(space: SpaceName, overrides: Overrides = None) -> None:
     """Search a space. Run it again to resume or extend the sweep."""
-    loaded = _load(space, overrides)
     from shlex import quote
 
-    import rich
-
-    from facetasks.report.progress import Progress, print_state
-    from facetasks.runtime.sweep import run_sweep
-
-    snapshot = run_sweep(loaded, Progress(rich.get_console()))
-    print_state(rich.get_console(), snapshot)
-    place = _place(loaded)
+    place = _short(api.sweep(space, _parsed(overrides)).path)
     print(f"Results are in {place}: begin with report.html. Compare the runs with: facetasks ui {quote(place)}")
-    if snapshot.phase == "failed":
-        raise typer.Exit(1)
 
 
 @app.command()
@@ -79,25 +68,27 @@ def train(
     overrides: Overrides = None,
 ) -> None:
     """Train one configuration on all the training data, and save it as a MODEL."""
-    from facetasks.search.winner import load_space_or_winner
+    api.train(space, _parsed(overrides))
 
-    loaded = load_space_or_winner(space, overrides or [])
-    from facetasks.report.names import duration
-    from facetasks.runtime.train import run_training
-    from facetasks.search.records import Record
 
-    def show_epoch(fit: Record) -> None:
-        if fit.status in ("running", "finished"):
-            print(
-                f"epoch {fit.epochs_done} of {fit.epochs}: loss {fit.curve[-1].loss:.4f}, {duration(fit.seconds)}",
-                flush=True,
-            )
+@app.command()
+def fit(
+    space: Annotated[str, typer.Argument(metavar="SPACE|SWEEP", help="A space's base values, or a sweep.")],
+    overrides: Overrides = None,
+    config: Annotated[str | None, typer.Option(help="A sweep's configuration. [default: its winner]")] = None,
+    fold: Annotated[str | None, typer.Option(help="[default: the first in the race]")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="[default: the first]")] = None,
+) -> None:
+    """Run one fit in this process, with no Ray, for a debugger. It stores nothing."""
+    from facetasks.search.winner import space_or_sweep
 
-    record = run_training(loaded, show_epoch)
-    if record.status != "finished":
-        print(f"The training {record.status}, and saved no model. {record.error}", file=sys.stderr)
-        raise typer.Exit(1)
-    print(f"The model is in {_place(loaded)}/model.")
+    loaded, _ = space_or_sweep(space, _parsed(overrides), config)
+    from facetasks.report.progress import print_epoch
+    from facetasks.runtime.debug import run_one_fit
+
+    record = run_one_fit(loaded, fold, seed, print_epoch)
+    outcome = record.error or f"{record.score} (baseline {record.baseline:.2f})"
+    print(f"{record.config} on {record.fold}, seed {record.seed}: {record.status} {outcome}")
 
 
 @app.command()
@@ -149,16 +140,17 @@ def replay(
 
 
 app.command()(data.evaluate)
+app.command()(use.predict)
+app.command()(use.export)
 
 
-def _load(space: str, overrides: list[str] | None) -> "Space":
-    from facetasks.search.space import load_space
+def _parsed(overrides: list[str] | None) -> dict[str, Any]:
+    from facetasks.search.space_file import parse_overrides
 
-    return load_space(space, overrides or [])
+    return parse_overrides(overrides or [])
 
 
-def _place(space: "Space") -> str:
-    place = f"{space.run.storage}/{space.run.name}"
+def _short(place: str) -> str:
     return place.removeprefix(f"{Path.cwd()}{os.sep}")
 
 
@@ -175,9 +167,9 @@ def main(arguments: list[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="facetasks")
-    except UserError as error:
+    except (UserError, TrainingFailed) as error:
         print(f"facetasks: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, UserError) else 1)
 
 
 def _task_of(space: str) -> str | None:

@@ -2,12 +2,12 @@
 
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from facetasks.config import ReadSettings
+from facetasks import api
+from facetasks.cli.use import ModelName
 
 FormatName = Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")]
 Convention = Annotated[
@@ -44,16 +44,14 @@ def prepare(
     skip_bad: SkipBad = False,
 ) -> None:
     """Decode and crop a dataset once, into a store."""
-    settings = _read_settings(context.params)
-    from facetasks import catalog
     from facetasks.report.data import describe_store
 
-    print(*describe_store(catalog.prepare(source, out, size, read=settings), out), sep="\n")
+    print(*describe_store(api.prepare(source, out, size, **_read_options(context.params)), out), sep="\n")
 
 
 def evaluate(
     context: typer.Context,
-    model: Annotated[str, typer.Argument(help="A MODEL folder, such as runs/landmarks/model.")],
+    model: ModelName,
     data: Annotated[str, typer.Argument(help="A store or a dataset.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     format: FormatName = None,
@@ -65,17 +63,15 @@ def evaluate(
     skip_bad: SkipBad = False,
 ) -> None:
     """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
-    settings = _read_settings(context.params)
     from facetasks.report.data import describe_evaluation, evaluation_warnings
-    from facetasks.training import evaluate as evaluation
 
-    result = evaluation.evaluate(model, data, settings)
+    result = api.load_model(model).evaluate(data, **_read_options(context.params))
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)
 
 
-def _read_settings(options: dict[str, Any]) -> "ReadSettings":
-    from facetasks.config import ReadSettings, build
+def _read_options(options: dict[str, Any]) -> dict[str, Any]:
+    from facetasks.config import ReadSettings
 
-    return build(ReadSettings, {name: options[name] for name in ReadSettings.model_fields})
+    return {name: options[name] for name in ReadSettings.model_fields}

@@ -32,7 +32,7 @@ def write_contact_sheet(store: Store, marks: Callable[[Labels], NDArray[Any]]) -
 def _tile(crop: NDArray[np.uint8], lines: NDArray[Any], box_share: float) -> NDArray[Any]:
     tile = plain_tile(crop)
     if box_share < 1:
-        top_left, bottom_right = _place(np.array([[0, 0], [1, 1]]), box_share)
+        top_left, bottom_right = _fixed_point(_in_tile(np.array([[0, 0], [1, 1]]), box_share))
         cv2.rectangle(tile, top_left, bottom_right, BOX, 1, cv2.LINE_AA, FRACTION_BITS)
     draw_marks(tile, lines, box_share, MARK)
     if len(lines) > 1:  # the first point stands out, to show the order
@@ -46,13 +46,20 @@ def plain_tile(crop: NDArray[np.uint8]) -> NDArray[Any]:
 
 def draw_marks(tile: NDArray[Any], lines: NDArray[Any], box_share: float, colour: tuple[int, int, int]) -> None:
     """One face's `Task.marks`, as dots and arrows."""
-    for start, end in _place(lines, box_share):
+    draw_lines(tile, _in_tile(lines, box_share), colour)
+
+
+def draw_lines(picture: NDArray[Any], pixels: NDArray[Any], colour: tuple[int, int, int], weight: float = 1) -> None:
+    for start, end in _fixed_point(pixels):
         if start == end:
-            cv2.circle(tile, start, 26, colour, -1, cv2.LINE_AA, FRACTION_BITS)
+            cv2.circle(picture, start, round(26 * weight), colour, -1, cv2.LINE_AA, FRACTION_BITS)
         else:
-            cv2.arrowedLine(tile, start, end, colour, 2, cv2.LINE_AA, FRACTION_BITS, 0.25)
+            cv2.arrowedLine(picture, start, end, colour, round(2 * weight), cv2.LINE_AA, FRACTION_BITS, 0.25)
 
 
-def _place(in_box: NDArray[Any], box_share: float) -> list[Any]:
-    pixels = (0.5 + (np.clip(in_box, -9, 9) - 0.5) * box_share) * TILE - 0.5
+def _in_tile(in_box: NDArray[Any], box_share: float) -> NDArray[Any]:
+    return (0.5 + (np.clip(in_box, -9, 9) - 0.5) * box_share) * TILE - 0.5
+
+
+def _fixed_point(pixels: NDArray[Any]) -> list[Any]:
     return np.round(pixels * 2**FRACTION_BITS).astype(int).tolist()

@@ -48,9 +48,33 @@ class SwinTail(nn.Module):
         return self.norm(self.stages(self.embed(features).permute(0, 2, 3, 1))).mean((1, 2))
 
 
-class GazeNetwork(Network):
-    """Outputs pitch and yaw in radians."""
+class GazeOutput(Network):
+    """Outputs pitch and yaw in radians. A subclass supplies `backbone`, `features` and `head`."""
 
+    head: nn.Linear
+
+    def read_out(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    @torch.no_grad()
+    def adapt(self, constant: Tensor) -> None:
+        self.head.bias.copy_(constant)
+
+    def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
+        # Turning or mirroring a normalised crop does the same to the gaze, about the camera's axis.
+        pitch, yaw = targets.unbind(1)
+        left_up = torch.stack([pitch.cos() * yaw.sin(), pitch.sin()], dim=1)
+        left, up = (warp.rotation @ left_up[..., None])[..., 0].unbind(1)
+        return torch.stack([up.clamp(-1, 1).asin(), left.atan2(pitch.cos() * yaw.cos())], dim=1)
+
+    def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        return F.l1_loss(output, targets)
+
+    def decode(self, output: Tensor) -> Tensor:
+        return output
+
+
+class GazeNetwork(GazeOutput):
     backbone: Any
 
     def __init__(self, settings: GazeModel, weights: Path | None) -> None:
@@ -87,23 +111,3 @@ class GazeNetwork(Network):
 
     def features(self, images: Tensor) -> Tensor:
         return self.backbone(images) if self.is_pure_swin else self.tail(self.backbone.forward_features(images))
-
-    def read_out(self, features: Tensor) -> Tensor:
-        return self.head(features)
-
-    @torch.no_grad()
-    def adapt(self, constant: Tensor) -> None:
-        self.head.bias.copy_(constant)
-
-    def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
-        # Turning or mirroring a normalised crop does the same to the gaze, about the camera's axis.
-        pitch, yaw = targets.unbind(1)
-        left_up = torch.stack([pitch.cos() * yaw.sin(), pitch.sin()], dim=1)
-        left, up = (warp.rotation @ left_up[..., None])[..., 0].unbind(1)
-        return torch.stack([up.clamp(-1, 1).asin(), left.atan2(pitch.cos() * yaw.cos())], dim=1)
-
-    def loss(self, output: Tensor, targets: Tensor) -> Tensor:
-        return F.l1_loss(output, targets)
-
-    def decode(self, output: Tensor) -> Tensor:
-        return output

@@ -64,6 +64,12 @@ class GazeTask:
         pitch, yaw = np.degrees(np.abs(predictions - labels.label)).mean(axis=0)
         return {"pitch_error": float(pitch), "yaw_error": float(yaw)}
 
+    def answers(self, labels: Labels) -> Floats:
+        return np.degrees(labels.label)
+
+    def answer_names(self, label_shape: list[int]) -> list[str]:
+        return ["pitch_deg", "yaw_deg"]
+
     def marks(self, labels: Labels) -> Floats:
         start = np.full((len(labels), 2), 0.5)
         return np.stack([start, start + ARROW_LENGTH * to_vector(labels.label)[:, :2]], axis=1)[:, None]

@@ -60,6 +60,12 @@ class LandmarkTask:
             self.to_labels(predictions, labels), labels.label, scheme_of(convention, labels.scheme)
         )
 
+    def answers(self, labels: Labels) -> Floats:
+        return labels.label
+
+    def answer_names(self, label_shape: list[int]) -> list[str]:
+        return [f"{axis}{point}" for point in range(label_shape[0]) for axis in "xy"]
+
     def marks(self, labels: Labels) -> Floats:
         return np.stack([self.targets(labels)] * 2, axis=2)
 

@@ -19,7 +19,7 @@ PREDICTED = (255, 40, 200)
 
 def best_and_worst(evidence: Evidence) -> Iterator[Exhibit]:
     model, store = evidence.models[0], evidence.store()
-    task, box_share = task_named(evidence.data.task), evidence.data.size / evidence.data.side
+    task, box_share = task_named(evidence.models[0].settings["task"]), evidence.data.size / evidence.data.side
     once = model[np.unique(model.row, return_index=True)[1]]  # of the first seed
     order, across = np.argsort(once.error), min(ACROSS, len(once.row))
     shown = once[np.concatenate([order[:across], order[::-1][:across]])]

@@ -10,7 +10,7 @@ from rich.text import Text
 from facetasks.report.answer import SYNTHETIC, answer
 from facetasks.report.board import board, standing
 from facetasks.report.names import configuration_name, count, duration, fold_name
-from facetasks.search.records import Cell
+from facetasks.search.records import Cell, Record
 from facetasks.search.snapshot import Snapshot
 
 MAX_ROWS, PIPE_WIDTH = 40, 400
@@ -19,6 +19,16 @@ PLAIN_EPOCHS_AFTER_SECONDS = 30  # a fit longer than this also gets a plain line
 
 def say(console: Console, line: str) -> None:
     console.print(Text(line), soft_wrap=True)
+
+
+def print_epoch(fit: Record) -> None:
+    if len(fit.curve) and not fit.error:
+        last = fit.curve[-1]
+        held_out = "" if last.score is None else f", held out {last.score:.3f}"
+        print(
+            f"epoch {fit.epochs_done} of {fit.epochs}: loss {last.loss:.4f}{held_out}, {duration(fit.seconds)}",
+            flush=True,
+        )
 
 
 def print_state(console: Console, snapshot: Snapshot) -> None:

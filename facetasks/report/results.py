@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,20 @@ def write_results(folder: SweepFolder, snapshot: Snapshot) -> None:
     (folder.root / "summary.json").write(dump_versioned(summarise(snapshot), SUMMARY_VERSION))
 
 
-def results_csv(snapshot: Snapshot) -> str:
+def result_rows(snapshot: Snapshot) -> Iterator[list[Any]]:
+    """The header, then a row per fit."""
     rows = {row.id: row for row in snapshot.rows}
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*COLUMNS, *snapshot.keys, "control"])
+    yield [*COLUMNS, *snapshot.keys, "control"]
     for cell in sorted(snapshot.cells, key=lambda cell: (cell.config, natural_order(cell.fold), cell.seed)):
         row = rows[cell.config]
-        values = [as_text(row.params[key]) if key in row.params else "" for key in snapshot.keys]
         outcome = [cell.status, cell.score, cell.baseline, round(cell.seconds, 2)]
-        writer.writerow([cell.config, as_text(cell.fold), cell.seed, *outcome, *values, show(row.control)])
+        yield [cell.config, cell.fold, cell.seed, *outcome, *map(row.params.get, snapshot.keys), row.control]
+
+
+def results_csv(snapshot: Snapshot) -> str:
+    text = io.StringIO()
+    rows = (["" if value is None else as_text(value) for value in row] for row in result_rows(snapshot))
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 

@@ -64,12 +64,12 @@ def describe_data(snapshot: Snapshot) -> str:
 
 
 def task_exhibits(evidence: Evidence) -> list[Exhibit]:
-    analyses = task_named(evidence.data.task).analyses()
+    analyses = task_named(evidence.models[0].settings["task"]).analyses()
     return drawn({name: partial(analysis, evidence) for name, analysis in analyses.items()})
 
 
 def _faces(folder: SweepFolder, evidence: Evidence) -> list[Exhibit]:
     parts: Parts = {"The best and worst faces": partial(faces.best_and_worst, evidence)}
-    if task_named(evidence.data.task).has_feature_maps:
+    if task_named(evidence.models[0].settings["task"]).has_feature_maps:
         parts["The feature maps"] = partial(faces.feature_maps, folder, evidence)
     return drawn(parts)

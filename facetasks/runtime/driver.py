@@ -98,7 +98,7 @@ class Driver:
             return Snapshot(
                 id=self.id,
                 name=setup.run.name,
-                task=setup.task.name,
+                task=setup.space.base.recipe.task,
                 metric=setup.task.metric,
                 unit=setup.task.unit,
                 settings=public_settings(setup),

@@ -15,7 +15,7 @@ from facetasks.config import ReadSettings, build
 from facetasks.data.feed import Feed
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
-from facetasks.pretrained import weights_identity, weights_source
+from facetasks.pretrained import starting_point
 from facetasks.runtime.job import OUT_OF_MEMORY, Job
 from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
@@ -23,7 +23,7 @@ from facetasks.storage import cache_root, without_credentials
 from facetasks.training.checkpoint import Checkpoints, restore
 from facetasks.training.device import Worker, device_name
 from facetasks.training.loop import Diverged, Training
-from facetasks.training.saved_model import save_model
+from facetasks.training.saved_model import save_model, start_from
 from facetasks.training.scoring import Scored
 from facetasks.training.weights import starting_weights
 
@@ -63,16 +63,19 @@ def start_training(job: Job, fit: Record, worker: Worker) -> Training:
         job.run.data,
         job.run.read,
         job.store_path,
-        task.name,
+        recipe.task,
         job.image_size,
         fit.data_fingerprint,
         worker.device,
         job.share.gpus,
     )
     fold = fold_named(fit.fold, task, feed.store.labels, job.run.search)
-    if weights_identity(weights_source(task, recipe)) != fit.starting_weights:
-        raise UserError(f"{recipe.model.pretrained} is not the file that the sweep started with.")
-    return Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
+    if starting_point(task, recipe) != fit.starting_weights:
+        raise UserError("The starting weights, or your own code, have changed since the sweep started.")
+    training = Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
+    if recipe.model.start_from:
+        start_from(training.network, recipe.model.start_from, feed.store.manifest)
+    return training
 
 
 class Withdrawn(Exception):

@@ -2,6 +2,7 @@
 
 import logging
 
+from facetasks.catalog import make_network
 from facetasks.config import DEFAULT_BACKBONE
 from facetasks.pretrained import weights_source
 from facetasks.runtime.job import Job, Share, choose_share, require_room
@@ -12,19 +13,24 @@ from facetasks.search.space import Configuration
 log = logging.getLogger(__name__)
 
 
-def check_weights(setup: Setup, configurations: list[Configuration]) -> None:
-    """Fetch the starting weights once, and see that each fits its network."""
+def check_networks(setup: Setup, configurations: list[Configuration]) -> None:
+    """Fetch the starting weights once, and see that each network can be built from them."""
     checked = set()
     for recipe in (configuration.recipe for configuration in configurations):
-        source = weights_source(setup.task, recipe)
-        network = source, recipe.model.name, recipe.model.backbone
-        if (source or recipe.model.backbone != DEFAULT_BACKBONE) and network not in checked:
-            from facetasks.training.weights import (
-                starting_weights,
-            )  # loads torch, which a debug sweep is spared
+        model, source = recipe.model, weights_source(setup.task, recipe)
+        # A MODEL must fit the whole network, and pretrained weights only the backbone.
+        network = model.model_dump_json() if model.start_from else (source, model.name, model.backbone, model.network)
+        if network in checked or not (
+            source or model.start_from or model.network or model.backbone != DEFAULT_BACKBONE
+        ):
+            continue  # a debug sweep is spared loading torch here
+        from facetasks.training.saved_model import start_from
+        from facetasks.training.weights import starting_weights
 
-            setup.task.network(recipe, setup.store.manifest, starting_weights(setup.task, recipe))
-            checked.add(network)
+        built = make_network(setup.task, recipe, setup.store.manifest, starting_weights(setup.task, recipe))
+        if model.start_from:
+            start_from(built, model.start_from, setup.store.manifest)
+        checked.add(network)
 
 
 def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:

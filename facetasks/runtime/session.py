@@ -127,24 +127,22 @@ def ray_session(run: RunSettings) -> Iterator[Session]:
     with tempfile.TemporaryDirectory(prefix="facetasks-", ignore_cleanup_errors=True) as private:
         shared = Location(run.storage) / run.name / f".ray-{secrets.token_hex(4)}"
         session = Session(local, Location(private) if local else shared)
+        on_sigterm, is_main = signal.getsignal(signal.SIGTERM), threading.current_thread() is threading.main_thread()
         try:
             if local:
                 _start_local(Path(private))
             elif not borrowed:
                 _attach(str(address))
-            interrupt_on_sigterm()  # again, for ray.init sets its own handler
+            if is_main:  # `ray job stop` and schedulers send SIGTERM: wind down as for Ctrl-C
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
             yield session
         finally:
             if not borrowed:
                 ray.shutdown()
             if not local:
                 shared.remove()
-
-
-def interrupt_on_sigterm() -> None:
-    """`ray job stop` and schedulers send SIGTERM: wind down as for Ctrl-C."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+            if is_main and on_sigterm is not None:
+                signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def _already_started() -> bool:

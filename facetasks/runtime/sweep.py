@@ -8,7 +8,7 @@ from facetasks.report.results import write_results
 from facetasks.report.writing import report_on_sweep
 from facetasks.runtime.background import repeating
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.launch import check_weights, describe_share, plan_job
+from facetasks.runtime.launch import check_networks, describe_share, plan_job
 from facetasks.runtime.mlflow_runs import sweep_runs
 from facetasks.runtime.nodes import NodeWatch
 from facetasks.runtime.session import check_this_machine, ray_session
@@ -16,7 +16,7 @@ from facetasks.runtime.tracking import Tracker
 from facetasks.search.claim import claim
 from facetasks.search.folder import HEARTBEAT_SECONDS, SweepFolder
 from facetasks.search.retention import Retention
-from facetasks.search.setup import Setup
+from facetasks.search.setup import SEALED, Setup
 from facetasks.search.snapshot import Phase, Snapshot
 from facetasks.search.space import Space
 
@@ -28,13 +28,14 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
     check_this_machine(space.run)
     extremes = space.extremes()
     setup = Setup(space, extremes)
-    setup.columns  # noqa: B018  (refuses a bad fold before anything is written)
+    held_out = {fold for fold, _ in setup.columns} | ({SEALED} if space.run.search.sealed else set())
+    setup.require_unseen(extremes, sorted(held_out))
     folder = SweepFolder.of(space.run)
     with claim(folder.root):
         driver = Driver(setup, folder)
         has_work = driver.searcher.has_work()
         if has_work:
-            check_weights(setup, extremes)
+            check_networks(setup, extremes)
         tracker = Tracker(space.run, driver.id)
         retention = Retention(folder, space.run.search.keep_weights)
         progress.begin(driver.snapshot())

@@ -20,6 +20,7 @@ from facetasks.errors import UserError
 from facetasks.report.names import show
 from facetasks.runtime.background import repeating
 from facetasks.runtime.mlflow_runs import Run
+from facetasks.runtime.registry import register
 from facetasks.storage import Location, cache_root, without_credentials
 from facetasks.versioning import digest
 
@@ -111,6 +112,20 @@ class Tracker:
         except Exception:
             self._known = None  # a request may have got through unanswered, so look before writing again
             raise
+
+    def register(self, key: str, model: Location, sweep_id: str | None) -> str | None:
+        """Make a synced run's model a registered one, linked to its sweep. Returns its URI, unless MLflow is away."""
+        try:
+            run_id, tags = (self._known or {})[key].id, {}
+            the_sweep = f"tags.`{SWEEP_TAG}` = '{sweep_id}' and tags.`{KEY_TAG}` = 'sweep'"
+            for sweep in self._client.search_runs([self._experiment], the_sweep) if sweep_id else []:
+                tags["sweep_run_id"] = sweep.info.run_id
+                self._client.set_tag(run_id, "mlflow.parentRunId", sweep.info.run_id)
+            return register(self._client, run_id, model, self.run.name, tags)
+        except Exception as error:
+            cause = without_credentials(repr(error))[:200]
+            log.warning("The model is not registered in MLflow (%s). Run the command again to register it.", cause)
+            return None
 
     def _retire(self, run: _Known) -> None:
         """A run of other settings or data under this name, or one that a dead driver left open."""

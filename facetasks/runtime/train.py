@@ -1,68 +1,104 @@
-"""Train one configuration on all the training data, on Ray Train, and save it as a MODEL."""
+"""Train one configuration on all the training data, on Ray Train, into a registered MODEL."""
 
-import json
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
-from facetasks.runtime.launch import check_weights, describe_share, plan_job
+from facetasks.errors import TrainingFailed, UserError
+from facetasks.model_card import find_model, read_weights, write_card
+from facetasks.report.data import describe_evaluation
+from facetasks.report.progress import print_epoch
+from facetasks.report.results import summarise
+from facetasks.runtime.launch import check_networks, describe_share, plan_job
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.mlflow_runs import Run, fit_run
 from facetasks.runtime.nodes import NodeWatch
-from facetasks.runtime.session import check_this_machine, ray_session
+from facetasks.runtime.session import Session, check_this_machine, ray_session
 from facetasks.runtime.tracking import Tracker
 from facetasks.search.claim import claim
 from facetasks.search.folder import SweepFolder
 from facetasks.search.records import Record
 from facetasks.search.setup import EVERYONE, Setup
+from facetasks.search.snapshot import Snapshot
 from facetasks.search.space import Space
 from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
 
 
-def run_training(space: Space, on_epoch: Callable[[Record], None]) -> Record:
-    """The space's base configuration. If its MODEL is already there, nothing is trained."""
+def run_training(space: Space, sweep: Snapshot | None = None) -> str:
+    """The space's base configuration, which `sweep` chose if it is given. A stage that is done is skipped."""
     check_this_machine(space.run)
     configuration, folder = space.base, SweepFolder.of(space.run)
     setup = Setup(space, [configuration])
+    setup.require_unseen([configuration], [])
     record = setup.fit(configuration, EVERYONE, space.run.search.seeds[0])
+    scores: dict[str, Any] = {}
 
     def runs() -> list[Run]:
-        model = folder.model if record.status == "finished" else None
-        return [fit_run(record, folder, f"{space.run.name} model {record.config}", None, model)]
+        run = fit_run(record, folder, f"{space.run.name} model {record.config}", None, None)
+        return [replace(run, metrics=run.metrics | {f"{name}_score": part["score"] for name, part in scores.items()})]
 
     with claim(folder.root):
-        stored = folder.record(record.key)
-        done = stored if stored and stored.status == "finished" and _model_key(folder) == record.key else None
+        done = _already_trained(folder, record)
         if not done:
-            check_weights(setup, [configuration])
+            check_networks(setup, [configuration])
         tracker = Tracker(space.run, digest("train", folder.root.url))
         if setup.store.manifest.synthetic:
-            log.info("The data is synthetic: the model will know only drawn faces.")
+            print("The data is synthetic: the model will know only drawn faces.")
         try:
             if done:
-                log.info("This model is already trained.")
+                print("This model is already trained.")
                 record = done
-                return record
-            with ray_session(space.run) as session, tracker.following(runs):
-                job = plan_job(setup, session, most_fits=1)
-                NodeWatch(session, job).check_new_nodes()
-                log.info("Training on %s.", describe_share(job.share, space.run.resources.workers))
-                from facetasks.runtime.torch_trainer import fit_on_ray_train  # only now may Ray be imported
-
-                for record in fit_on_ray_train(job, record, Mailbox(session.scratch, "train")):  # noqa: B020
-                    on_epoch(record)
-            return record
+            else:
+                with ray_session(space.run) as session, tracker.following(runs):
+                    for record in _train(setup, session, record):  # noqa: B020
+                        print_epoch(record)
+            if record.status != "finished":
+                raise TrainingFailed(f"The training {record.status}, and saved no model. {record.error}")
+            scores = _add_scores(setup, folder, record, sweep)
         finally:
             tracker.finish(runs())
+        uri = tracker.register(record.key, folder.model, sweep.id if sweep else None)
+    if "test" in scores:
+        print(*describe_evaluation(scores["test"]), sep="\n")
+    print(f"The model is in {folder.model}" + (f", and in MLflow as {uri}" if uri else ""))
+    return folder.model.url
 
 
-def _model_key(folder: SweepFolder) -> str | None:
+def _train(setup: Setup, session: Session, fit: Record) -> Iterator[Record]:
+    from facetasks.runtime.torch_trainer import fit_on_ray_train  # only now may Ray be imported
+
+    job = plan_job(setup, session, most_fits=1)
+    NodeWatch(session, job).check_new_nodes()
+    log.info("Training on %s.", describe_share(job.share, setup.run.resources.workers))
+    return fit_on_ray_train(job, fit, Mailbox(session.scratch, "train"))
+
+
+def _already_trained(folder: SweepFolder, fit: Record) -> Record | None:
     try:
-        return (
-            json.loads((folder.model / "model.json").read())["fit"]["key"]
-            if (folder.model / "model.safetensors").exists()
-            else None
-        )
-    except (OSError, ValueError, KeyError):
+        place, card = find_model(folder.model.url)
+        read_weights(place, card)
+    except UserError:
         return None
+    stored = folder.record(fit.key)
+    return stored if stored and stored.status == "finished" and card["fit"]["key"] == fit.key else None
+
+
+def _add_scores(setup: Setup, folder: SweepFolder, fit: Record, sweep: Snapshot | None) -> dict[str, Any]:
+    """Only a sweep's winner is scored on the test set: settings that are still being chosen must not see it."""
+    place, card = find_model(folder.model.url)
+    best = summarise(sweep)["best"] if sweep else None
+    if not (sweep and best and best["config"] == fit.config):
+        return card["scores"]
+    scores = dict(card["scores"])
+    if sweep.data["fingerprint"] == fit.data_fingerprint:
+        scores["sweep"] = {key: best[key] for key in ("score", "estimate", "interval", "baseline")}
+    if "test" not in scores and len(setup.store.labels.rows_in("test")):
+        from facetasks.training.evaluate import evaluate
+        from facetasks.training.saved_model import load_model
+
+        scores["test"] = evaluate(load_model(place.url), str(setup.store.path))
+    write_card(place, card | {"scores": scores})
+    return scores

@@ -87,10 +87,14 @@ def _is_absent(uri: str) -> bool:
     return uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).exists()
 
 
+def require_database(uri: str) -> None:
+    if _is_absent(uri):
+        raise UserError(f"There is no MLflow database at {uri}. Run a sweep first, or set MLFLOW_TRACKING_URI.")
+
+
 def serve(uri: str, port: int, sweep: str | None) -> NoReturn:
     """Become MLflow's server, on loopback only."""
-    if _is_absent(uri):
-        raise UserError(f"There is no MLflow database at {uri}. Run a sweep first, or name one.")
+    require_database(uri)
     address = f"http://127.0.0.1:{port}"
     print(f"MLflow is starting at {address}", *describe_links(uri, sweep, address), sep="\n")
     environment = os.environ | {

@@ -1,22 +1,25 @@
 """A space joined to its data: the folds, and the fit for any configuration, fold and seed."""
 
 import hashlib
+import logging
 from functools import cache, cached_property
 
 import numpy as np
 
 from facetasks.catalog import open_data
-from facetasks.config import SearchSettings, flatten
+from facetasks.config import Recipe, SearchSettings, flatten
 from facetasks.data.folds import hold_out
 from facetasks.data.store import Labels
 from facetasks.errors import UserError, suggest
-from facetasks.pretrained import weights_identity, weights_source
+from facetasks.model_card import find_model, trained_on
+from facetasks.pretrained import starting_point
 from facetasks.search.records import Record
 from facetasks.search.space import Configuration, Space
 from facetasks.search.table import Column, column_order
 from facetasks.task import Fold, Task, baseline
 from facetasks.versioning import RECIPE_VERSION, code_version, digest
 
+log = logging.getLogger(__name__)
 SEALED, EVERYONE = "(sealed)", "(all)"  # the folds that are no part of the search
 
 
@@ -48,10 +51,10 @@ class Setup:
         self.space, self.task, self.run = space, space.task, space.run
         if not self.run.data:
             raise UserError("There is no data: add data=PATH, with a dataset or a store.")
-        self._weights = cache(weights_identity)
+        self._starts: dict[str, str | None] = {}
         self._fold_facts = cache(self._describe_fold)
         for configuration in configurations:
-            self._weights(weights_source(self.task, configuration.recipe))
+            self._starting_point(configuration.recipe)
             batch_size, workers = configuration.recipe.train.batch_size, self.run.resources.workers
             if batch_size < 2 * workers:
                 raise UserError(f"train.batch_size={batch_size} must give each of {workers} workers two samples.")
@@ -79,7 +82,7 @@ class Setup:
 
     def fit(self, configuration: Configuration, fold: str, seed: int) -> Record:
         manifest, settings = self.store.manifest, flatten(configuration.recipe)
-        weights = self._weights(weights_source(self.task, configuration.recipe))
+        weights = self._starting_point(configuration.recipe)
         rows_hash, fold_baseline = self._fold_facts(fold)
         workers = self.run.resources.workers
         return Record(
@@ -97,6 +100,31 @@ class Setup:
             workers=workers,
             code_version=code_version(),
         )
+
+    def require_unseen(self, configurations: list[Configuration], folds: list[str]) -> None:
+        """Refuse a starting MODEL that has seen a test face, or anyone whom these folds hold out."""
+        labels = self.store.labels
+        for start in {c.recipe.model.start_from for c in configurations} - {None}:
+            held = [fold_named(name, self.task, labels, self.run.search).held_out for name in folds]
+            rows = np.concatenate([labels.rows_in("test"), *held])
+            seen = np.isin(labels.image_hash, trained_on(str(start)))
+            related = np.isin(labels.group, labels.group[seen & (labels.split == "train")]) & (labels.split == "train")
+            if leaked := sorted(set(labels.group[rows[(seen | related)[rows]]].tolist())):
+                raise UserError(
+                    f"model.start_from={start} has trained on "
+                    f"{', '.join(leaked[:5])}{' and more' * (len(leaked) > 5)}, "
+                    "whose faces would be scored here. Start from a model of other people."
+                )
+            people = set(find_model(str(start))[1]["people"])
+            if people and people <= set(labels.group.tolist()) and people & set(labels.group[rows].tolist()):
+                log.warning("%s trained on other images, but of people with these names. Are they the same?", start)
+
+    def _starting_point(self, recipe: Recipe) -> str | None:
+        """Looked up once for each network: it may read a whole file."""
+        network = recipe.model.model_dump_json()
+        if network not in self._starts:
+            self._starts[network] = starting_point(self.task, recipe)
+        return self._starts[network]
 
     def _describe_fold(self, name: str) -> tuple[str, float | None]:
         task, labels = self.task, self.store.labels

@@ -13,6 +13,7 @@ from facetasks.catalog import TASKS, locate_data, locate_files, task_named
 from facetasks.config import Recipe, RunSettings, as_list, build, fields_of, flatten, leaves, require_known
 from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError
+from facetasks.own_code import is_import_path
 from facetasks.search.dimensions import Dimension, listed, parse_dimension
 from facetasks.search.space_file import find_space, parse_overrides, read_space
 from facetasks.storage import Location
@@ -55,7 +56,8 @@ class Space:
         values = from_environment | written | fixed
         if "task" not in values:
             raise UserError(f"{source}: say `task: NAME`, with one of {', '.join(TASKS)}.")
-        self.task = task_named(str(values["task"]).lower())
+        task = str(values["task"]) if is_import_path(values["task"]) else str(values["task"]).lower()
+        self.task = task_named(task)
         self._types = fields_of(self.task.recipe)
         known = self._types | fields_of(RunSettings)
         for key, value in list(values.items()):
@@ -65,7 +67,7 @@ class Space:
                 require_known(key, known, "The command" if key in fixed else source)
 
         self.run = _located(build(RunSettings, {k: v for k, v in values.items() if k not in self._types}))
-        self._base = {k: v for k, v in values.items() if k in self._types} | {"task": self.task.name}
+        self._base = {k: v for k, v in values.items() if k in self._types} | {"task": task}
         self._notes: set[str] = set()
         self._base_values = self._typed({})
         self.dimensions: dict[str, Dimension] = {}
@@ -165,7 +167,8 @@ class Space:
         self._conditions[key] = {}
         for parent, allowed in _when(spec).items():
             self._require_searchable(parent)
-            self._conditions[key][parent] = [self._check(parent, {}, value) for value in as_list(allowed)]
+            values = as_list(allowed) if isinstance(allowed, str | list) else [allowed]
+            self._conditions[key][parent] = [self._check(parent, {}, value) for value in values]
             if not self._conditions[key][parent]:
                 raise UserError(f"when: list the values of {parent} for which it applies")
         self.dimensions[key] = parse_dimension(spec, partial(self._check, key, self._context(key)))
@@ -195,9 +198,11 @@ class Space:
             log.warning(note)
 
 
-def load_space(name: str, overrides: Iterable[str] = ()) -> Space:
+def load_space(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Space:
+    """`overrides` are values by key, or as typed on the command line."""
     path = find_space(name)
-    return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), parse_overrides(overrides), str(path))
+    overrides = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+    return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path))
 
 
 def _located(run: RunSettings) -> RunSettings:

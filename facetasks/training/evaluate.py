@@ -10,18 +10,16 @@ from facetasks.config import ReadSettings
 from facetasks.data.feed import Feed
 from facetasks.errors import UserError
 from facetasks.task import UNKNOWN_CONVENTION, baseline
-from facetasks.training.device import default_device
-from facetasks.training.saved_model import load_model
+from facetasks.training.saved_model import SavedModel
 from facetasks.training.scoring import predict, score
 
 log = logging.getLogger(__name__)
 BATCH_SIZE = 32
 
 
-def evaluate(model_path: str, data: str, read: ReadSettings | None = None) -> dict[str, Any]:
+def evaluate(model: SavedModel, data: str, read: ReadSettings | None = None) -> dict[str, Any]:
     """On the dataset's test split, or on all of it when it has none."""
-    device = default_device()
-    model = load_model(model_path, device)
+    device = model.network.pixel_mean.device
     task, size = model.task, model.recipe.model.image_size
     store = open_data(data, task, size, read)
     convention = store.manifest.convention
@@ -34,7 +32,7 @@ def evaluate(model_path: str, data: str, read: ReadSettings | None = None) -> di
     labels = store.labels[rows]
     scored = score(task, predict(model.network, Feed(store, device), rows, size, BATCH_SIZE), labels, convention)
     if not np.isfinite(scored.score):
-        raise UserError(f"{model_path} gives predictions that are not finite.")
+        raise UserError("The model gives predictions that are not finite.")
     return {
         "metric": task.metric,
         "unit": task.unit,

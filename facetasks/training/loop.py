@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from facetasks.catalog import make_network
 from facetasks.config import Recipe
 from facetasks.data.augment import roll_dice
 from facetasks.data.feed import Feed
@@ -61,7 +62,7 @@ class Training:
         self.targets = self.targets.to(worker.device)
 
         torch.manual_seed(self._seed_for("start"))
-        self.network = task.network(recipe, feed.store.manifest, weights)
+        self.network = make_network(task, recipe, feed.store.manifest, weights)
         self.network.adapt(torch.from_numpy(task.constant(targets)).float())
         self.network.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.step = Step(self.network, recipe, feed.box_share, worker)

@@ -1,4 +1,4 @@
-"""A MODEL: a folder with the weights as safetensors, and all else that they need as JSON."""
+"""Save a trained network as a MODEL, and load one."""
 
 import hashlib
 from dataclasses import asdict, dataclass
@@ -9,20 +9,18 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
-from facetasks.catalog import task_named
+from facetasks.catalog import make_network, task_named
 from facetasks.config import Recipe, build, flatten
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
+from facetasks.model_card import TRAINED_ON, WEIGHTS, Card, find_model, read_weights, trained_on, write_card
 from facetasks.network import Network
-from facetasks.storage import Location, reaching
+from facetasks.storage import Location
 from facetasks.task import Floats, Task
 from facetasks.training.checkpoint import network_tensors
+from facetasks.training.device import default_device
 from facetasks.training.loop import Training
-from facetasks.versioning import code_version, dump_versioned, load_versioned
-
-FORMAT_VERSION = 1
-CARD, WEIGHTS = "model.json", "model.safetensors"
-TRAINED_ON = "facetasks.trained_on"  # beside the weights: a hash of each training image
+from facetasks.versioning import code_version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,44 +31,59 @@ class SavedModel:
     data: Manifest  # of the training data: its crop rule and label convention are the model's
     constant: Floats  # the best answer that ignores the image
     trained_on: NDArray[np.int64]
+    card: Card
 
 
 def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> None:
-    """`fit` says how the model came about, for people to read."""
-    store = training.feed.store
+    """`fit` says how the model came about."""
+    store, start = training.feed.store, training.recipe.model.start_from
     labels = store.labels[training.fold.train]
-    weights = safetensors.torch.save(network_tensors(training.network) | {TRAINED_ON: torch.tensor(labels.image_hash)})
+    seen = np.concatenate([labels.image_hash, trained_on(start)]) if start else labels.image_hash
+    weights = safetensors.torch.save(network_tensors(training.network) | {TRAINED_ON: torch.tensor(seen)})
     card = {
         "task": training.task.name,
         "settings": flatten(training.recipe),
         "data": asdict(store.manifest),
         "constant": training.task.constant(training.task.targets(labels)).tolist(),
         "training_samples": len(labels),
+        "people": sorted(set(labels.group.tolist())) if store.manifest.grouped_by == "person" else [],
         "fit": fit,
+        "scores": {},
         "code_version": code_version(),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     (folder / WEIGHTS).write(weights)
-    (folder / CARD).write(dump_versioned(card, FORMAT_VERSION))
+    write_card(folder, card)
 
 
-def load_model(path: str, device: torch.device) -> SavedModel:
-    folder = Location.parse(path)
-    with reaching(folder):
-        if (folder / "model" / CARD).exists():
-            folder = folder / "model"
-        if not (folder / CARD).exists():
-            raise UserError(f"{path} is not a model: it has no {CARD}. `train` leaves one in <storage>/<name>/model.")
-        card = load_versioned((folder / CARD).read(), FORMAT_VERSION, folder / CARD)
-        weights = (folder / WEIGHTS).read()
-    if hashlib.sha256(weights).hexdigest() != card["weights_sha256"]:
-        raise UserError(f"{folder / WEIGHTS} is damaged: it is not the file that {CARD} describes.")
-    task, data = task_named(card["task"]), Manifest(**card["data"])
+def load_model(path: str, device: torch.device | None = None) -> SavedModel:
+    folder, card = find_model(path)
+    task, data = task_named(card["settings"]["task"]), Manifest(**card["data"])
     recipe = build(task.recipe, card["settings"])
-    tensors = safetensors.torch.load(weights)
-    trained_on = tensors.pop(TRAINED_ON).numpy()
-    network = task.network(recipe, data, None)
-    network.load_state_dict(tensors)
-    network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    tensors = safetensors.torch.load(read_weights(folder, card))
+    seen = tensors.pop(TRAINED_ON).numpy()
+    network = make_network(task, recipe, data, None)
+    _fill(network, tensors, f"{path} no longer fits its network, whose code must have changed")
+    network.to(device or default_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     constant = np.array(card["constant"])
-    return SavedModel(task=task, recipe=recipe, network=network, data=data, constant=constant, trained_on=trained_on)
+    return SavedModel(
+        task=task, recipe=recipe, network=network, data=data, constant=constant, trained_on=seen, card=card
+    )
+
+
+def start_from(network: Network, path: str, data: Manifest) -> None:
+    """Take a MODEL's weights. If it gave labels of another shape, such as other points, the head stays new."""
+    folder, card = find_model(path)
+    tensors = safetensors.torch.load(read_weights(folder, card))
+    del tensors[TRAINED_ON]
+    if card["data"]["label_shape"] != data.label_shape or card["data"]["scheme"] != data.scheme:
+        own = network.state_dict()
+        tensors |= {name: tensor for name, tensor in own.items() if name.startswith("head.") or "." not in name}
+    _fill(network, tensors, f"model.start_from={path} is another network. Fix the model.* settings at its values")
+
+
+def _fill(network: Network, tensors: dict[str, torch.Tensor], trouble: str) -> None:
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise UserError(f"{trouble}: {' '.join(str(error).split())[:300]}") from error

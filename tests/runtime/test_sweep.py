@@ -176,9 +176,8 @@ def test_train_takes_a_sweeps_winner_and_trains_on_everyone(swept, gaze_data, tm
     card = read_json(tmp_path / "runs/demo/model/model.json")
     assert card["settings"] == read_json(folder / "runs/demo/summary.json")["best"]["settings"]
     assert card["training_samples"] == 144
-    client, runs = mlflow_runs(database(tmp_path), "demo")
-    assert [artifact.path for artifact in client.list_artifacts(runs["train"][0].info.run_id)] == ["model"]
-    assert "trained on 144 of these 144" in facetasks("evaluate", "runs/demo/model", gaze_data, cwd=tmp_path).stdout
+    assert card["scores"]["sweep"]["score"] == read_json(folder / "runs/demo/summary.json")["best"]["score"]
+    assert "trained on 144 of these 144" in facetasks("evaluate", "models:/demo/1", gaze_data, cwd=tmp_path).stdout
 
 
 LONG = [*TINY, "train.epochs=30", "train.lr=3e-3", "model.window_size=2"]
@@ -246,6 +245,7 @@ def test_an_error_in_every_fit_stops_the_sweep_and_shows_once(gaze_store, tmp_pa
 
 def test_the_landmark_workflow_searches_tcam_placement_on_training_faces(landmark_data, tmp_path):
     small = ["model.size=debug", "model.image_size=64", "train.epochs=4", "search.max_configs=6"]
+    small.append("search.train_winner=true")
     environment = {"FACETASKS_DATA": str(landmark_data), "FACETASKS_STORAGE": str(tmp_path / "elsewhere")}
     facetasks(*small, cwd=tmp_path, env=environment, program=[sys.executable, ROOT / "workflows/landmark_sweep.py"])
     sweep = tmp_path / "elsewhere/landmarks"
@@ -253,6 +253,16 @@ def test_the_landmark_workflow_searches_tcam_placement_on_training_faces(landmar
     assert len(rows) == 6 and {row["fold"] for row in rows} == {"validation"}
     (control,) = (row for row in rows if row["control"] == "true")
     assert control["model.tcam.stages"] == "[]" and control["status"] != "stopped"
+    card = read_json(sweep / "model/model.json")
+    assert (card["training_samples"], card["scores"]["test"]["samples"]) == (48, 8)
+    again = facetasks(
+        *small, cwd=tmp_path, env=environment, program=[sys.executable, ROOT / "workflows/landmark_sweep.py"]
+    )
+    assert all(words in again.stdout for words in ("Trained 0 fits", "already trained", "models:/landmarks/1"))
+    client, runs = mlflow_runs(f"sqlite:///{tmp_path}/elsewhere/mlflow.db", "landmarks")
+    (version,) = client.search_model_versions()
+    assert version.tags["sweep_run_id"] == runs["sweep"][0].info.run_id
+    assert client.get_run(version.run_id).data.metrics["test_score"] == card["scores"]["test"]["score"]
     scored = {name for file in (sweep / "predictions").iterdir() for name in pq.read_table(file)["name"].to_pylist()}
     assert 0 < len(scored) < 20 and all("trainset" in name for name in scored)
 

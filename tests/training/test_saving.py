@@ -59,27 +59,27 @@ def test_a_saved_model_predicts_as_the_trained_one_did(store, tmp_path):
 
 def test_evaluate_scores_the_test_split(landmark_store, tmp_path):
     saved(landmark_store, tmp_path)
-    result = evaluate(str(tmp_path), str(landmark_store.path))
+    result = evaluate(load_model(str(tmp_path)), str(landmark_store.path))
     assert (result["split"], result["samples"], result["trained_on"]) == ("test", 8, 0)
     assert result["subsets"] == {"common": result["score"]}
 
 
 def test_evaluate_knows_its_training_faces_also_in_another_store(gaze_store, gaze_data, tmp_path):
     saved(gaze_store, tmp_path)
-    result = evaluate(str(tmp_path), str(gaze_data))
+    result = evaluate(load_model(str(tmp_path)), str(gaze_data))
     assert (result["split"], result["samples"], result["trained_on"]) == ("all", 144, 96)
 
 
 def test_wrong_data_damage_and_later_versions_are_refused(gaze_store, landmark_store, tmp_path):
     saved(gaze_store, tmp_path)
     with pytest.raises(UserError, match="is landmarks data"):
-        evaluate(str(tmp_path), str(landmark_store.path))
+        evaluate(load_model(str(tmp_path)), str(landmark_store.path))
     (tmp_path / "model.safetensors").write_bytes(b"cut")
     with pytest.raises(UserError, match="damaged"):
-        evaluate(str(tmp_path), str(gaze_store.path))
+        evaluate(load_model(str(tmp_path)), str(gaze_store.path))
     (tmp_path / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(UserError, match="later facetasks"):
-        evaluate(str(tmp_path), str(gaze_store.path))
+        evaluate(load_model(str(tmp_path)), str(gaze_store.path))
 
 
 def network_from(pretrained, **settings):

@@ -1,0 +1,122 @@
+"""The Python API. The commands and the workflows call these functions, which load their libraries when called.
+
+Settings are a mapping of dotted keys, such as `{"train.epochs": 5}`; keys with no dot may be keywords.
+A mistake raises `UserError`.
+"""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from facetasks.errors import TrainingFailed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from facetasks.data.store import Store
+    from facetasks.inference.model import Model
+
+Place = str | Path
+Settings = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: str  # <storage>/<name>
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        from facetasks.report.results import summarise
+        from facetasks.search.folder import existing_sweep
+
+        return json.loads(json.dumps(summarise(existing_sweep(self.path)[1])))
+
+    @property
+    def results(self) -> "pd.DataFrame":
+        return load_results(self.path)
+
+
+def prepare(source: Place, out: Place, size: int | None = None, **read: Any) -> "Store":
+    """Decode and crop a dataset once. `read` takes the options of `facetasks prepare`, such as `skip_bad=True`."""
+    from facetasks.config import ReadSettings, build
+
+    settings = build(ReadSettings, read)
+    from facetasks import catalog
+
+    return catalog.prepare(str(source), str(out), size, read=settings)
+
+
+def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:
+    """Search a space, or go on with its sweep, and print the progress and the answer."""
+    from facetasks.search.space import load_space
+
+    overrides = _overrides(settings, keys)
+    loaded = load_space(str(space), overrides)
+    import rich
+
+    from facetasks.report.progress import Progress, print_state
+    from facetasks.runtime.sweep import run_sweep
+    from facetasks.search.winner import space_of_sweep
+
+    snapshot = run_sweep(loaded, Progress(rich.get_console()))
+    print_state(rich.get_console(), snapshot)
+    done = Sweep(f"{loaded.run.storage}/{loaded.run.name}")
+    if snapshot.phase == "failed":
+        raise TrainingFailed(f"The sweep in {done.path} has failed.")
+    if loaded.run.search.train_winner and snapshot.table().ranking():
+        from facetasks.runtime.train import run_training
+
+        run_training(*space_of_sweep(done.path, {}, same_run=loaded.run))
+    return done
+
+
+def train(space: Place | Sweep, settings: Settings = None, **keys: Any) -> str:
+    """Train a space's base values, or a sweep's winner, on all the training data. Returns the MODEL's path."""
+    from facetasks.search.winner import space_or_sweep
+
+    loaded, origin = space_or_sweep(space.path if isinstance(space, Sweep) else str(space), _overrides(settings, keys))
+    from facetasks.runtime.train import run_training
+
+    return run_training(loaded, origin)
+
+
+def load_results(sweep: Place) -> "pd.DataFrame":
+    """A row per fit, as in results.csv but with typed values. A sweep that is running gives its rows so far."""
+    import pandas as pd
+
+    from facetasks.report.results import result_rows
+    from facetasks.search.folder import existing_sweep
+
+    header, *rows = result_rows(existing_sweep(str(sweep))[1])
+    return pd.DataFrame(rows, columns=header)
+
+
+def load_model(model: Place, tracking_uri: str | None = None) -> "Model":
+    """From a path, `s3://` or `models:/NAME/VERSION`, onto the GPU if there is one."""
+    from facetasks.inference.model import Model
+    from facetasks.training import saved_model
+
+    if not str(model).startswith("models:/"):
+        return Model(saved_model.load_model(str(model)))
+    from facetasks.runtime.registry import download
+    from facetasks.runtime.tracking import quieten_mlflow
+    from facetasks.runtime.ui import find_tracking_uri, require_database
+
+    uri = tracking_uri or find_tracking_uri(None)
+    require_database(uri)
+    quieten_mlflow()
+    with tempfile.TemporaryDirectory() as folder:
+        return Model(saved_model.load_model(download(str(model), uri, Path(folder))))
+
+
+def _overrides(settings: Settings, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON values: a path becomes text, and a tuple or a NumPy value a plain one."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, range) else str(value)
+
+    return json.loads(json.dumps({**(settings or {}), **keys}, default=plain))

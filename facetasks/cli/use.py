@@ -1,0 +1,54 @@
+"""The commands that put a model to use."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from facetasks import api
+from facetasks.errors import UserError
+
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A folder such as runs/landmarks/model, s3://, or models:/NAME/VERSION.")
+]
+
+
+def predict(
+    model: ModelName,
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE|FOLDER...", help="Face crops, or photos with --boxes.")
+    ],
+    boxes: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="image, left, top, right, bottom.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .json file. [default: print]")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="JSON instead of CSV.")] = False,
+    draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
+) -> None:
+    """Predict gaze in degrees, or landmarks in each image's own pixels."""
+    from facetasks.report.results import as_text
+    from facetasks.storage import Location, reaching
+
+    if out and not out.lower().endswith((".csv", ".json")):
+        raise UserError(f"--out {out} should end in .csv or .json.")
+    if out and boxes and Location.parse(out) == Location.parse(boxes):
+        raise UserError(f"--out would overwrite the boxes in {boxes}.")
+    table: Any = api.load_model(model).predict(images, boxes, draw).round(3)
+    if as_json or str(out).lower().endswith(".json"):
+        text = json.dumps(table.to_dict("records")) + "\n"
+    else:
+        text = table.assign(image=table["image"].map(as_text)).to_csv(index=False, lineterminator="\n")
+    if out is None:
+        sys.stdout.write(text)
+        return
+    with reaching(target := Location.parse(out)):
+        target.write(text.encode(errors="replace"))
+    print(f"Wrote {len(table)} faces to {out}.")
+
+
+def export(model: ModelName, onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")]) -> None:
+    """Write a model as one ONNX graph, from uint8 crops to degrees or pixels."""
+    loaded = api.load_model(model)
+    loaded.export_onnx(onnx)
+    size = loaded.saved.recipe.model.image_size
+    print(f"Wrote {onnx}. Its input `crops` is uint8 RGB, (batch, {size}, {size}, 3); its output is `answers`.")

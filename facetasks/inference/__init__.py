@@ -1,0 +1,1 @@
+"""A saved model in use: predictions on photos, and ONNX."""

@@ -1,0 +1,84 @@
+"""A MODEL, for use from Python."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from facetasks.config import ReadSettings, build
+from facetasks.data.crop import crop, whole_box
+from facetasks.data.store import Images
+from facetasks.data.table import BOX
+from facetasks.errors import UserError
+from facetasks.inference.export import crop_answers, to_onnx
+from facetasks.inference.faces import find_photos
+from facetasks.inference.pictures import Pictures
+from facetasks.inference.predict import predict_crops, predict_photos
+from facetasks.storage import Location, reaching
+from facetasks.task import Floats
+from facetasks.training.evaluate import evaluate
+from facetasks.training.saved_model import SavedModel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Place = str | Path
+
+
+class Model:
+    def __init__(self, saved: SavedModel) -> None:
+        self.saved = saved
+
+    @property
+    def card(self) -> dict[str, Any]:
+        """What model.json holds: the settings, the data's description, and the scores."""
+        return self.saved.card
+
+    def predict(
+        self, images: Place | Iterable[Place], boxes: Place | None = None, draw: Place | None = None
+    ) -> "pd.DataFrame":
+        """A row per face: its image, its box, and its gaze in degrees or its points in the image's pixels.
+
+        `images` are files or folders. Each is one face unless `boxes` names a CSV file of image, left, top,
+        right, bottom. `draw` is a folder for pictures. An image that cannot be read is logged and left out.
+        """
+        import pandas as pd
+
+        task = self.saved.task
+        photos = find_photos([images] if isinstance(images, str | Path) else images, boxes)
+        pictures = Pictures(draw, photos, task) if draw else None
+        console = Console(stderr=True)
+        shown = track(photos, "Predicting", console=console, transient=True, disable=not console.is_terminal)
+        names, values = [], []
+        for faces in predict_photos(self.saved, shown):
+            names += faces.name.tolist()
+            values.append(np.column_stack([faces.box, task.answers(faces).reshape(len(faces), -1)]))
+            if pictures:
+                pictures.draw(faces)
+        table = pd.DataFrame(np.concatenate(values), columns=[*BOX, *task.answer_names(self.saved.data.label_shape)])
+        table.insert(0, "image", names)
+        return table
+
+    def predict_crops(self, crops: Images) -> Floats:
+        """From uint8 RGB faces (n, height, width, 3) to (n, 2) pitch and yaw in degrees, or (n, points, 2) pixels."""
+        if not isinstance(crops, np.ndarray) or crops.dtype != np.uint8 or crops.shape[3:] != (3,) or not crops.size:
+            found = f"{getattr(crops, 'dtype', type(crops).__name__)} {getattr(crops, 'shape', '')}"
+            raise UserError(f"Give a uint8 array of shape (n, height, width, 3), not {found}.")
+        height, width = crops.shape[1:3]
+        if height != width:
+            side = max(height, width)
+            crops = np.stack([crop(face, whole_box(width, height), side, side) for face in crops])
+        return crop_answers(self.saved, predict_crops(self.saved, crops), width, height)
+
+    def evaluate(self, data: Place, **read: Any) -> dict[str, Any]:
+        """What `facetasks evaluate --json` prints. `read` takes that command's options."""
+        return evaluate(self.saved, str(data), build(ReadSettings, read))
+
+    def export_onnx(self, file: Place) -> None:
+        """The graph takes `crops` of the model's image size in any number, and gives what `predict_crops` does."""
+        target = Location.parse(file)
+        with reaching(target):
+            target.write(to_onnx(self.saved))

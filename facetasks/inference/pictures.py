@@ -1,0 +1,39 @@
+"""Photos with their predictions drawn."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from facetasks.data.contact_sheet import BOX, MARK, draw_lines
+from facetasks.data.images import ImageFile
+from facetasks.data.store import Labels
+from facetasks.inference.faces import Photo
+from facetasks.storage import Location, reaching
+from facetasks.task import Task
+
+SMALLEST_SIDE = 224  # a smaller photo is enlarged, so that the marks do not hide it
+
+
+class Pictures:
+    """Keeps the photos' own folders, and adds .png to each name, so that no two collide and none is overwritten."""
+
+    def __init__(self, folder: str | Path, photos: list[Photo], task: Task) -> None:
+        self.folder, self.task = Location.parse(folder), task
+        self.root = Path(os.path.commonpath([photo.path.resolve().parent for photo in photos]))
+
+    def draw(self, predicted: Labels) -> None:
+        for name in dict.fromkeys(predicted.name.tolist()):
+            faces = predicted[np.flatnonzero(predicted.name == name)]
+            image = ImageFile(Path(name)).decode().pixels
+            zoom = max(1, SMALLEST_SIDE / max(image.shape[:2]))
+            picture = cv2.resize(image, None, fx=zoom, fy=zoom)
+            for box, marks in zip(faces.box, self.task.marks(faces), strict=True):
+                corner, extent = (box[:2] + 0.5) * zoom - 0.5, (box[2:] - box[:2]) * zoom
+                top_left, bottom_right = np.round([corner, corner + extent]).astype(int).tolist()
+                cv2.rectangle(picture, top_left, bottom_right, BOX)
+                draw_lines(picture, corner + np.clip(marks, -9, 9) * extent, MARK, max(1, extent.min() / SMALLEST_SIDE))
+            target = self.folder / f"{Path(name).resolve().relative_to(self.root).as_posix()}.png"
+            with reaching(target):
+                target.write(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

@@ -1,0 +1,43 @@
+"""A MODEL's files, read without torch: the weights as safetensors, and all else that they need as JSON."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from facetasks.errors import UserError
+from facetasks.storage import Location, reaching
+from facetasks.versioning import dump_versioned, load_versioned
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS = "model.json", "model.safetensors"
+TRAINED_ON = "facetasks.trained_on"  # beside the weights: a hash of each training image
+Card = dict[str, Any]
+
+
+def find_model(path: str) -> tuple[Location, Card]:
+    """`path` may also be the folder that `train` wrote to, or a model as MLflow keeps it."""
+    root = Location.parse(path)
+    with reaching(root):
+        for folder in (root, root / "model", root / "data/model"):
+            if (folder / CARD).exists():
+                return folder, load_versioned((folder / CARD).read(), FORMAT_VERSION, folder / CARD)
+    raise UserError(f"{path} is not a model: it has no {CARD}. `train` leaves one in <storage>/<name>/model.")
+
+
+def write_card(folder: Location, card: Card) -> None:
+    (folder / CARD).write(dump_versioned(card, FORMAT_VERSION))
+
+
+def read_weights(folder: Location, card: Card) -> bytes:
+    with reaching(folder):
+        weights = (folder / WEIGHTS).read()
+    if hashlib.sha256(weights).hexdigest() != card["weights_sha256"]:
+        raise UserError(f"{folder / WEIGHTS} is damaged: it is not the file that {CARD} describes.")
+    return weights
+
+
+def trained_on(path: str) -> NDArray[np.int64]:
+    return safetensors.numpy.load(read_weights(*find_model(path)))[TRAINED_ON]

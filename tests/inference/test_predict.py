@@ -1,0 +1,118 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+import facetasks
+from facetasks.catalog import TASKS
+from facetasks.cli.app import app
+from facetasks.storage import Location
+from facetasks.training.saved_model import save_model
+from tests.fits import finish, start
+
+
+def model_of(store, folder):
+    training = start(store, train__epochs=8, train__lr=3e-3)
+    finish(training)
+    save_model(Location(str(folder)), training, {})
+    return facetasks.load_model(folder)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(scope="module")
+def gaze_model(gaze_store, folders):
+    return model_of(gaze_store, folders / "gaze")
+
+
+@pytest.fixture(scope="module")
+def landmark_model(landmark_store, folders):
+    return model_of(landmark_store, folders / "landmarks")
+
+
+@pytest.fixture
+def held(landmark_store):
+    return landmark_store.labels[landmark_store.labels.rows_in("test")]
+
+
+def boxes_file(path, labels, name=lambda name: name):
+    rows = (f"{name(image)},{','.join(map(str, box))}\n" for image, box in zip(labels.name, labels.box, strict=True))
+    path.write_text("image,left,top,right,bottom\n" + "".join(rows))
+    return path
+
+
+def test_landmarks_from_boxes_score_as_evaluate_does(landmark_model, landmark_store, landmark_data, held, tmp_path):
+    table = landmark_model.predict(
+        landmark_data / "lfpw/testset", boxes_file(tmp_path / "boxes.csv", held), tmp_path / "drawn"
+    )
+    points = table.loc[:, "x0":].to_numpy().reshape(-1, 68, 2)
+    errors = np.linalg.norm(points - held.label, axis=2).mean(1) / np.linalg.norm(
+        held.label[:, 36] - held.label[:, 45], axis=1
+    )
+    assert 100 * errors.mean() == pytest.approx(landmark_model.evaluate(landmark_store.path)["score"], abs=0.02)
+    picture = cv2.imread(str(tmp_path / "drawn/image_0000.png.png"))
+    x, y = np.round((points[0, 30] + 0.5) * 224 / 160 - 0.5).astype(int)
+    assert picture[y, x].tolist() == [0, 255, 0]
+
+
+def test_gaze_is_in_degrees_and_scores_as_evaluate_does(gaze_model, gaze_store, gaze_data):
+    table = gaze_model.predict(gaze_data)
+    assert [name.split("/Image/")[1] for name in table["image"]] == gaze_store.labels.name.tolist()
+    errors = TASKS["gaze"].errors(np.radians(table[["pitch_deg", "yaw_deg"]].to_numpy()), gaze_store.labels, "")
+    assert errors.mean() == pytest.approx(gaze_model.evaluate(gaze_store.path)["score"], abs=1e-3)
+
+
+def test_crops_of_any_shape_give_points_in_their_own_pixels(landmark_model, landmark_data, tmp_path):
+    face = cv2.resize(cv2.imread(str(landmark_data / "lfpw/testset/image_0000.png"))[40:120, 40:120], (64, 48))
+    cv2.imwrite(str(tmp_path / "face.png"), face)
+    from_file = landmark_model.predict(tmp_path / "face.png").loc[:, "x0":].to_numpy()
+    assert landmark_model.predict_crops(face[None, ..., ::-1].copy()).reshape(1, -1) == pytest.approx(
+        from_file, abs=1e-3
+    )
+    with pytest.raises(facetasks.UserError, match="uint8"):
+        landmark_model.predict_crops(face[None] / 255)
+
+
+def test_an_unreadable_image_is_named_and_the_rest_go_on(gaze_model, folders, gaze_data, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(gaze_data / "Image/p1/face/0.jpg", "=1+1.JPG")
+    for name in ("broken.jpg", "._litter.jpg", "notes.txt"):
+        (tmp_path / name).write_text("no image")
+    for out in ("out.csv", "out.json"):
+        app(["predict", str(folders / "gaze"), ".", "absent.png", "--out", out], standalone_mode=False)
+    assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith("'=1+1.JPG,")
+    assert [row["image"] for row in json.loads((tmp_path / "out.json").read_text())] == ["=1+1.JPG"]
+    assert "broken.jpg" in caplog.text and "absent.png" in caplog.text and "litter" not in caplog.text
+    with pytest.raises(facetasks.UserError, match="None of the images"):
+        gaze_model.predict("broken.jpg")
+
+
+def test_boxes_as_a_spreadsheet_saves_them_give_the_same_points(landmark_model, landmark_data, held, tmp_path):
+    clean = boxes_file(tmp_path / "clean.csv", held)
+    text = clean.read_text().replace(",", ";").replace(".", ",").replace(",png", ".PNG").replace("/", "\\")
+    (tmp_path / "saved.csv").write_bytes(
+        ("\ufeffMy boxes\n\n" + text.replace("image;", "File Name;")).replace("\n", "\r\n").encode()
+    )
+    assert landmark_model.predict(landmark_data, tmp_path / "saved.csv").equals(
+        landmark_model.predict(landmark_data, clean)
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("image_0000.png,1,1,50,50", "row 2: image_0000.png may be"),
+        ("testset/image_0000.png,50,1,1,50", "row 2: right must exceed left"),
+        ("testset/image_0000.png,1,1,nan,50", "row 2: right"),
+        ("other.png,1,1,50,50", "no box for any"),
+    ],
+)
+def test_a_bad_box_is_named(landmark_model, landmark_data, tmp_path, row, message):
+    (tmp_path / "boxes.csv").write_text(f"image,left,top,right,bottom\n{row}\n")
+    with pytest.raises(facetasks.UserError, match=message):
+        landmark_model.predict(landmark_data, tmp_path / "boxes.csv")
