@@ -75,7 +75,9 @@ def as_labels(model: SavedModel, predictions: Floats, boxes: Floats, names: list
 
 
 def _predict(model: SavedModel, faces: list[Face]) -> Labels:
-    predictions = predict_crops(model, np.stack([face.pixels for face in faces]), model.data.size / model.data.side)
+    predictions = predict_crops(
+        model, np.stack([face.pixels for face in faces]), model.data.size / len(faces[0].pixels)
+    )
     return as_labels(model, predictions, np.array([face.box for face in faces]), [str(face.path) for face in faces])
 
 
@@ -98,10 +100,11 @@ def _cut(photo: Photo, data: Manifest) -> list[Face]:
     except ValueError as error:
         log.warning("Skipped %s: %s.", photo.path, error)
         return []
+    side = data.side if photo.boxes else data.size  # a bare crop has no surroundings to give a margin
     frame, faces = whole_box(*picture.size), []
     for box in photo.boxes or [frame]:
         if (box[:2] >= frame[2:]).any() or (box[2:] <= frame[:2]).any():
             log.warning("Skipped a box of %s: it lies outside the image.", photo.path)
         else:
-            faces.append(Face(photo.path, box, crop(picture.pixels, picture.reduce(box), data.size, data.side)))
+            faces.append(Face(photo.path, box, crop(picture.pixels, picture.reduce(box), data.size, side)))
     return faces
