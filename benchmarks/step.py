@@ -74,6 +74,7 @@ class Photos(torch.utils.data.Dataset):
     def landmarks(self, image, sample):
         rng, size = self.rng, self.size
         centre, scale = (sample.box[:2] + sample.box[2:]) / 2, size / (sample.box[2] - sample.box[0])
+        scale *= 1 + rng.uniform(-0.15, 0.15) * (rng.random() < 0.5)
         matrix = cv2.getRotationMatrix2D(tuple(centre), rng.uniform(-30, 30) * (rng.random() < 0.5), scale)
         matrix[:, 2] += size / 2 - centre + rng.uniform(-0.12, 0.12, 2) * size * (rng.random() < 0.5)
         image, points = (

@@ -12,7 +12,8 @@ train:  # the paper gives all but the batch size, which is PIPNet's
   step_down_at: [0.5, 0.8125]  # epochs 40 and 65
   warmup: 0
   offset_loss: l2
-augment: {mirror: 0.5, shift: 0.12, occlude: 0.5, turn: 0, blur: 0, grey: 0}  # the paper's three, at PIPNet's strength
+augment:  # the paper's three, at PIPNet's strength
+  {mirror: 0.5, shift: 0.12, occlude: 0.5, turn: 0, zoom: 0, blur: 0, grey: 0}
 search:
   race: false
   seeds: 3  # the published differences are small

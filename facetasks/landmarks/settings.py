@@ -59,6 +59,7 @@ class LandmarkTrain(TrainSettings):
 class LandmarkAugment(AugmentSettings):
     shift: Share = 0.12
     turn: Annotated[float, Field(ge=0, le=180)] = 30
+    zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.15  # PIPNet has none, and then suffers from a detector's boxes
     occlude: Share = 0.5
     blur: Share = 0.3
     grey: Share = 0.2
