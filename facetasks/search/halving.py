@@ -1,39 +1,48 @@
 """With a single split there are no folds to race, so poor fits are stopped by epoch."""
 
+from collections.abc import Collection
+
 import optuna
 
-from facetasks.search.records import Record
+from facetasks.search.records import Epoch, Record
 
 # Rungs lie at shares of a fit's own schedule, so that fits of different lengths can meet at them.
 RUNGS = {1: 0.3, 2: 0.6}  # Optuna's step, and the share of the epochs
 FEWEST_EPOCHS = 3
 FEWEST_RIVALS = 2
+BEHIND_IN_LOSS, BEHIND_IN_SCORE = 1.1, 1.5  # times the best at the rung
 
 
 class Halving:
-    """Optuna's successive halving: at each rung, the worse half of the fits that have reached it stop."""
+    """Optuna's successive halving: at each rung, those in the worse half stop, if they are plainly behind."""
 
     def __init__(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
         self._study = optuna.create_study(pruner=pruner)
         self._trials: dict[str, optuna.Trial] = {}
-        self._reached: dict[int, set[str]] = {step: set() for step in RUNGS}
+        self._reached: dict[int, dict[str, Epoch]] = {step: {} for step in RUNGS}
 
     def should_stop(self, fit: Record) -> bool:
         """Take note of the fit's curve so far. Earlier records are passed in too, on a resume."""
         stop = False
         for step, share in RUNGS.items():
-            epoch = round(share * fit.epochs)
-            if fit.epochs < FEWEST_EPOCHS or len(fit.curve) < epoch or fit.key in self._reached[step]:
+            number, rivals = round(share * fit.epochs), self._reached[step]
+            if fit.epochs < FEWEST_EPOCHS or len(fit.curve) < number or fit.key in rivals:
                 continue
             if fit.key not in self._trials:
                 self._trials[fit.key] = self._study.ask()
-            trial = self._trials[fit.key]
-            trial.report(fit.curve[epoch - 1].score or 0.0, step)
-            stop = trial.should_prune() and len(self._reached[step]) >= FEWEST_RIVALS
-            self._reached[step].add(fit.key)
+            trial, epoch = self._trials[fit.key], fit.curve[number - 1]
+            trial.report(epoch.score or 0.0, step)
+            stop = trial.should_prune() and len(rivals) >= FEWEST_RIVALS and _plainly_behind(epoch, rivals.values())
+            rivals[fit.key] = epoch
         return stop
+
+
+def _plainly_behind(epoch: Epoch, rivals: Collection[Epoch]) -> bool:
+    """Until its rate decays, a fit with a high rate scores poorly and yet may win. Its training loss gives it away."""
+    best_loss, best_score = min(rival.loss for rival in rivals), min(rival.score or 0 for rival in rivals)
+    return epoch.loss > BEHIND_IN_LOSS * best_loss or (epoch.score or 0) > BEHIND_IN_SCORE * best_score
 
 
 def expected_share_of_epochs(epochs: int, fits: int) -> float:

@@ -52,7 +52,7 @@ class Sweep:
             return fit.but(status=status)
         for epoch in range(1, fit.epochs + 1):
             fit = fit.but(
-                curve=[*fit.curve, Epoch(loss=1, score=made_up_score(fit) * (2 - epoch / fit.epochs))],
+                curve=[*fit.curve, Epoch(loss=made_up_score(fit), score=made_up_score(fit) * (2 - epoch / fit.epochs))],
                 epochs_done=epoch,
             )
             if epoch < fit.epochs and (stopped := self.searcher.epoch_ended(fit)):

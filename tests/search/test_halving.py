@@ -1,0 +1,26 @@
+from types import SimpleNamespace
+
+import pytest
+
+from facetasks.search.halving import Halving
+from facetasks.search.records import Epoch
+
+
+def at_first_rung(key, loss, score):
+    return SimpleNamespace(key=key, epochs=10, curve=[Epoch(loss=loss, score=score)] * 3)
+
+
+@pytest.mark.parametrize(
+    ("loss", "score", "stops"),
+    [
+        pytest.param(0.98, 9.5, True, id="learning slowly"),
+        pytest.param(0.82, 10.1, False, id="a high rate that has yet to decay"),
+        pytest.param(0.5, 13, True, id="overfitting"),
+        pytest.param(1.5, 7.9, False, id="strongly augmented"),
+    ],
+)
+def test_only_a_fit_that_is_plainly_behind_stops(loss, score, stops):
+    halving = Halving()
+    assert not halving.should_stop(at_first_rung("first", 0.87, 8.0))
+    assert not halving.should_stop(at_first_rung("second", 2.0, 8.3))
+    assert halving.should_stop(at_first_rung("third", loss, score)) == stops
