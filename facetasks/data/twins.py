@@ -18,6 +18,7 @@ TWIN_BITS = 60  # on 300W, twins lie within this many bits and other faces, with
 ALIGNED_TWIN_BITS, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
 MAX_COMPARED_IN_FULL = 12_000  # faces; the cost of comparing every pair grows with the square
 BLOCK, ROUNDS, NEIGHBOURS = 32, 64, 4
+FEWEST_SHARING_A_BLANK = 4
 MAX_NAMED = 10
 MIRROR_SIGNS = np.stack([np.ones(FREQUENCIES), (-1) ** np.arange(FREQUENCIES)])[:, None].astype(np.float32)
 
@@ -137,7 +138,11 @@ def settle_twins(
         first_group = np.empty_like(rows)
         first_group[by_name] = by_name[_first_of_set(_join(groups, rows, first_twin)[by_name])]
         return np.array(labels.group[first_group].tolist()), twins.astype(np.int64), notes
-    shared = np.flatnonzero(groups != groups[first_twin])
+    people = np.bincount(np.unique(np.column_stack([twins, groups]), axis=0)[:, 0])[twins]
+    blank = people >= max(FEWEST_SHARING_A_BLANK, (groups.max() + 1) // 2 + 1)
+    notes += _listing(labels, np.flatnonzero(blank), first_twin, "Images that most people share, as blank frames would")
+    twins = np.where(blank, twins.max() + 1 + rows, twins)  # such an image is nobody's face, so it gives nobody away
+    shared = np.flatnonzero((groups != groups[first_twin]) & ~blank)
     notes += _listing(labels, shared, first_twin, "Faces that repeat another person's image, and so sit out that fold")
     if both := np.intersect1d(labels.group[is_test], labels.group[~is_test]).tolist():
         notes.append(f"The given split has these people on both sides: {', '.join(both[:MAX_NAMED])}.")

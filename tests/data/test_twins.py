@@ -52,6 +52,16 @@ def test_an_image_under_two_people_is_not_trained_on_while_its_twin_is_held_out(
     assert "b/0.jpg and a/0.png" in store.manifest.notes[0]
 
 
+def test_an_image_that_most_people_share_is_a_blank_and_stays_in_training(tmp_path):
+    images = {f"{person}/0.png": texture(0) for person in "abcd"} | {"e/0.png": texture(1)}
+    write(tmp_path / "a.label", ["Face 2DGaze", *(f"{name} 0,0" for name in images)])
+    for name, image in images.items():
+        save(tmp_path / name, image)
+    store = prepare(tmp_path)
+    assert [len(fold.train) for fold in TASKS["gaze"].folds(store.labels, SearchSettings())] == [4] * 5
+    assert "blank frames would (4)" in store.manifest.notes[0]
+
+
 def test_the_search_finds_exactly_the_close_pairs(search):
     rng = np.random.default_rng(0)
     bits = rng.random((2000, 2, 256)) < 0.5
