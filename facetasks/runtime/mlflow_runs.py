@@ -58,6 +58,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
         first = fits[row.id][0]
         scored = [fit for fit in fits[row.id] if fit.status in SCORED and fit is not snapshot.sealed]
         whole, rival = table.complete[index], rivals.get(index)
+        mean = float(table.scores[index].mean()) if whole else None
         key = digest(row.id, snapshot.split, first.data_fingerprint, first.starting_weights, first.workers)
         yield Run(
             key=key,
@@ -67,13 +68,13 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
             params=row.settings,  # the id is a tag, or it would be an axis of every plot
             tags=_about(first)
             | {"level": "configuration", "state": state, "control": row.control, "config": row.id}
-            | {"versus_winner": rival.verdict if rival else ""},
+            | {"fits": len(scored), "versus_winner": rival.verdict if rival else ""},
             metrics={
                 # A mean over only some folds would be compared with whole ones, so there is none.
-                "score": float(table.scores[index].mean()) if whole else None,
-                "adjusted_score": adjusted.get(index),  # `score`, or an estimate of it where fits are lacking
+                "score": mean,
+                # Or an estimate of it. MLflow plots a run's first metric, so no other may be logged before this.
+                "adjusted_score": mean if whole else adjusted.get(index),
                 "baseline": float(np.mean([fit.baseline or 0 for fit in scored])) if whole else None,
-                "fits": len(scored),
                 **{
                     name: float(np.mean([fit.metrics.get(name, np.nan) for fit in scored])) if whole else None
                     for name in first.metrics

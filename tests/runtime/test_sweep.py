@@ -287,6 +287,7 @@ def test_eyediaps_labels_give_the_known_baselines(real_data, tmp_path):
     assert read_json(tmp_path / "runs/demo/summary.json")["data"]["convention"] == "rotation-only"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's data")
 def test_a_configuration_that_runs_out_of_memory_fails_alone_with_advice(gaze_store, tmp_path):
     sizes = [
