@@ -18,6 +18,14 @@ from facetasks.errors import UserError
 from facetasks.versioning import digest
 
 PARTIAL = ".partial"
+OUTAGE_SECONDS = 600  # how long a sweep that is under way waits for a bucket to come back
+_least_patience = 0.0
+
+
+def wait_out_outages() -> None:
+    """For a worker: the driver has already found every place that it uses, so a failure now is an outage."""
+    global _least_patience
+    _least_patience = OUTAGE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Location:
         return fsspec.filesystem("s3", use_listings_cache=False, config_kwargs=quick_to_fail)
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        give_up = time.monotonic() + self.patience
+        give_up = time.monotonic() + max(self.patience, _least_patience)
         while True:
             try:
                 return getattr(self.filesystem, method)(*arguments, **options)

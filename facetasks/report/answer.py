@@ -24,6 +24,8 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
     errors = Counter(cell.error for cell in [*snapshot.cells, snapshot.sealed] if cell and cell.status == "failed")
     for error, fits in errors.most_common(MAX_RIVALS):
         yield f"{count(fits, 'fit')} failed: {error}"
+    if errors:
+        yield "A configuration with a failed fit cannot win. Run the command again to retry those fits."
     if best := summary["best"]:
         yield from winner_lines(snapshot, best, names[best["config"]])
         yield from _rivals(summary["rivals"], names)

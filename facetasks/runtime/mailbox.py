@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from facetasks.search.folder import OUTAGE_SECONDS
-from facetasks.storage import Location
+from facetasks.storage import OUTAGE_SECONDS, Location
 
 
 @dataclass(frozen=True)

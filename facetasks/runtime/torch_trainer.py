@@ -21,6 +21,7 @@ from facetasks.runtime.job import Job
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.session import ray_storage
 from facetasks.search.records import Record
+from facetasks.storage import wait_out_outages
 
 RESTARTS = 3  # of the workers, each from the last checkpoint
 POLL_SECONDS = 0.2
@@ -40,6 +41,7 @@ class PrivateTorchConfig(TorchConfig):
 
 
 def _train_worker(config: dict[str, Any]) -> None:
+    wait_out_outages()
     job: Job = config["job"]
     mailbox: Mailbox = config["mailbox"]
     if mailbox.error.exists():  # a restart would only meet the same error

@@ -8,11 +8,12 @@ from ray import tune
 from facetasks.runtime.job import Job
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.search.records import Record
-from facetasks.storage import Location
+from facetasks.storage import Location, wait_out_outages
 
 
 class FitTrial(tune.Trainable):
     def setup(self, config: dict[str, Any], job: Job, scratch: Location) -> None:  # type: ignore[override]
+        wait_out_outages()
         self._job, self._scratch = job, scratch
         self._reports = self._run(config)
 

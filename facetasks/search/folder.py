@@ -9,12 +9,11 @@ from facetasks.errors import UserError
 from facetasks.search.claim import SILENT_FOR_DEAD_SECONDS
 from facetasks.search.records import Record
 from facetasks.search.snapshot import Snapshot
-from facetasks.storage import Location, reaching
+from facetasks.storage import OUTAGE_SECONDS, Location, reaching
 from facetasks.versioning import dump_versioned, load_versioned
 
 RECORD_VERSION = SNAPSHOT_VERSION = 1
 HEARTBEAT_SECONDS = 5  # a driver rewrites its snapshot at least this often
-OUTAGE_SECONDS = 600  # how long a sweep waits for its bucket to come back
 
 
 @dataclass(frozen=True)
