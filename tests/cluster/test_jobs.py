@@ -46,10 +46,10 @@ def calm(stack):
     return scores(RUNS / "default")
 
 
-def all_runs_ended_once(stack, name):
+def all_runs_ended_once(stack, name, fits=6):
     _, runs = mlflow_runs(stack.mlflow_uri, name)
     found = {level: [run.info.status for run in of_level] for level, of_level in runs.items()}
-    return found == {"sweep": ["FINISHED"], "configuration": ["FINISHED"] * 2, "fold": ["FINISHED"] * 6}
+    return found == {"sweep": ["FINISHED"], "configuration": ["FINISHED"] * 2, "fold": ["FINISHED"] * fits}
 
 
 def epochs_done(name):
@@ -128,7 +128,9 @@ def test_the_other_workflows_run_and_a_killed_train_worker_costs_nothing(stack):
 
 
 def test_a_killed_worker_and_node_and_half_a_minute_without_s3_change_no_score(stack, calm):
-    stack.job("submit", "--no-wait", "--submission-id", "rough", "workflows/lopo_sweep.py", "name=rough")
+    stack.job(
+        "submit", "--no-wait", "--submission-id", "rough", "workflows/lopo_sweep.py", "name=rough", "search.seeds=2"
+    )
     wait_for(lambda: sum(done > 1 for done in epochs_done("rough").values()) == 2)
     stack.running_on("head", "FitTrial")[0].kill()
     stack.kill("node")
@@ -141,8 +143,8 @@ def test_a_killed_worker_and_node_and_half_a_minute_without_s3_change_no_score(s
     stack.kill("s3")
     stack.start_s3()
     assert "succeeded" in stack.job("logs", "--follow", "rough") + stack.job("status", "rough")
-    assert scores(RUNS / "rough") == calm
-    assert all_runs_ended_once(stack, "rough")
+    assert scores(RUNS / "rough").items() > calm.items()  # the second seed keeps the sweep going through all this
+    assert all_runs_ended_once(stack, "rough", fits=12)
 
 
 def test_a_stopped_job_and_a_killed_driver_resume_and_mlflow_catches_up(stack, calm):
