@@ -44,11 +44,11 @@ def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[s
 
     _, card = find_model(folder.url)
     tags = tags | {"content": digest(card)}
-    for known in client.search_model_versions(f"run_id = '{run_id}'"):
+    earlier = client.search_model_versions(f"run_id = '{run_id}'")
+    for known in earlier:
         if known.name == name and known.tags.get("content") == tags["content"]:
             return f"models:/{name}/{known.version}"
-    earlier = len(client.search_model_versions(f"run_id = '{run_id}'"))
-    place = f"model-{earlier + 1}" if earlier else "model"  # an earlier version keeps its files
+    place = f"model-{len(earlier) + 1}" if earlier else "model"  # an earlier version keeps its files
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
         Schema([TensorSpec(np.dtype(np.float32), (-1, *card["data"]["label_shape"]))]),
