@@ -15,7 +15,7 @@ from facetasks.search.folder import SweepFolder
 from facetasks.search.records import Record
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
-from facetasks.search.snapshot import Phase, Row, Snapshot
+from facetasks.search.snapshot import Phase, Snapshot
 from facetasks.storage import without_credentials
 
 TRIES_PER_FIT = 3  # when its worker dies
@@ -33,7 +33,6 @@ class Driver:
         self._lock = threading.Lock()
         self._losses: Counter[str] = Counter()  # of each fit's workers, since its last epoch
         self._failures = FailureStreak({record.key for record in records if record.status == "failed"})
-        self._rows: list[Row] = []
 
     @property
     def giving_up(self) -> bool:
@@ -90,10 +89,6 @@ class Driver:
     def snapshot(self, phase: Phase = "running") -> Snapshot:
         setup, searcher = self.setup, self.searcher
         with self._lock:
-            self._rows += [
-                Row(id=c.id, params=c.params, settings=flatten(c.recipe), control=c.control)
-                for c in searcher.configurations[len(self._rows) :]
-            ]
             running = phase == "running"
             return Snapshot(
                 id=self.id,
@@ -106,7 +101,7 @@ class Driver:
                 split=setup.split,
                 keys=setup.space.keys,
                 columns=setup.columns,
-                rows=self._rows,
+                rows=searcher.rows,
                 cells=[cell for cell in searcher.cells.values() if running or cell.status != "running"],
                 sealed=searcher.sealed
                 if running or (searcher.sealed and searcher.sealed.status != "running")

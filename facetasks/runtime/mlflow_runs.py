@@ -1,7 +1,8 @@
 """What MLflow should show for a sweep or a `train`: sweep > configuration > fold."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ FIT_STATUS = {"running": "RUNNING", "stopped": "KILLED", "diverged": "FAILED", "
 ROW_STATUS = {"racing": "RUNNING", "dropped": "KILLED", "unfinished": "KILLED", **FIT_STATUS}
 SWEEP_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED"}
 SWEEP_FILES = ("results.csv", "summary.json", PAGE, FILES)
+SWEEP_KEY = "sweep"
 LIVE_AFTER_SECONDS = 10  # a fit that has run this long gets its run before it ends
 
 
@@ -32,16 +34,32 @@ class Run:
     params: dict[str, Any] = field(default_factory=dict)  # these can never change under one key
     tags: dict[str, Any]
     metrics: dict[str, float | None]
-    curve: list[Epoch] = field(default_factory=list)
+    epochs: int = 0
+    curve: Callable[[], list[Epoch]] = list  # it may have to be read from storage
     artifacts: dict[str, Location] = field(default_factory=dict)  # name, and the file or folder
     documents: dict[str, Any] = field(default_factory=dict)  # name, and JSON content
     started: float = 0
     seconds: float | None = None
     revision: float = 0  # changes when the artifacts do
 
+    @cached_property
+    def stamp(self) -> str:
+        """A hash of all that can change, then the number of epochs."""
+        shown = digest(self.name, self.status, self.tags, self.metrics, list(self.artifacts), self.revision)
+        return f"{shown}:{self.epochs}"
 
-def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection[str] = ()) -> Iterator[Run]:
+
+def changing_runs(snapshot: Callable[[], Snapshot], folder: SweepFolder) -> Callable[[], Iterator[Run]]:
+    """For following a sweep: each call leaves out the configurations that an earlier one gave as they are now."""
+    given: dict[str, int] = {}
+    return lambda: sweep_runs(snapshot(), folder, given=given)
+
+
+def sweep_runs(
+    snapshot: Snapshot, folder: SweepFolder, with_weights: Collection[str] = (), given: dict[str, int] | None = None
+) -> Iterator[Run]:
     """Parents come before their children."""
+    given = {} if given is None else given
     over, table = snapshot.phase != "running", snapshot.table()
     verdict = assess(table) if over else None
     yield sweep_run(snapshot, folder, verdict)
@@ -55,6 +73,10 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
     for index, (row, state) in enumerate(zip(snapshot.rows, row_states(snapshot, table), strict=True)):
         if row.id not in fits:
             continue
+        progress = hash((state, *((fit.key, fit.status, fit.epochs_done, fit.started) for fit in fits[row.id])))
+        if given.get(row.id) == progress:
+            continue
+        fits[row.id].sort(key=lambda fit: (fit.started, fit.key))  # so that a rerun sums them in the same order
         first = fits[row.id][0]
         scored = [fit for fit in fits[row.id] if fit.status in SCORED and fit is not snapshot.sealed]
         whole, rival = table.complete[index], rivals.get(index)
@@ -62,7 +84,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
         key = digest(row.id, snapshot.split, first.data_fingerprint, first.starting_weights, first.workers)
         yield Run(
             key=key,
-            parent="sweep",
+            parent=SWEEP_KEY,
             name=configuration_name(row),
             status=ROW_STATUS.get(state, "FINISHED"),
             params=row.settings,  # the id is a tag, or it would be an axis of every plot
@@ -81,11 +103,12 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, with_weights: Collection
                 },
                 **_with_interval("difference", rival and rival.difference, rival and rival.interval),
             },
-            started=min(fit.started for fit in fits[row.id]),
+            started=first.started,
         )
         for fit in fits[row.id]:
             weights = folder.weights(fit.key) if fit.key in with_weights else None
             yield fit_run(fit, folder, f"{fold_name(snapshot, fit.fold, fit.seed)} {row.id}", key, weights)
+        given[row.id] = progress  # only once the caller has come back for more, and so has written them
 
 
 def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, model: Location | None) -> Run:
@@ -105,7 +128,8 @@ def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, mod
             "seconds": fit.seconds,
             **fit.metrics,
         },
-        curve=fit.curve,
+        epochs=len(fit.curve) or fit.epochs_done,
+        curve=lambda: fit.curve or (folder.record(fit.key) or fit).curve,  # an abridged record has none
         artifacts=({"predictions.parquet": folder.predictions(fit.key)} if scored else {})
         | ({"model": model} if model else {}),
         started=fit.started,
@@ -116,7 +140,7 @@ def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, mod
 def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) -> Run:
     over, data = snapshot.phase != "running", snapshot.data
     return Run(
-        key="sweep",
+        key=SWEEP_KEY,
         name=snapshot.name,
         status=SWEEP_STATUS.get(snapshot.phase, "FINISHED"),
         # Tags, not params: a later run of the command may change any of them.

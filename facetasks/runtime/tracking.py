@@ -7,9 +7,10 @@ import re
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,14 @@ from facetasks.config import RunSettings
 from facetasks.errors import UserError
 from facetasks.report.names import show
 from facetasks.runtime.background import repeating
-from facetasks.runtime.mlflow_runs import Run
+from facetasks.runtime.mlflow_runs import SWEEP_KEY, Run
 from facetasks.runtime.registry import register
 from facetasks.storage import Location, cache_root, without_credentials
 from facetasks.versioning import digest
 
 SWEEP_TAG, KEY_TAG, SYNCED_TAG = "facetasks.sweep", "facetasks.key", "facetasks.synced"
-RETIRED = "retired:0"
+CHILDREN_TAG = "facetasks.children"  # on the sweep's run, while all the others are as its last sync left them
+UNWRITTEN, RETIRED = ":0", "retired:0"
 MLFLOW_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the next round catches up; MLflow's own retries block for minutes
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
@@ -59,13 +61,20 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
 
 
-@dataclass
+@dataclass(slots=True)
 class _Known:
     id: str
     start: int
+    artifacts: str
     status: str
-    synced: str  # a hash of what was last written, then how many epochs that had
+    synced: str  # the stamp of what was last written whole
     metrics: dict[str, float]
+
+    @classmethod
+    def of(cls, run: Any) -> "_Known":
+        info = run.info
+        synced = UNWRITTEN if info.status == "RUNNING" else run.data.tags.get(SYNCED_TAG, UNWRITTEN)
+        return cls(info.run_id, info.start_time, info.artifact_uri, info.status, synced, run.data.metrics)
 
 
 class Tracker:
@@ -86,8 +95,18 @@ class Tracker:
                 raise UserError(f"tracking_uri={self._shown_uri} cannot be used: {cause[:400]}") from None
             log.warning(AWAY.format(uri=self._shown_uri))
 
-    def following(self, runs: Callable[[], Iterable[Run]]) -> AbstractContextManager[None]:
-        return repeating(lambda: self.sync(runs()), 2, 30, AWAY.format(uri=self._shown_uri))
+    @contextmanager
+    def following(self, runs: Callable[[], Iterable[Run]]) -> Iterator[None]:
+        over = threading.Event()
+
+        def catch_up() -> None:  # what is left when the block ends goes to `finish`, which has its final state
+            self.sync(takewhile(lambda _: not over.is_set(), runs()))
+
+        with repeating(catch_up, 2, 30, AWAY.format(uri=self._shown_uri)):
+            try:
+                yield
+            finally:
+                over.set()
 
     def finish(self, runs: Iterable[Run]) -> None:
         try:
@@ -97,28 +116,45 @@ class Tracker:
             log.warning("MLflow at %s is behind (%s). Run the command again to catch it up.", self._shown_uri, cause)
 
     def sync(self, runs: Iterable[Run], final: bool = False) -> None:
+        """With `final`, these are all the runs that there should be."""
         with self._writing:
-            self._sync(runs, final)
+            try:
+                self._sync(runs, final)
+            except Exception:
+                self._known = None  # a request may have got through unanswered, so look before writing again
+                raise
+
+    def sync_alone(self, run: Run) -> None:
+        """Write a run that has no parent, without reading any other."""
+        self._write(run, {run.key: _Known.of(found) for found in self._search(run.key)})
 
     def _sync(self, runs: Iterable[Run], final: bool) -> None:
-        known = self._known if self._known is not None else self._connect()
-        try:
-            current = set()
-            for run in runs:
-                self._write(run, known)
-                current.add(run.key)
-            for key in known.keys() - current if final else ():
+        if self._known is None:
+            self._connect()
+            sweep = next(self._search(SWEEP_KEY), None)
+            if sweep and (children := sweep.data.tags.get(CHILDREN_TAG)):
+                if final:  # reading thousands of runs takes long, so first see whether any has changed
+                    first, *others = runs = list(runs)
+                    if children == digest({run.key: run.stamp for run in others}) and not self._any_deleted():
+                        return self.sync_alone(first)
+                self._client.delete_tag(sweep.info.run_id, CHILDREN_TAG)
+            self._known = {run.data.tags[KEY_TAG]: _Known.of(run) for run in self._search()}
+        known, stamps = self._known, {}
+        for run in runs:
+            self._write(run, known)
+            stamps[run.key] = run.stamp
+        if final:
+            for key in known.keys() - stamps.keys():
                 self._retire(known[key])
-        except Exception:
-            self._known = None  # a request may have got through unanswered, so look before writing again
-            raise
+            if stamps.pop(SWEEP_KEY, None):
+                self._client.set_tag(known[SWEEP_KEY].id, CHILDREN_TAG, digest(stamps))
+                self._known = None  # a later write must first take that tag away
 
     def register(self, key: str, model: Location, sweep_id: str | None) -> str | None:
         """Make a synced run's model a registered one, linked to its sweep. Returns its URI, unless MLflow is away."""
         try:
             run_id, tags = (self._known or {})[key].id, {}
-            the_sweep = f"tags.`{SWEEP_TAG}` = '{sweep_id}' and tags.`{KEY_TAG}` = 'sweep'"
-            for sweep in self._client.search_runs([self._experiment], the_sweep) if sweep_id else []:
+            for sweep in self._client.search_runs([self._experiment], _filter(sweep_id, SWEEP_KEY)) if sweep_id else []:
                 tags["sweep_run_id"] = sweep.info.run_id
                 self._client.set_tag(run_id, "mlflow.parentRunId", sweep.info.run_id)
             return register(self._client, run_id, model, self.run.name, tags)
@@ -129,13 +165,13 @@ class Tracker:
 
     def _retire(self, run: _Known) -> None:
         """A run of other settings or data under this name, or one that a dead driver left open."""
-        if run.status == "RUNNING":
-            self._client.set_terminated(run.id, "KILLED")
         if run.synced != RETIRED:
             self._client.set_tag(run.id, "state", "superseded")
             self._client.set_tag(run.id, SYNCED_TAG, RETIRED)
+        if run.status == "RUNNING":
+            self._client.set_terminated(run.id, "KILLED")
 
-    def _connect(self) -> dict[str, _Known]:
+    def _connect(self) -> None:
         from mlflow import MlflowClient
 
         if is_server(self.uri):
@@ -145,18 +181,19 @@ class Tracker:
             with _database_ready(self.uri):  # two processes creating the schema would collide
                 self._client = MlflowClient(self.uri)
                 self._experiment = self._open_experiment((Location(self.run.storage) / "mlartifacts").url)
-        known, token = {}, None
+
+    def _search(self, key: str | None = None, **options: Any) -> Iterator[Any]:
+        mine, token = _filter(self.sweep_id, key), None
         while True:
-            mine = f"tags.`{SWEEP_TAG}` = '{self.sweep_id}'"
-            page = self._client.search_runs([self._experiment], mine, max_results=1000, page_token=token)
-            for run in page:
-                info, tags = run.info, run.data.tags
-                known[tags[KEY_TAG]] = _Known(
-                    info.run_id, info.start_time, info.status, tags.get(SYNCED_TAG, ":0"), run.data.metrics
-                )
+            page = self._client.search_runs([self._experiment], mine, page_token=token, **options)
+            yield from page
             if not (token := page.token):
-                self._known = known
-                return known
+                return
+
+    def _any_deleted(self) -> bool:
+        from mlflow.entities import ViewType
+
+        return any(self._search(run_view_type=ViewType.DELETED_ONLY, max_results=1))
 
     def _open_experiment(self, artifacts: str | None) -> str:
         experiment = self._client.get_experiment_by_name(self.run.name)
@@ -168,20 +205,24 @@ class Tracker:
         return experiment.experiment_id
 
     def _write(self, run: Run, known: dict[str, _Known]) -> None:
+        """A run is open while it is written, so that a write cut short is done again. Each request costs a commit."""
         from mlflow.entities import Metric, Param, RunTag
 
-        synced = (
-            f"{digest(run.name, run.status, run.tags, run.metrics, list(run.artifacts), run.revision)}:{len(run.curve)}"
-        )
-        if run.key in known and known[run.key].synced == synced:
+        entry = known.get(run.key)
+        if entry and entry.synced == run.stamp:
             return
         client, now = self._client, int(time.time() * 1000)
-        if run.key not in known:
-            tags = {SWEEP_TAG: self.sweep_id, KEY_TAG: run.key}
+        tags = {key: show(value) for key, value in run.tags.items()}
+        tags |= {"mlflow.runName": run.name, SYNCED_TAG: run.stamp}
+        if entry is None:
+            tags |= {SWEEP_TAG: self.sweep_id, KEY_TAG: run.key}
             tags |= {"mlflow.parentRunId": known[run.parent].id} if run.parent else {}
-            info = client.create_run(self._experiment, int(run.started * 1000) or now, tags, run.name).info
-            known[run.key] = _Known(info.run_id, info.start_time, info.status, ":0", {})
-        entry = known[run.key]
+            created = client.create_run(self._experiment, int(run.started * 1000) or now, tags, run.name)
+            entry = known[run.key] = _Known.of(created)
+            tags = {}
+        elif entry.status != "RUNNING":
+            client.update_run(entry.id, "RUNNING")
+        sent = int(entry.synced.rpartition(":")[2])
         # A metric cannot be deleted, so one that no longer holds becomes NaN.
         values = {
             n: math.nan if v is None else v for n, v in run.metrics.items() if v is not None or n in entry.metrics
@@ -190,39 +231,46 @@ class Tracker:
         # Fixed times make an epoch that is sent twice the same row.
         metrics += [
             Metric(name, value, entry.start + number, number)
-            for number, epoch in enumerate(run.curve, 1)
+            for number, epoch in enumerate(run.curve()[sent:] if run.epochs > sent else [], sent + 1)
             for name, value in (("train_loss", epoch.loss), ("held_out_score", epoch.score))
-            if value is not None and number > int(entry.synced.rpartition(":")[2])
+            if value is not None
         ]
         client.log_batch(
             entry.id,
             metrics,
-            [Param(key, show(value)) for key, value in run.params.items() if entry.synced in (":0", RETIRED)],
-            [RunTag(key, show(value)) for key, value in (run.tags | {"mlflow.runName": run.name}).items()],
+            [Param(key, show(value)) for key, value in run.params.items() if entry.synced in (UNWRITTEN, RETIRED)],
+            [RunTag(key, value) for key, value in tags.items()],
         )
         for name, location in run.artifacts.items():
-            self._upload(entry.id, name, location)
+            self._upload(entry, name, location)
         for name, content in run.documents.items():
             client.log_dict(entry.id, content, name)
         if run.status != "RUNNING":
             client.set_terminated(entry.id, run.status, entry.start + int(run.seconds * 1000) if run.seconds else now)
-        elif entry.status != "RUNNING":
-            client.update_run(entry.id, run.status)
-        client.set_tag(entry.id, SYNCED_TAG, synced)  # last, so that a write cut short is done again
-        entry.status, entry.synced, entry.metrics = run.status, synced, entry.metrics | values
+        entry.status, entry.synced, entry.metrics = run.status, run.stamp, entry.metrics | values
 
-    def _upload(self, run_id: str, name: str, location: Location) -> None:
+    def _upload(self, run: _Known, name: str, location: Location) -> None:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+        from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
+
+        # The client would first fetch the whole run, for this URI alone.
+        uri = add_databricks_profile_info_to_artifact_uri(run.artifacts, self.uri)
+        artifacts = get_artifact_repository(uri, tracking_uri=self.uri)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(location.url if location.is_local else f"{folder}/{name}")
             if not location.is_local:
                 location.filesystem.get(location.url, str(path), recursive=True)
             if path.is_dir():
-                self._client.log_artifacts(run_id, str(path), name)
+                artifacts.log_artifacts(str(path), name)
             else:
                 link = Path(folder) / name
                 if link != path:
                     link.symlink_to(path)
-                self._client.log_artifact(run_id, str(link))
+                artifacts.log_artifact(str(link))
+
+
+def _filter(sweep_id: str, key: str | None) -> str:
+    return f"tags.`{SWEEP_TAG}` = '{sweep_id}'" + (f" and tags.`{KEY_TAG}` = '{key}'" if key else "")
 
 
 def _database_ready(uri: str) -> AbstractContextManager[Any]:

@@ -51,7 +51,7 @@ def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
         if not _is_absent(uri := find_tracking_uri(folder.root.url)):
             run = RunSettings(name=snapshot.name, storage=folder.root.url.rpartition("/")[0], tracking_uri=uri)
             latest = sweep_run(snapshot, folder, assess(snapshot.table()))
-            Tracker(run, snapshot.id).sync([replace(latest, revision=time.time())])
+            Tracker(run, snapshot.id).sync_alone(replace(latest, revision=time.time()))
     except Exception as error:
         log.warning("MLflow still has the earlier report (%s).", without_credentials(str(error))[:200])
 

@@ -2,11 +2,15 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from facetasks.errors import UserError
 from facetasks.search.dimensions import Dimension, Range, Subsets
+from facetasks.search.effects import Floats
+from facetasks.search.forecaster import tolerated_changes
 from facetasks.search.space import Configuration, Space
 from facetasks.versioning import digest
 
@@ -15,6 +19,8 @@ ENUMERATED_BY_DEFAULT = 200  # a grid up to this size is trained whole unless se
 MAX_GRID = 10_000
 RANDOM_STARTS = 8
 ASKS_PER_SAMPLER = 20
+# TPE sets the best tenth, and at most 25, against the rest. Of a large sweep's rest, a sample tells it as much.
+BEST_TOLD, OTHERS_TOLD = 25, 225
 
 
 class Proposer:
@@ -26,24 +32,35 @@ class Proposer:
         size = len({c.id for c in [*space.controls, *self._grid]}) if self._grid else math.inf
         self.limit = int(min(size, budget or (size if size <= ENUMERATED_BY_DEFAULT else DEFAULT_MAX_CONFIGS)))
         self.enumerated = self._grid if self._grid and size <= self.limit else []
+        self._seen: set[str] = set()
+        self._study: Any = None
+        self._tried = self._studied = 0  # how many configurations there were at the last proposal, and the last study
 
-    def propose(self, tried: Sequence[Configuration], scores: Sequence[float]) -> Configuration | None:
-        """One that is not among `tried`, or None if none is left. A score is NaN until it is known."""
-        seen = {configuration.id for configuration in tried}
-        return next((new for new in self._candidates(tried, scores) if new.id not in seen), None)
+    def propose(self, tried: Sequence[Configuration], scores: Callable[[], Floats]) -> Configuration | None:
+        """One that is not among `tried`, which may only grow, or None if none is left. An unknown score is NaN."""
+        self._seen.update(configuration.id for configuration in tried[self._tried :])
+        self._tried = len(tried)
+        # The study is built anew, because every new fold changes the adjusted scores.
+        if self._study is None or not 0 < len(tried) - self._studied <= tolerated_changes(len(tried)):
+            self._study, self._studied = self._new_study(tried, scores()), len(tried)
+        return next((new for new in self._candidates(len(tried)) if new.id not in self._seen), None)
 
-    def _candidates(self, tried: Sequence[Configuration], scores: Sequence[float]) -> Iterator[Configuration]:
+    def _new_study(self, tried: Sequence[Configuration], scores: Floats) -> Any:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        seed = int(digest(len(tried), length=8), 16)
-        # The study is built anew for each proposal, because every new fold changes the adjusted scores.
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed))
-        for configuration, score in zip(tried, scores, strict=True):
-            if not math.isnan(score):
-                study.add_trial(self._as_trial(configuration, score))
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler())  # each proposal brings its own
+        for row in _rows_to_tell(scores):
+            study.add_trial(self._as_trial(tried[row], float(scores[row])))
+        return study
+
+    def _candidates(self, number: int) -> Iterator[Configuration]:
+        import optuna
+
+        study, seed = self._study, int(digest(number, length=8), 16)
+        tpe = optuna.samplers.TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed)
         # TPE repeats itself, so fall back to random points, and then to what is left of the grid.
-        for sampler in (study.sampler, optuna.samplers.RandomSampler(seed=seed)):
+        for sampler in (tpe, optuna.samplers.RandomSampler(seed=seed)):
             study.sampler = sampler
             for _ in range(ASKS_PER_SAMPLER):
                 trial = study.ask()
@@ -65,6 +82,15 @@ class Proposer:
                 params |= _encode(key, dimension, configuration.params[key])
                 distributions |= _distributions(key, dimension)
         return optuna.trial.create_trial(params=params, distributions=distributions, value=score)
+
+
+def _rows_to_tell(scores: Floats) -> list[int]:
+    """The best, and the others spread evenly over their ranks; in the order in which they were tried."""
+    ranked = np.argsort(scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]
+    best, others = ranked[:BEST_TOLD], ranked[BEST_TOLD:]
+    if len(others) > OTHERS_TOLD:
+        others = others[np.linspace(0, len(others) - 1, OTHERS_TOLD).astype(int)]
+    return sorted([*best.tolist(), *others.tolist()])
 
 
 def _distributions(key: str, dimension: Dimension) -> dict[str, Any]:

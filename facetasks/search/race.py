@@ -1,10 +1,14 @@
-"""Which fit to start next. Every function depends on the table alone, so a resumed sweep decides the same."""
+"""Which fit to start next. It depends on the table alone, so a resumed sweep decides the same.
+
+The exception is a large table whose caller keeps its `Forecaster`. Only a fresh forecast ends a race.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.search.effects import Floats
-from facetasks.search.forecast import Forecast, forecast
+from facetasks.search.forecast import Forecast
+from facetasks.search.forecaster import Forecaster
 from facetasks.search.score_model import fit_model
 from facetasks.search.table import ScoreTable
 
@@ -21,7 +25,7 @@ SUSPICIOUS_RATIOS = (1.5, 2.0)
 TYPICAL_CONTEST = 5
 
 
-def next_fit(table: ScoreTable) -> Cell | None:
+def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Cell | None:
     """The cell to start now, or None if none is worth a fit. With nothing running, None ends the race."""
     open_rows = table.unstarted.any(axis=1) & ~table.out
     if not open_rows.any():
@@ -29,21 +33,24 @@ def next_fit(table: ScoreTable) -> Cell | None:
     for owed in (_unopened(table), open_rows & table.controls):
         if owed.any():
             return _next_in_row(table, int(owed.argmax()))
-    outlook = forecast(table)
+    forecaster = forecaster or Forecaster()
+    if cell := _contest(table, forecaster.recent(table)):
+        return cell
+    outlook = forecaster.fresh(table)
     return _contest(table, outlook) or _second_opinion(table, outlook) or _next_in_row(table, outlook.leader)
 
 
-def next_for_winner(table: ScoreTable) -> Cell | None:
+def next_for_winner(table: ScoreTable, forecaster: Forecaster | None = None) -> Cell | None:
     """The leader's next cell, for when a budget leaves room to complete only one row."""
-    return None if table.out.all() else _next_in_row(table, forecast(table).leader)
+    return None if table.out.all() else _next_in_row(table, (forecaster or Forecaster()).fresh(table).leader)
 
 
-def fits_to_winner(table: ScoreTable) -> int:
+def fits_to_winner(table: ScoreTable, forecaster: Forecaster | None = None) -> int:
     """How many cells `next_for_winner` would still hand out, if the leader holds."""
-    return 0 if table.out.all() else int(table.unstarted[forecast(table).leader].sum())
+    return 0 if table.out.all() else int(table.unstarted[(forecaster or Forecaster()).recent(table).leader].sum())
 
 
-def has_room(table: ScoreTable) -> bool:
+def has_room(table: ScoreTable, forecaster: Forecaster | None = None) -> bool:
     """Whether a new configuration should come before the next fit.
 
     While proposals last, each pays for about one further fit among the best rows. That sharpens the
@@ -53,8 +60,10 @@ def has_room(table: ScoreTable) -> bool:
         return True
     if _unopened(table).any():
         return False
-    started = (~table.unstarted[~table.out & ~table.controls]).sum(axis=1)
-    return bool(started.sum() >= 2 * len(started)) or _contest(table, forecast(table)) is None
+    racing = ~table.out & ~table.controls
+    if np.count_nonzero(~table.unstarted & racing[:, None]) >= 2 * np.count_nonzero(racing):
+        return True
+    return _contest(table, (forecaster or Forecaster()).recent(table)) is None
 
 
 def adjusted_scores(table: ScoreTable) -> Floats:
@@ -69,7 +78,7 @@ def adjusted_scores(table: ScoreTable) -> Floats:
     return adjusted
 
 
-def expected_fits(table: ScoreTable, rows_to_come: int) -> int:
+def expected_fits(table: ScoreTable, rows_to_come: int, forecaster: Forecaster | None = None) -> int:
     """A rough guess of the fits still to start: the controls, one winner and a few for each rival."""
     columns = len(table.columns)
     left = table.unstarted.sum(axis=1)
@@ -77,9 +86,9 @@ def expected_fits(table: ScoreTable, rows_to_come: int) -> int:
     racing = np.concatenate([left[~table.controls & ~table.out], np.full(rows_to_come, columns)])
     if not len(racing):
         return for_controls
-    if not rows_to_come and next_fit(table) is None:
+    if not rows_to_come and next_fit(table, forecaster) is None:
         return 0
-    furthest, *rivals = np.sort(racing)
+    furthest, *rivals = np.sort(racing).tolist()
     # Fits go unevenly to rivals, so only their total says how far the race has come.
     allowance = len(rivals) + min(TYPICAL_CONTEST * len(rivals) ** 0.5, len(rivals) * (columns - 1) / 2)
     for_rivals = max(allowance - (columns * len(rivals) - sum(rivals)), rivals.count(columns))

@@ -51,3 +51,7 @@ class Record(Cell):
 
     def but(self, **changes: Any) -> "Record":
         return self.model_copy(update=changes)
+
+    def abridged(self, params: dict[str, Any], settings: dict[str, Any]) -> "Record":
+        """For keeping by the thousand: with no curve, and with the dicts that its configuration already has."""
+        return Record.model_construct(set(), **vars(self) | {"curve": [], "params": params, "settings": settings})

@@ -8,6 +8,7 @@ import numpy as np
 
 from facetasks.errors import UserError
 from facetasks.search.estimate import Interval, Rival, assess
+from facetasks.search.forecaster import Forecaster
 from facetasks.search.race import Cell, next_fit
 from facetasks.search.score_file import read_score_file
 from facetasks.search.table import ScoreTable
@@ -58,9 +59,9 @@ def run_race(finished: ScoreTable, slots: int = 1) -> tuple[ScoreTable, int]:
         controls=finished.controls,
     )
     running: deque[Cell] = deque()
-    fits = 0
+    fits, forecaster = 0, Forecaster()
     while True:
-        while len(running) < slots and (cell := next_fit(table)):
+        while len(running) < slots and (cell := next_fit(table, forecaster)):
             table.running[cell] = True
             running.append(cell)
             fits += 1

@@ -1,17 +1,22 @@
 """The one searcher: it holds the score table, and decides which fit to start and which to stop."""
 
 import statistics
+import sys
+from collections import deque
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from facetasks.config import flatten
 from facetasks.search import race
 from facetasks.search.budget import Budget, Spent
+from facetasks.search.effects import Floats
+from facetasks.search.forecaster import Forecaster
 from facetasks.search.proposer import Proposer
 from facetasks.search.records import SCORED, Record
 from facetasks.search.setup import SEALED, Setup
-from facetasks.search.snapshot import Snapshot, empty_table, enter, with_row
+from facetasks.search.snapshot import Row, Snapshot, empty_table, enter, with_row
 from facetasks.search.space import Configuration, Params
 
 if TYPE_CHECKING:
@@ -31,23 +36,30 @@ class Searcher:
         self.setup, self._checkpointed = setup, checkpointed
         self.search = setup.run.search
         self.configurations: list[Configuration] = []
+        self.rows: list[Row] = []  # the same, as a snapshot has them
         self.table = empty_table(setup.columns, [])
-        self.cells: dict[Place, Record] = {}
+        self.cells: dict[Place, Record] = {}  # those that have ended are abridged
         self.sealed: Record | None = None
         self.cut_short = False  # by the budget
         self._running: dict[str, Place | None] = {}
-        self._seconds: list[float] = []
+        self._seconds: deque[float] = deque(maxlen=RECENT_FITS)
+        self._forecaster = Forecaster()
         self._proposer = Proposer(setup.space)
         self._limit = self._proposer.limit
         self._halving = self._make_halving()
-        self._records = {record.key: record for record in records}
+        self._looks = {record.key: record for record in records if record.fold == SEALED}
+        self._reused: set[Place] = set()
         self._to_redo: list[Place] = []
         begun = {row.id: row.settings | row.params for row in earlier.rows} if earlier else {}
         begun |= {record.config: record.settings | record.params for record in records}
-        self._begun = set(begun)
-        self._rows: dict[str, int] = {}
+        # By configuration, the records that wait for its row.
+        self._unclaimed: dict[str, dict[str, Record]] = {id: {} for id in begun}
+        for record in records:
+            self._unclaimed[record.config][record.key] = record
+        added = set()
         for configuration in [*setup.space.controls, *self._proposer.enumerated, *self._recognised(begun)]:
-            if configuration.id not in self._rows:
+            if configuration.id not in added:
+                added.add(configuration.id)
                 self._add_row(configuration)
         # Other data or settings under the same name start with a whole budget.
         self.budget = Budget(self.search, earlier.spent if earlier and (self.cells or self._to_redo) else Spent())
@@ -58,12 +70,12 @@ class Searcher:
 
     @property
     def reused(self) -> int:
-        return sum(cell is self._records.get(cell.key) for cell in self.cells.values())
+        return len(self._reused)
 
     @property
     def sealed_looks(self) -> int:
-        looks = [record for record in self._records.values() if record.fold == SEALED]
-        return len({record.config for record in [*looks, self.sealed] if record and record.status in SCORED})
+        looks = [*self._looks.values(), self.sealed]
+        return len({record.config for record in looks if record and record.status in SCORED})
 
     @property
     def has_scores(self) -> bool:
@@ -75,9 +87,9 @@ class Searcher:
 
     def examples(self, count: int) -> list[Configuration]:
         """Configurations from across the sweep."""
-        found = list(self.configurations)
+        found, proposer = list(self.configurations), Proposer(self.setup.space)
         for _ in range(min(self.rows_to_come, count - len(found))):
-            found += filter(None, [self._proposer.propose(found, [np.nan] * len(found))])
+            found += filter(None, [proposer.propose(found, lambda: np.full(len(found), np.nan))])
         return [found[index] for index in np.unique(np.linspace(0, len(found) - 1, count).astype(int))]
 
     def has_work(self) -> bool:
@@ -127,12 +139,12 @@ class Searcher:
     def fits_left(self) -> int:
         """A guess at the fits still to start."""
         if self.search.race:
-            return race.expected_fits(self.table, self.rows_to_come)
+            return race.expected_fits(self.table, self.rows_to_come, self._forecaster)
         return (len(self.configurations) + self.rows_to_come) * len(self.table.columns) - len(self.cells)
 
     def seconds_left(self) -> float | None:
         running = [self.cells[place] for place in self._running.values() if place]
-        paces = self._seconds[-RECENT_FITS:] or [f.seconds / f.epochs_done * f.epochs for f in running if f.epochs_done]
+        paces = self._seconds or [f.seconds / f.epochs_done * f.epochs for f in running if f.epochs_done]
         if not paces:
             return None
         fits = self.fits_left() + sum(1 - fit.epochs_done / fit.epochs for fit in running)
@@ -141,11 +153,10 @@ class Searcher:
     def _choose(self) -> tuple[Place | None, Record] | None:
         if (place := self._next_place()) is not None:
             return place, self.setup.fit(self.configurations[place[0]], *self.table.columns[place[1]])
-        ranking = self.table.ranking()
-        if not self.search.sealed or self.running or self.sealed or not ranking:
+        if not self.search.sealed or self.running or self.sealed or not (ranking := self.table.ranking()):
             return None
         fit = self.setup.fit(self.configurations[ranking[0]], SEALED, self.search.seeds[0])
-        earlier = self._records.get(fit.key)
+        earlier = self._looks.get(fit.key)
         self.sealed = earlier if earlier and earlier.status != "failed" else None
         if self.sealed:
             return None
@@ -157,8 +168,8 @@ class Searcher:
             return self._open_place()
         table = self.table
         controls = [(r, c) for r, c in np.argwhere(table.unstarted & (table.controls & ~table.out)[:, None]).tolist()]
-        owed = race.fits_to_winner(table) + len(controls) + bool(self.search.sealed)
-        seconds_each = statistics.mean(self._seconds[-RECENT_FITS:] or [0])
+        owed = race.fits_to_winner(table, self._forecaster) + len(controls) + bool(self.search.sealed)
+        seconds_each = statistics.mean(self._seconds or [0])
         if not self.budget.exhausted and self.budget.covers(owed + 1, seconds_each):
             return self._open_place()
         self.cut_short = self.rows_to_come > 0 or self._among_rows() is not None
@@ -170,8 +181,8 @@ class Searcher:
     def _closing_place(self, seconds_each: float) -> Place | None:
         """The leader's next cell if the budget can complete it, or else that of the row nearest to complete."""
         table = self.table
-        if self.budget.covers(race.fits_to_winner(table), seconds_each):
-            return race.next_for_winner(table)
+        if self.budget.covers(race.fits_to_winner(table, self._forecaster), seconds_each):
+            return race.next_for_winner(table, self._forecaster)
         left = np.where(table.out, np.inf, table.unstarted.sum(axis=1))
         if not 0 < left.min(initial=np.inf) < np.inf:
             return None
@@ -184,24 +195,28 @@ class Searcher:
         while True:
             if not self.rows_to_come:
                 return self._among_rows()
-            if not (self.search.race and race.has_room(self.table)) and (place := self._among_rows()):
+            has_room = self.search.race and race.has_room(self.table, self._forecaster)
+            if not has_room and (place := self._among_rows()):
                 return place
             self._propose()
 
     def _among_rows(self) -> Place | None:
         if self.search.race:
-            return race.next_fit(self.table)
+            return race.next_fit(self.table, self._forecaster)
         for row in np.flatnonzero(self.table.unstarted.any(axis=1)).tolist():
             for column in range(len(self.table.columns)):
                 if (row, column) not in self.cells:
                     return row, column
         return None
 
-    def _propose(self) -> None:
+    def _guiding_scores(self) -> Floats:
         scores = race.adjusted_scores(self.table)
-        if not np.isnan(scores).all():
-            scores = np.where(self.table.out, np.nanmax(scores), scores)  # steer away from what broke or lost
-        configuration = self._proposer.propose(self.configurations, scores.tolist())
+        if np.isnan(scores).all():
+            return scores
+        return np.where(self.table.out, np.nanmax(scores), scores)  # steer away from what broke or lost
+
+    def _propose(self) -> None:
+        configuration = self._proposer.propose(self.configurations, self._guiding_scores)
         if configuration is None:
             self._limit = len(self.configurations)
         else:
@@ -215,18 +230,26 @@ class Searcher:
                 yield configuration
 
     def _add_row(self, configuration: Configuration) -> None:
-        row = self._rows[configuration.id] = len(self.configurations)
+        row = len(self.configurations)
         self.configurations.append(configuration)
+        settings = {sys.intern(key): value for key, value in flatten(configuration.recipe).items()}
+        self.rows.append(
+            Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)
+        )
         self.table = with_row(self.table, configuration.control)
-        if configuration.id not in self._begun:
+        if (records := self._unclaimed.pop(configuration.id, None)) is None:
             return
+        recorded = {(record.fold, record.seed) for record in records.values()}
         for column, (fold, seed) in enumerate(self.table.columns):
+            if not self._checkpointed and (fold, seed) not in recorded:
+                continue  # most cells of a race are empty, and a key takes a while to work out
             key = self.setup.fit(configuration, fold, seed).key
-            if (record := self._records.get(key)) is None:
+            if (record := records.get(key)) is None:
                 if key in self._checkpointed:
                     self._to_redo.append((row, column))
                 continue
             self._enter((row, column), record)
+            self._reused.add((row, column))
             self._halve((row, column), record)
             must_finish = configuration.control or not self.search.race
             if record.status == "failed" or (record.status == "stopped" and must_finish):
@@ -234,6 +257,7 @@ class Searcher:
 
     def _reopen(self, place: Place) -> None:
         self.cells.pop(place, None)
+        self._reused.discard(place)
         row = place[0]
         self.table.running[place] = self.table.out[row] = False
         for column in range(len(self.table.columns)):
@@ -244,7 +268,8 @@ class Searcher:
         if place is None:
             self.sealed = fit
             return
-        self.cells[place] = fit
+        row = self.rows[place[0]]
+        self.cells[place] = fit if fit.status == "running" else fit.abridged(row.params, row.settings)
         enter(self.table, *place, fit)
         if fit.status in SCORED:
             self._seconds.append(fit.seconds)

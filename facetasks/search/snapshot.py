@@ -30,7 +30,7 @@ class Snapshot(Stored):
     keys: list[str]
     columns: list[Column]
     rows: list[Row]
-    cells: list[Cell]  # each is a whole Record in the driver; the file keeps only what a Cell has
+    cells: list[Cell]  # each is an abridged Record in the driver; the file keeps only what a Cell has
     sealed: Cell | None = None  # the winner's fit on the sealed people
     sealed_looks: int = 0  # how many configurations have ever been scored on them
     reused: int = 0

@@ -34,7 +34,8 @@ class ScoreTable:
 
     def ranking(self) -> list[int]:
         """The complete rows, best mean first."""
-        return sorted(np.flatnonzero(self.complete).tolist(), key=lambda row: self.scores[row].mean())
+        rows = np.flatnonzero(self.complete)
+        return rows[np.argsort(self.scores[rows].mean(axis=1), kind="stable")].tolist() if len(rows) else []
 
 
 def column_order(folds: Iterable[str], seeds: Iterable[int]) -> list[Column]:
