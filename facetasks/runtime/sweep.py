@@ -9,7 +9,7 @@ from facetasks.report.writing import report_on_sweep
 from facetasks.runtime.background import repeating
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.launch import check_networks, describe_share, plan_job
-from facetasks.runtime.mlflow_runs import sweep_runs
+from facetasks.runtime.mlflow_runs import changing_runs, sweep_runs
 from facetasks.runtime.nodes import NodeWatch
 from facetasks.runtime.session import check_this_machine, ray_session
 from facetasks.runtime.tracking import Tracker
@@ -87,7 +87,7 @@ def _train(driver: Driver, tracker: Tracker, retention: Retention, progress: Pro
         log.info("Training up to %d at a time, each on %s.", nodes.slots().training, describe_share(job.share, workers))
         stack.enter_context(progress.live())
         stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
-        stack.enter_context(tracker.following(lambda: sweep_runs(driver.snapshot(), folder)))
+        stack.enter_context(tracker.following(changing_runs(driver.snapshot, folder)))
         from facetasks.runtime.tune import run_trials  # only now may Ray be imported
 
         run_trials(driver, job, session)
