@@ -2,10 +2,12 @@
 
 import logging
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
@@ -63,11 +65,30 @@ class _Reports(_Unsaved, FIFOScheduler):
         record = Record.model_validate_json(result["record"])
         if record.status != "running":
             self.driver.fit_ended(record)
+        _forget_ended_trials(tune_controller)
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         lines = Path(trial.error_file).read_text().strip().splitlines() if trial.error_file else []
         cause = next((line for line in reversed(lines) if re.match(r"[\w.]+(Error|Exception)\b", line)), "unknown")
         self.driver.worker_lost(self.fits[trial.trial_id], cause)
+
+
+class _NoProgress(TrialProgressCallback):
+    """In place of Tune's own, which formats and keeps every trial's result even when it prints none."""
+
+    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
+        pass
+
+    on_trial_complete = on_trial_error = on_trial_result
+
+
+def _forget_ended_trials(controller: Any) -> None:
+    """Tune keeps every trial, scans them all at each step, and saves them all at the end. It has no switch for this."""
+    for trial in [trial for trial in controller.get_trials() if trial.status == trial.TERMINATED]:
+        controller.get_trials().remove(trial)
+        controller._stopped_trials.discard(trial)
+        controller._trials_to_cache.discard(trial)
+        shutil.rmtree(trial.local_path, ignore_errors=True)  # else it is copied to the sweep's storage
 
 
 def run_trials(driver: Driver, job: Job, session: Session) -> None:
@@ -90,6 +111,7 @@ def run_trials(driver: Driver, job: Job, session: Session) -> None:
         run_config=tune.RunConfig(
             name="tune",
             verbose=0,
+            callbacks=[_NoProgress()],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             **ray_storage(session.scratch),
         ),
