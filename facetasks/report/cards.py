@@ -7,6 +7,7 @@ from facetasks.report.answer import no_winner, rival_line, sealed_lines, winner_
 from facetasks.report.names import configuration_name, count, duration, row_states
 from facetasks.report.page import Card
 from facetasks.report.results import summarise
+from facetasks.search.records import Cell
 from facetasks.search.snapshot import Snapshot
 
 
@@ -42,9 +43,12 @@ def _certainty(rivals: list[dict[str, Any]], names: dict[str, str], others: int)
 def seconds_saved(snapshot: Snapshot) -> float:
     """What the rows that the race dropped or stopped would still have taken, each at its own pace."""
     states = zip(snapshot.rows, row_states(snapshot, snapshot.table()), strict=True)
+    left_behind: dict[str, list[Cell]] = {row.id: [] for row, state in states if state in ("dropped", "stopped")}
+    for cell in snapshot.cells:
+        if cell.config in left_behind:
+            left_behind[cell.config].append(cell)
     saved = 0.0
-    for row in (row for row, state in states if state in ("dropped", "stopped")):
-        cells = [cell for cell in snapshot.cells if cell.config == row.id]
+    for cells in left_behind.values():
         if done := sum(cell.epochs_done for cell in cells):
             saved += sum(cell.seconds for cell in cells) * (cells[0].epochs * len(snapshot.columns) / done - 1)
     return saved

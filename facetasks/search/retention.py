@@ -24,5 +24,5 @@ class Retention:
         beaten = {row.id for row, is_decided in zip(snapshot.rows, decided, strict=True) if is_decided}
         beaten -= {cell.config for cell in snapshot.cells if cell.status == "failed"}  # a rerun tries those again
         keys = {cell.key for cell in snapshot.cells if cell.config in beaten and cell.status in SCORED}
-        for key in keys.intersection((self.folder.root / "weights").names()):
+        for key in keys.intersection((self.folder.root / "weights").names() if keys else ()):
             self.folder.weights(key).remove()
