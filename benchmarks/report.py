@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 
-from facetasks.data.store import Labels, finish_store, to_table, write_images
-from facetasks.gaze.geometry import ROTATION_ONLY, angular_error
+from benchmarks.scale_fits import write_store
+from facetasks.data.store import to_table
+from facetasks.gaze.geometry import angular_error
 from facetasks.report.evidence import featured_rows, scored_cells
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import start_training
@@ -29,31 +30,11 @@ from facetasks.search.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.saved_model import save_model
 
-SIDE = 16  # a report reads only the dozen crops that it shows
-
-
-def write_store(folder: Path, people: int, faces: int, rng: np.random.Generator) -> None:
-    folder.mkdir(parents=True)
-    count = people * faces
-    group = np.repeat([f"p{person:02}" for person in range(people)], faces)
-    labels = Labels(
-        name=np.char.add(group, [f"/{row}" for row in range(count)]),
-        group=group,
-        split=np.full(count, "train"),
-        subset=np.full(count, ""),
-        label=rng.normal(0, 0.15, (count, 2)),
-        box=np.zeros((count, 4)),
-        image_hash=np.arange(count),
-    )
-    pixels = write_images(folder, [rng.integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)], SIDE)
-    about = {"format": "noise", "convention": ROTATION_ONLY, "crop_rule": "none", "synthetic": True}
-    finish_store(folder, labels, pixels, task="gaze", size=SIDE, side=SIDE, **about)
-
 
 def write_sweep(root: Path, configurations: int, people: int, faces: int) -> SweepFolder:
     """Scores for every cell; records, predictions and untrained full-size weights where a report reads them."""
     rng = np.random.default_rng(0)
-    write_store(root / "store", people, faces, rng)
+    write_store(root / "store", people, faces)  # small crops: a report reads only the dozen that it shows
     space = load_space("gaze", [f"data={root / 'store'}", f"storage={root}", "model.pretrained=false"])
     setup, folder = Setup(space, [space.base]), SweepFolder.of(space.run)
     hardness, rows, cells = rng.lognormal(1.4, 0.2, people), [], []
