@@ -70,14 +70,13 @@ def driver(root, fits):
         print_row(str(end + 1), *(f"{cost * 1000:.1f}" for cost in costs), f"{notes[end, -1] / MB:.0f}")
     wall, _, _, mlflow, _ = notes[-1] - notes[-2]
     print(f"\nThe end of the command took {wall:.0f} s, with {mlflow:.0f} s of CPU for MLflow to catch up.")
-    print(
-        f"The RSS grew by {(notes[-2, -1] - notes[fits // 2, -1]) / (fits // 2) / 1000:.1f} kB a fit in the second half."
-    )
+    growth = (notes[-2, -1] - notes[fits // 2, -1]) / (fits // 2)
+    print(f"In the second half the RSS grew by {growth / 1000:.1f} kB a fit. It ended at {notes[-1, -1] / MB:.0f} MB.")
     few = _whole_cost(notes, FEW_EPOCHS)
     many = _whole_cost(next(empty_sweep(root, "long", min(fits, REAL_FITS), REAL_EPOCHS)), REAL_EPOCHS)
     seconds = max(few, many)
     print(
-        f"With a fit of {FIT_SECONDS} s and {REAL_EPOCHS} epochs on each GPU, a driver that works {BUSY:.0%} of the time "
+        f"With a fit of {FIT_SECONDS} s and {REAL_EPOCHS} epochs on each GPU, a driver that is {BUSY:.0%} busy "
         f"serves {BUSY * FIT_SECONDS / seconds:.0f} GPUs: {BUSY / seconds:.1f} for each second that a fit takes."
     )
     return seconds
@@ -126,7 +125,7 @@ def commands(root, fits):
 def memory(root):
     second = second_worker(write_store(root / "large-store", people=3, faces=2200, side=224), root / "memory")
     print(
-        f"\nA second worker maps {second.store / MB:.0f} MB of a store, with a PSS of {second.share_of_store / MB:.0f}; "
+        f"\nA second worker maps {second.store / MB:.0f} MB of a store (PSS {second.share_of_store / MB:.0f}); "
         f"{second.own_of_store / MB:.1f} MB of that is its own. In all it adds {second.own / MB:.0f} MB."
     )
     sizes = reused_worker(write_store(root / "small-store", people=3, faces=8), root / "memory", REUSED_FITS)

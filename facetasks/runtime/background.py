@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from facetasks.storage import without_credentials
 
+REST = 25  # seconds of pause for each of work, which in a large sweep is taken from the control loop
 log = logging.getLogger(__name__)
 
 
@@ -22,7 +23,7 @@ def repeating(work: Callable[[], object], every: float, at_most: float, trouble:
             start = time.thread_time()
             try:
                 work()
-                warned, pause = False, min(every + 10 * (time.thread_time() - start), at_most)
+                warned, pause = False, min(every + REST * (time.thread_time() - start), at_most)
             except Exception as error:
                 if not warned:
                     log.warning("%s (%s)", trouble, without_credentials(str(error))[:200])

@@ -126,7 +126,8 @@ class Tracker:
 
     def sync_alone(self, run: Run) -> None:
         """Write a run that has no parent, without reading any other."""
-        self._write(run, {run.key: _Known.of(found) for found in self._search(run.key)})
+        found = next(self._search(run.key), None)
+        self._write(run, {run.key: _Known.of(found)} if found else {})
 
     def _sync(self, runs: Iterable[Run], final: bool) -> None:
         if self._known is None:

@@ -89,7 +89,7 @@ class Searcher:
         """Configurations from across the sweep."""
         found, proposer = list(self.configurations), Proposer(self.setup.space)
         for _ in range(min(self.rows_to_come, count - len(found))):
-            found += filter(None, [proposer.propose(found, lambda: np.full(len(found), np.nan))])
+            found += filter(None, [proposer.propose(found, lambda: np.full(count, np.nan))])
         return [found[index] for index in np.unique(np.linspace(0, len(found) - 1, count).astype(int))]
 
     def has_work(self) -> bool:
