@@ -22,9 +22,20 @@ class Halving:
         self._study = optuna.create_study(pruner=pruner)
         self._trials: dict[str, optuna.Trial] = {}
         self._reached: dict[int, dict[str, Epoch]] = {step: {} for step in RUNGS}
+        self._earlier: list[Record] = []
+
+    def recall(self, record: Record) -> None:
+        """A fit of an earlier run. Each is compared with all before it, so that waits until there is a new fit."""
+        self._earlier.append(record)
 
     def should_stop(self, fit: Record) -> bool:
-        """Take note of the fit's curve so far. Earlier records are passed in too, on a resume."""
+        for record in self._earlier:
+            self._note(record)
+        self._earlier.clear()
+        return self._note(fit)
+
+    def _note(self, fit: Record) -> bool:
+        """Enter the fit's curve so far, and say whether it has fallen behind."""
         stop = False
         for step, share in RUNGS.items():
             number, rivals = round(share * fit.epochs), self._reached[step]

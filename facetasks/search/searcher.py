@@ -113,7 +113,9 @@ class Searcher:
         """Take a running fit's report. If it is losing and should stop, return its record."""
         place = self._running[fit.key]
         self._enter(place, fit)
-        if place is None or not self._halve(place, fit) or self.table.controls[place[0]]:
+        if place is None or not (halving := self._halving_in(place[1])):
+            return None
+        if not halving.should_stop(fit) or self.table.controls[place[0]]:
             return None
         return fit.but(status="stopped", score=fit.curve[-1].score)
 
@@ -250,7 +252,8 @@ class Searcher:
                 continue
             self._enter((row, column), record)
             self._reused.add((row, column))
-            self._halve((row, column), record)
+            if halving := self._halving_in(column):
+                halving.recall(record)
             must_finish = configuration.control or not self.search.race
             if record.status == "failed" or (record.status == "stopped" and must_finish):
                 self._to_redo.append((row, column))
@@ -286,6 +289,6 @@ class Searcher:
 
         return Halving()
 
-    def _halve(self, place: Place, fit: Record) -> bool:
+    def _halving_in(self, column: int) -> "Halving | None":
         """Only first seeds are halved; later ones are raced like folds."""
-        return self._halving is not None and place[1] == 0 and self._halving.should_stop(fit)
+        return self._halving if column == 0 else None

@@ -24,3 +24,10 @@ def test_only_a_fit_that_is_plainly_behind_stops(loss, score, stops):
     assert not halving.should_stop(at_first_rung("first", 0.87, 8.0))
     assert not halving.should_stop(at_first_rung("second", 2.0, 8.3))
     assert halving.should_stop(at_first_rung("third", loss, score)) == stops
+
+
+def test_fits_of_an_earlier_run_are_rivals_too():
+    halving = Halving()
+    for key in ("first", "second"):
+        halving.recall(at_first_rung(key, 0.87, 8.0))
+    assert halving.should_stop(at_first_rung("third", 0.98, 9.5))
