@@ -4,7 +4,7 @@ import pytest
 
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import OUT_OF_MEMORY
-from facetasks.runtime.mlflow_runs import sweep_runs
+from facetasks.runtime.mlflow_runs import changing_runs, sweep_runs
 from facetasks.runtime.nodes import Slots
 from facetasks.runtime.tracking import Tracker
 from facetasks.search.folder import SweepFolder
@@ -29,7 +29,8 @@ def start(tmp_path):
 
 def end(driver, fit, error=None):
     score = fit.settings["model.window_size"] + 1 / fit.settings["train.lr"] / 1000
-    record = fit.but(status="failed", error=error) if error else fit.but(status="finished", score=score, seconds=1)
+    finished = after_an_epoch(fit).but(status="finished", score=score, seconds=1)
+    record = fit.but(status="failed", error=error) if error else finished
     for file in (driver.folder.weights(fit.key) / "model.json", driver.folder.predictions(fit.key)):
         file.write(b"{}")
     driver.folder.write_record(record)
@@ -125,6 +126,53 @@ def test_mlflow_has_one_winner_and_no_stale_mean_as_a_sweep_changes(start, tmp_p
     assert sync() == [("dropped", False), ("winner", True)]
     assert [state for state, _ in sync("search.sealed=p1")] == ["dropped", "superseded", "superseded", "winner"]
     assert [state for state, _ in sync()] == ["dropped", "superseded", "superseded", "winner"]
+
+
+def test_mlflow_mends_a_write_cut_short_and_a_deleted_run_and_else_reads_no_child_again(start, tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
+    driver = start("model.window_size=1", "train.lr=3e-3", "search.folds=p1,p2")
+    snapshot, read, search = run(driver), [], MlflowClient.search_runs
+
+    def sync():
+        """The client, the fits' runs, and the levels of the runs that the sync read."""
+        with monkeypatch.context() as patch:
+            patch.setattr(MlflowClient, "search_runs", lambda *a, **k: read.extend(page := search(*a, **k)) or page)
+            read.clear()
+            Tracker(driver.setup.run, driver.id).finish(sweep_runs(snapshot, driver.folder))
+        client, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "demo")
+        return client, runs["fold"], {found.data.tags["level"] for found in read}
+
+    for cell in snapshot.cells:
+        driver.folder.predictions(cell.key).remove()
+    assert [fit.info.status for fit in sync()[1]] == ["RUNNING"]
+    for cell in snapshot.cells:
+        driver.folder.predictions(cell.key).write(b"{}")
+    client, fits, _ = sync()
+    for fit in fits:
+        assert fit.info.status == "FINISHED" and len(client.list_artifacts(fit.info.run_id)) == 1
+        assert [epoch.value for epoch in client.get_metric_history(fit.info.run_id, "held_out_score")] == [9]
+    assert sync()[2] == {"sweep"}
+    client.delete_run(fits[0].info.run_id)
+    assert len(sync()[1]) == len(fits) == 2
+
+
+def test_following_gives_a_configuration_again_only_if_it_changed_or_was_not_written(start):
+    driver = start()
+    for _ in range(3):
+        end(driver, driver.next_fit())
+    runs = changing_runs(driver.snapshot, driver.folder)
+    assert any(run.tags["level"] == "fold" for run in runs())  # as a write that fails leaves it
+    assert [len(list(runs())) for _ in range(2)] == [1 + 3 * 2, 1]
+    end(driver, fit := driver.next_fit())
+    assert [run.key for run in runs()][2:] == [fit.key]
+
+
+def test_the_driver_keeps_no_curve_or_settings_for_each_fit(start):
+    run(start("search.race=false"))
+    for snapshot in (start("search.race=false").snapshot(), run(start("name=live", "search.race=false"))):
+        assert not any(cell.curve for cell in snapshot.cells)
+        assert len({id(cell.settings) for cell in snapshot.cells}) == len(snapshot.rows) == 8
 
 
 def test_a_server_that_is_away_is_only_a_warning(start, caplog):
