@@ -55,6 +55,15 @@ class _Reports(_Unsaved, FIFOScheduler):
         self.mailboxes = mailboxes
         self.driver, self.fits = orders.driver, orders.fits
 
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Who gets a freed worker. Tune would choose a trial whose own is still starting, and end that one.
+
+        Where fits end more often than a worker takes to start, no further worker would ever come up.
+        """
+        workers, manager = tune_controller._trial_to_actor, tune_controller._actor_manager
+        pending = (trial for trial in tune_controller.get_trials() if trial.status == trial.PENDING)
+        return next((t for t in pending if t not in workers or not manager.is_actor_started(workers[t])), None)
+
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         go_on = self.driver.epoch_ended(Record.model_validate_json(result["record"]))
         if not go_on and self.mailboxes:  # Ray Train's workers run on, whatever becomes of their trial

@@ -54,4 +54,5 @@ class Record(Cell):
 
     def abridged(self, params: dict[str, Any], settings: dict[str, Any]) -> "Record":
         """For keeping by the thousand: with no curve, and with the dicts that its configuration already has."""
-        return Record.model_construct(set(), **vars(self) | {"curve": [], "params": params, "settings": settings})
+        fields: dict[str, Any] = {**vars(self), "curve": [], "params": params, "settings": settings}
+        return Record.model_construct(set(), **fields)  # a full set of the given fields' names would double its size

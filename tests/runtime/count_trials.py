@@ -1,11 +1,18 @@
-"""A program: run a sweep's fits, empty, through Tune, and print the most trials that were ever in memory."""
+"""A program: run a sweep's fits, empty, through Tune, on two workers of which one is slow to start.
+
+It prints the fits, the most trials that were in memory, and the workers that Tune asked for.
+"""
 
 import gc
 import sys
+import time
+from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.scale_driver import empty_fit
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import Job, Share
+from facetasks.runtime.nodes import Slots
 from facetasks.runtime.session import ray_session
 from facetasks.search.folder import SweepFolder
 from facetasks.search.setup import Setup
@@ -26,8 +33,22 @@ if __name__ == "__main__":
     space = load_space("gaze", sys.argv[1:])
     driver = Counting(Setup(space, space.extremes()), SweepFolder.of(space.run))
     with ray_session(space.run) as session:
+        from ray.air.execution._internal.actor_manager import RayActorManager as Manager
+
         from facetasks.runtime import tune
 
-        tune.FitTrial = type("EmptyTrial", (tune.FitTrial,), {"_run": empty_fit})
-        tune.run_trials(driver, Job.of(driver.setup, Share(1, 0), local=True), session)
-    print(len(driver.folder.records()), max(alive))
+        class EmptyTrial(tune.FitTrial):
+            _run = empty_fit
+
+            def setup(self, config, job, scratch):
+                super().setup(config, job, scratch)
+                try:
+                    Path(scratch.url, "first").mkdir()
+                except FileExistsError:
+                    while len((job.folder.root / "records").names()) < 20:
+                        time.sleep(0.05)
+
+        tune.FitTrial, driver.count_slots = EmptyTrial, lambda: Slots(2, 2)
+        with patch.object(Manager, "add_actor", autospec=True, side_effect=Manager.add_actor) as asked:
+            tune.run_trials(driver, Job.of(driver.setup, Share(0.5, 0), local=True), session)
+    print(len(driver.folder.records()), max(alive), asked.call_count)

@@ -55,8 +55,8 @@ def test_a_reused_worker_does_not_grow(tmp_path):
 
 
 @pytest.mark.slow
-def test_tune_lets_go_of_the_trials_that_have_ended(store, tmp_path):
+def test_tune_lets_go_of_ended_trials_and_lets_a_slow_worker_start(store, tmp_path):
     settings = [*overrides(store, tmp_path, 4, epochs=2), "search.race=false"]
     done = facetasks(*settings, cwd=ROOT, program=[sys.executable, "-m", "tests.runtime.count_trials"])
-    fits, most_alive = map(int, done.stdout.split()[-2:])
-    assert fits == 60 and 0 < most_alive < 5
+    fits, most_alive, workers = map(int, done.stdout.split()[-3:])
+    assert fits == 60 and 0 < most_alive < 10 and workers == 2
