@@ -27,6 +27,7 @@ from facetasks.search.space import load_space
 PARTS = ("driver", "slots", "commands", "memory")
 MB = 1e6
 WORKERS, FEW_EPOCHS = 4, 2
+FITS_PER_PROPOSAL = 2.25  # about what the race gives them; the output has the true count
 REAL_EPOCHS, REAL_FITS, FIT_SECONDS = 30, 300, 600  # a real fit's epochs; how many such are timed; its assumed length
 SLOTS, BUSY = 64, 0.9
 UNMEASURED_DRIVER_SECONDS = 0.2  # for the slots, when the driver's part is left out
@@ -35,7 +36,7 @@ COMMAND_FITS, REUSED_FITS, WARM_UP_FITS = 3000, 200, 20
 
 def sweep_arguments(root, name, fits, epochs=FEW_EPOCHS):
     shares = [f"resources.cpus={this_machine(count_gpus=False).cpus / WORKERS}", "resources.gpus=0"]
-    return ["gaze", *overrides(root / "store", root / name, fits // 2 + 5, epochs), *shares]
+    return ["gaze", *overrides(root / "store", root / name, round(fits / FITS_PER_PROPOSAL), epochs), *shares]
 
 
 def run(module, *arguments, expect=0):

@@ -34,7 +34,7 @@ def write_store(folder, people, faces, side=16):
 
 
 def overrides(store, storage, configurations, epochs):
-    """For the bundled `gaze` space. The race gives a proposal about two fits."""
+    """For the bundled `gaze` space."""
     sizes = [f"search.max_configs={configurations}", f"train.epochs={epochs}"]
     return [f"data={store}", f"storage={storage}", "model.pretrained=false", "report.faces=false", *sizes]
 
