@@ -11,6 +11,7 @@ import typer
 
 from facetasks import __version__, api
 from facetasks.cli import data, report, use
+from facetasks.collector import collect_rarely
 from facetasks.errors import TrainingFailed, UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -162,6 +163,7 @@ class _ToStderr(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    collect_rarely()
     logger = logging.getLogger("facetasks")
     logger.handlers, logger.propagate = [_ToStderr()], False
     logger.setLevel(logging.INFO)

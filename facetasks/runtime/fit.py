@@ -16,10 +16,10 @@ from facetasks.data.feed import Feed
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
 from facetasks.pretrained import starting_point
-from facetasks.runtime.job import OUT_OF_MEMORY, Job
+from facetasks.runtime.job import Job
 from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
-from facetasks.storage import cache_root, without_credentials
+from facetasks.storage import cache_root
 from facetasks.training.checkpoint import Checkpoints, restore
 from facetasks.training.device import Worker, device_name
 from facetasks.training.loop import Diverged, Training
@@ -164,10 +164,3 @@ class FitRun:
             self.folder.write_record(self.record)
             self.checkpoints.discard()
         return self.record
-
-
-def describe_failure(error: BaseException) -> str:
-    text = without_credentials(str(error).strip())[:600]
-    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in text:
-        return OUT_OF_MEMORY
-    return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

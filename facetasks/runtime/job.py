@@ -7,7 +7,7 @@ from facetasks.config import ResourceSettings, RunSettings
 from facetasks.errors import UserError
 from facetasks.search.folder import SweepFolder
 from facetasks.search.setup import Setup
-from facetasks.storage import cache_root
+from facetasks.storage import cache_root, without_credentials
 
 MEMORY_ADVICE = "Lower train.batch_size or model.image_size, or raise resources.gpus or resources.cpus."
 OUT_OF_MEMORY = f"Out of memory. {MEMORY_ADVICE}"
@@ -95,3 +95,12 @@ class Job:
     @property
     def uses_ray_train(self) -> bool:
         return self.run.resources.ray_train or self.run.resources.workers > 1
+
+
+def describe_failure(error: BaseException) -> str:
+    import torch
+
+    text = without_credentials(str(error).strip())[:600]
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in text:
+        return OUT_OF_MEMORY
+    return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

@@ -11,8 +11,8 @@ import torch
 
 from facetasks.errors import UserError
 from facetasks.report.plan import Cost, Plan
-from facetasks.runtime.fit import claim_share, describe_failure, start_training
-from facetasks.runtime.job import Job, choose_share
+from facetasks.runtime.fit import claim_share, start_training
+from facetasks.runtime.job import Job, choose_share, describe_failure
 from facetasks.runtime.launch import describe_share
 from facetasks.runtime.session import check_this_machine, this_machine
 from facetasks.search import race

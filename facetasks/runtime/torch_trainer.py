@@ -16,8 +16,8 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 
-from facetasks.runtime.fit import FitRun, Withdrawn, claim_share, describe_failure
-from facetasks.runtime.job import Job
+from facetasks.collector import import_for_good
+from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.session import ray_storage
 from facetasks.search.records import Record
@@ -41,6 +41,9 @@ class PrivateTorchConfig(TorchConfig):
 
 
 def _train_worker(config: dict[str, Any]) -> None:
+    import_for_good("facetasks.runtime.fit")  # here, for Ray Train's controller imports this module too
+    from facetasks.runtime.fit import FitRun, Withdrawn, claim_share
+
     wait_out_outages()
     job: Job = config["job"]
     mailbox: Mailbox = config["mailbox"]

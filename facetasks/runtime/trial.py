@@ -1,11 +1,13 @@
 """A Tune trial: one fit, an epoch a step, on an actor that stays warm for the next."""
 
+import gc
 from collections.abc import Generator
 from typing import Any
 
 from ray import tune
 
-from facetasks.runtime.job import Job
+from facetasks.collector import import_for_good
+from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.search.records import Record
 from facetasks.storage import Location, wait_out_outages
@@ -32,17 +34,18 @@ class FitTrial(tune.Trainable):
         self._reports.close()
 
     def _run(self, config: dict[str, Any]) -> Generator[Record, None, None]:
-        # Imported here, in the worker, so that the driver never loads torch.
-        import torch
-
-        from facetasks.runtime.fit import FitRun, claim_share, describe_failure
-
         job, fit = self._job, Record.model_validate_json(config["fit"])
         if job.uses_ray_train:
             from facetasks.runtime.torch_trainer import fit_on_ray_train
 
             yield from fit_on_ray_train(job, fit, Mailbox(self._scratch, config["mailbox"]))
             return
+        import_for_good("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
+        import torch
+
+        from facetasks.runtime.fit import FitRun, claim_share
+
+        gc.collect()  # the last fit's network, before the next one takes its memory
         run = None
         try:
             run = FitRun(job, fit, claim_share(job))
