@@ -16,6 +16,8 @@ Rate = Annotated[float, Field(gt=0)]
 DEFAULT_BACKBONE = "resnet18"
 PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 NOTHING = {"", "~", "null", "none"}
+# Marks a setting that the first release lacked. At its default it is no part of an id, so older records still match.
+ADDED = "added"
 
 
 class Section(BaseModel):
@@ -71,6 +73,7 @@ class TrainSettings(Section):
     step_down_at: list[Share] = PIPNET_STEPS  # shares of the training at which `step` divides the rate by 10
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    optimiser: Annotated[Literal["adamw", "muon"], ADDED] = "adamw"
 
     _list = field_validator("step_down_at", mode="before")(as_list)
 
@@ -232,6 +235,21 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 def flatten(section: Section) -> dict[str, Any]:
     """Every setting under its dotted key."""
     return dict(leaves(section.model_dump(mode="json")))
+
+
+def identity(recipe: Recipe) -> dict[str, Any]:
+    """What a configuration's id and its records' keys are hashed from."""
+    unsaid = set(_added_at_default(recipe))
+    return {key: value for key, value in flatten(recipe).items() if key not in unsaid}
+
+
+def _added_at_default(section: Section, prefix: str = "") -> Iterator[str]:
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, Section):
+            yield from _added_at_default(value, f"{prefix}{name}.")
+        elif ADDED in field.metadata and value == field.default:
+            yield prefix + name
 
 
 def fields_of(kind: type[BaseModel], prefix: str = "") -> dict[str, Any]:

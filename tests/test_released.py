@@ -34,3 +34,13 @@ def test_a_released_sweep_opens_and_resumes_from_its_records_and_checkpoint(tmp_
     run = FitRun(job, driver.next_fit(), claim_share(job))
     assert run.training.epochs_done == 1
     assert run.advance().score == pytest.approx(15.0476, rel=0.05)
+
+
+def test_settings_added_since_leave_the_released_ids_as_they_were():
+    released = {
+        "gaze": "c7ff419ca2",
+        "landmarks": "cd2bb7f0c2",
+        "paper-tcam": "ca54bd9f2c",
+        "paper-gaze-windows": "cf7d8a70fa",
+    }
+    assert {name: load_space(name).base.id for name in released} == released

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from facetasks.catalog import open_data
-from facetasks.config import Recipe, SearchSettings, flatten
+from facetasks.config import Recipe, SearchSettings, flatten, identity
 from facetasks.data.folds import hold_out
 from facetasks.data.store import Labels
 from facetasks.errors import UserError, suggest
@@ -81,19 +81,19 @@ class Setup:
         return digest([self._fold_facts(name)[0] for name in self.folds])
 
     def fit(self, configuration: Configuration, fold: str, seed: int) -> Record:
-        manifest, settings = self.store.manifest, flatten(configuration.recipe)
+        manifest, decisive = self.store.manifest, identity(configuration.recipe)
         weights = self._starting_point(configuration.recipe)
         rows_hash, fold_baseline = self._fold_facts(fold)
         workers = self.run.resources.workers
         return Record(
-            key=digest(RECIPE_VERSION, settings, fold, rows_hash, seed, manifest.fingerprint, weights, workers),
+            key=digest(RECIPE_VERSION, decisive, fold, rows_hash, seed, manifest.fingerprint, weights, workers),
             config=configuration.id,
             fold=fold,
             seed=seed,
             baseline=fold_baseline,
             epochs=configuration.recipe.train.epochs,
             params=configuration.params,
-            settings=settings,
+            settings=flatten(configuration.recipe),
             data_fingerprint=manifest.fingerprint,
             convention=manifest.convention,
             starting_weights=weights,

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from facetasks.catalog import TASKS, locate_data, locate_files, task_named
-from facetasks.config import Recipe, RunSettings, as_list, build, fields_of, flatten, leaves, require_known
+from facetasks.config import Recipe, RunSettings, as_list, build, fields_of, flatten, identity, leaves, require_known
 from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError
 from facetasks.own_code import is_import_path
@@ -96,7 +96,7 @@ class Space:
             if before[key] != after[key] and before[key] is not None and before[key] is not True:
                 self._note(f"{key}={before[key]} is the same network as {after[key]} here, and is trained as that one.")
         return Configuration(
-            id=f"c{digest(after, length=9)}",
+            id=f"c{digest(identity(recipe), length=9)}",
             params={key: after[key] if before[key] is None else before[key] for key in params},
             recipe=recipe,
         )
