@@ -15,6 +15,8 @@ from facetasks.search.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.loop import Training
 
+QUICK = {"model__name": "integral", "model__stride": 16, "train__optimiser": "muon"}  # as in landmarks-quick
+
 
 def recipe_for(task, image_size, **settings):
     base = {"task": task, "model.size": "debug", "model.image_size": image_size, "train.precision": "fp32"}

@@ -21,7 +21,7 @@ def test_a_timm_backbone_trains_in_both_tasks_with_no_parameter_left_waiting(bac
         training = start(store, model__size="full", model__backbone=backbone, train__batch_size=2, **settings)
         assert training.network.backbone.pretrained_cfg["architecture"] == backbone
         assert next(training.steps()).isfinite()
-        trained = training.step.optimiser.state
+        trained = training.step.optimisers[0].state
         assert all((parameter in trained) == parameter.requires_grad for parameter in training.network.parameters())
 
 

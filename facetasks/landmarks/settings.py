@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator
 
 from facetasks.config import (
+    ADDED,
     AugmentSettings,
     ModelSettings,
     Rate,
@@ -15,7 +16,7 @@ from facetasks.config import (
     as_list,
 )
 
-STRIDE = 32
+STRIDE, NEIGHBOURS = 32, 10
 
 
 class TcamSettings(Section):
@@ -42,9 +43,10 @@ class TcamSettings(Section):
 
 
 class LandmarkModel(ModelSettings):
-    name: Literal["pipnet"] = "pipnet"
+    name: Literal["pipnet", "integral"] = "pipnet"
     image_size: int = Field(256, ge=2 * STRIDE, le=1024, multiple_of=STRIDE)
-    neighbours: int = Field(10, ge=1, le=28)
+    stride: Annotated[int, Field(ge=16, le=STRIDE, multiple_of=16), ADDED] = STRIDE  # 16 leaves out the last stage
+    neighbours: int = Field(NEIGHBOURS, ge=1, le=28)
     tcam: TcamSettings = TcamSettings()
 
 
@@ -72,6 +74,10 @@ class LandmarkRecipe(Recipe):
 
     def canonical(self) -> Self:
         recipe = super().canonical()
-        return recipe.model_copy(
-            update={"model": recipe.model.model_copy(update={"tcam": recipe.model.tcam.canonical()})}
-        )
+        model, train = recipe.model, recipe.train
+        stages = [stage for stage in model.tcam.stages if stage < 4 or model.stride == STRIDE]
+        model = model.model_copy(update={"tcam": model.tcam.model_copy(update={"stages": stages}).canonical()})
+        if model.name == "integral":
+            model = model.model_copy(update={"neighbours": NEIGHBOURS})
+            train = train.model_copy(update={"offset_loss": "l1"})
+        return recipe.model_copy(update={"model": model, "train": train})

@@ -81,9 +81,11 @@ class LandmarkTask:
         return recipe.model.backbone_weights
 
     def network(self, recipe: LandmarkRecipe, data: Manifest, weights: Path | None) -> "Network":
+        from facetasks.landmarks.integral import Integral
         from facetasks.landmarks.pipnet import PipNet
 
-        return PipNet(recipe, scheme_of(data.convention, data.scheme), weights)
+        kind = {"pipnet": PipNet, "integral": Integral}[recipe.model.name]
+        return kind(recipe, scheme_of(data.convention, data.scheme), weights)
 
 
 def _frame(labels: Labels) -> tuple[Floats, Floats]:

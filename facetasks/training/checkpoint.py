@@ -1,6 +1,7 @@
 """A fit's state after an epoch, as one safetensors file."""
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,6 +14,7 @@ from facetasks.training.loop import Training
 from facetasks.versioning import dump_versioned, load_versioned
 
 FORMAT_VERSION = 1
+MOMENTS = ("exp_avg", "exp_avg_sq", "momentum")  # AdamW's two, and Muon's
 log = logging.getLogger(__name__)
 
 
@@ -35,8 +37,8 @@ class Checkpoints:
     def save(self, training: Training, notes: Any) -> None:
         """`notes` are JSON values that `restore` hands back."""
         tensors = {f"network/{name}": tensor for name, tensor in network_tensors(training.network).items()}
-        for name, parameter in training.network.named_parameters():
-            for kind, tensor in training.step.optimiser.state.get(parameter, {}).items():
+        for name, parameter, optimiser in _optimised(training):
+            for kind, tensor in optimiser.state.get(parameter, {}).items():
                 tensors[f"optimiser/{name}/{kind}"] = host_copy(tensor)
         state = {
             "epochs_done": training.epochs_done,
@@ -79,11 +81,18 @@ def restore(training: Training, tensors: dict[str, Tensor]) -> Any:
         training.step.scaler.load_state_dict(state["scaler"])
     network = training.network
     network.load_state_dict({name: tensors[f"network/{name}"] for name in network.state_dict()})
-    for name, parameter in network.named_parameters():
-        if f"optimiser/{name}/step" in tensors:
-            # The fused optimiser reads memory in order, so its moments must be laid out as the parameter is.
-            training.step.optimiser.state[parameter] = {
-                kind: torch.empty_like(parameter).copy_(tensors[f"optimiser/{name}/{kind}"])
-                for kind in ("exp_avg", "exp_avg_sq")
-            } | {"step": tensors[f"optimiser/{name}/step"].to(parameter.device, copy=True)}
+    for name, parameter, optimiser in _optimised(training):
+        # The fused optimiser reads memory in order, so its moments must be laid out as the parameter is.
+        for kind in MOMENTS:
+            if (saved := tensors.get(f"optimiser/{name}/{kind}")) is not None:
+                optimiser.state[parameter][kind] = torch.empty_like(parameter).copy_(saved)
+        if (steps := tensors.get(f"optimiser/{name}/step")) is not None:
+            optimiser.state[parameter]["step"] = steps.to(parameter.device, copy=True)
     return state["notes"]
+
+
+def _optimised(training: Training) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:
+    names = {parameter: name for name, parameter in training.network.named_parameters()}
+    for optimiser in training.step.optimisers:
+        for group in optimiser.param_groups:
+            yield from ((names[parameter], parameter, optimiser) for parameter in group["params"])

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from facetasks.config import Recipe
+from facetasks.config import AugmentSettings, Recipe
 from facetasks.data.augment import augmented_view
 from facetasks.network import Network
 from facetasks.training.device import DTYPES, Worker, resolve_precision
-from facetasks.training.optimiser import make_optimiser
+from facetasks.training.optimiser import make_optimisers
 
 COMPILED_ARCHITECTURES = 256  # torch keeps 8 by default, and then silently stops compiling
 
@@ -25,30 +25,46 @@ class Objective(nn.Module):
         return self.network.loss(self.network(images), targets)
 
 
+def augmented_batch(
+    network: Network, crops: Tensor, targets: Tensor, box_share: float, size: int, how: AugmentSettings, dice: Tensor
+) -> tuple[Tensor, Tensor]:
+    images, warp = augmented_view(crops, box_share, size, how, dice)
+    return images, network.move_targets(targets, warp)
+
+
 class Step:
     def __init__(self, network: Network, recipe: Recipe, box_share: float, worker: Worker) -> None:
         self.network, self.recipe, self.box_share = network, recipe, box_share
         self.precision = resolve_precision(recipe.train.precision, worker.device)
-        self.optimiser = make_optimiser(network, recipe.train)
+        self.optimisers = make_optimisers(network, recipe.train, self.precision)
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.precision == "fp16")
+        self.augmented: Callable[..., tuple[Tensor, Tensor]] = augmented_batch
         self.objective: Callable[[Tensor, Tensor], Tensor] = Objective(network)
         if worker.count > 1:
             self.objective = nn.parallel.DistributedDataParallel(self.objective, gradient_as_bucket_view=True)
+        # Launching a small network's kernels takes longer than running them. Several workers split the graph.
+        self.cuda_graphs = worker.compiles and worker.device.type == "cuda" and worker.count == 1
         if worker.compiles:
             # Compiled code belongs to the architecture, not the instance, so each fold's new network reuses it.
+            # Augmentation is a graph apart, so that searching it does not compile the network again.
             torch._dynamo.config.recompile_limit = COMPILED_ARCHITECTURES
-            self.objective = torch.compile(self.objective, dynamic=False)
+            self.augmented = torch.compile(augmented_batch, dynamic=False)
+            mode = "reduce-overhead" if self.cuda_graphs else None
+            self.objective = torch.compile(self.objective, dynamic=False, mode=mode)
 
     def __call__(self, crops: Tensor, targets: Tensor, dice: Tensor, rate: float, weight: float = 1) -> Tensor:
         """Train on a batch at `rate` times the peak rates, and return its loss times `weight`."""
-        images, warp = augmented_view(crops, self.box_share, self.recipe.model.image_size, self.recipe.augment, dice)
-        targets = self.network.move_targets(targets, warp)
+        if self.cuda_graphs:
+            torch.compiler.cudagraph_mark_step_begin()
+        size, how = self.recipe.model.image_size, self.recipe.augment
+        images, targets = self.augmented(self.network, crops, targets, self.box_share, size, how, dice)
         with torch.autocast(crops.device.type, DTYPES[self.precision], enabled=self.precision != "fp32"):
-            loss = self.objective(images, targets) * weight
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak_lr"] * rate
+            loss = self.objective(images, targets) * weight  # a new tensor: a CUDA graph overwrites its own
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimiser)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak_lr"] * rate
+            self.scaler.step(optimiser)
+            optimiser.zero_grad()
         self.scaler.update()
-        self.optimiser.zero_grad()
         return loss.detach()

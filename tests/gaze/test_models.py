@@ -31,7 +31,7 @@ def test_full_size_models_take_training_steps(name, window, millions):
     dice = roll_dice(2, torch.Generator().manual_seed(0))
     before, after = (step(crops, torch.ones(2, 2), dice, 1) for _ in range(2))
     assert after < before
-    assert all(parameter in step.optimiser.state for parameter in model.parameters())
+    assert all(parameter in step.optimisers[0].state for parameter in model.parameters())
 
 
 def test_res_swin_ge_has_the_papers_maps():

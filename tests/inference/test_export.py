@@ -11,7 +11,7 @@ from facetasks.runtime.registry import register
 from facetasks.storage import Location
 from facetasks.training.saved_model import save_model
 from tests.commands import ROOT
-from tests.fits import start
+from tests.fits import QUICK, start
 
 ELSEWHERE = """
 import sys, numpy, onnxruntime
@@ -30,6 +30,7 @@ FAMILIES = {
     "swint-ge": ("gaze_store", {"model__name": "swint-ge"}),
     "resnet18-pure": ("gaze_store", {"model__name": "resnet18-pure"}),
     "pipnet": ("landmark_store", {"model__tcam__stages": []}),
+    "integral": ("landmark_store", QUICK),
 }
 
 

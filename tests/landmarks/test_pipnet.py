@@ -21,7 +21,7 @@ def test_tcam_follows_exactly_the_chosen_stages(landmark_store, stages):
     training = start(landmark_store, model__tcam__stages=stages)
     assert [n for n, block in enumerate(training.network.tcam, 1) if isinstance(block, Tcam)] == stages
     assert next(training.steps()).isfinite()
-    assert all(parameter in training.step.optimiser.state for parameter in training.network.parameters())
+    assert all(parameter in training.step.optimisers[0].state for parameter in training.network.parameters())
 
 
 def test_full_size_with_four_blocks_takes_a_step(landmark_store):

@@ -1,12 +1,14 @@
 """`make test-cuda` runs these. They need neither Ray, MLflow nor Optuna."""
 
+import gc
+
 import pytest
 import torch
 
 from facetasks.data.feed import Feed
 from facetasks.storage import Location
 from facetasks.training.checkpoint import Checkpoints, restore
-from tests.fits import finish, start
+from tests.fits import QUICK, finish, start
 
 pytestmark = pytest.mark.cuda
 
@@ -50,6 +52,28 @@ def test_a_second_fold_compiles_nothing_and_matches_an_eager_one(store):
     with torch.compiler.set_stance("fail_on_recompile"):
         losses, _ = finish(start(store, device="cuda", compile=None, fold=-1, seed=1))
     assert losses == pytest.approx(finish(start(store, device="cuda", fold=-1, seed=1))[0], rel=0.02)
+
+
+def test_the_step_replays_cuda_graphs_and_folds_do_not_pile_them_up(store):
+    from torch._dynamo.utils import counters
+
+    counters.clear()
+    reserved = []
+    for seed in range(12):
+        training = start(store, device="cuda", compile=None, seed=seed)
+        finish(training)
+        assert training.step.cuda_graphs
+        del training
+        gc.collect()
+        reserved.append(torch.cuda.memory_reserved())
+    assert not counters["inductor"]["cudagraph_skips"]
+    assert reserved[-1] <= 1.1 * reserved[3]
+
+
+def test_the_quick_recipe_learns_as_on_the_cpu(landmark_store):
+    settings = QUICK | {"train__epochs": 6, "train__lr": 3e-3}
+    on_gpu = finish(start(landmark_store, device="cuda", compile=None, train__precision="auto", **settings))[0]
+    assert on_gpu[-1] == pytest.approx(finish(start(landmark_store, **settings))[0][-1], rel=0.3)
 
 
 def test_a_checkpoint_resumes_on_the_gpu(store, tmp_path):

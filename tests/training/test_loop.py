@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from facetasks.config import TrainSettings
 from facetasks.training import scoring
 from facetasks.training.loop import Diverged
 from facetasks.training.optimiser import rate_factor
-from tests.fits import finish, start
+from tests.fits import QUICK, finish, start
 
 
 @pytest.fixture(params=["gaze_store", "landmark_store"])
@@ -19,8 +20,15 @@ def store(request):
     return request.getfixturevalue(request.param)
 
 
-def test_training_lowers_the_loss(store):
-    losses, _ = finish(start(store, train__epochs=12, train__lr=3e-3))
+@pytest.fixture(params=["gaze", "pipnet", "quick"])
+def begin(request, gaze_store, landmark_store):
+    """Starts a fit of each kind of step."""
+    store = gaze_store if request.param == "gaze" else landmark_store
+    return partial(start, store, **QUICK if request.param == "quick" else {})
+
+
+def test_training_lowers_the_loss(begin):
+    losses, _ = finish(begin(train__epochs=12, train__lr=3e-3))
     assert losses[-1] < 0.85 * losses[0]
 
 
@@ -67,14 +75,14 @@ def test_lower_precision_agrees_and_keeps_outputs_in_fp32(gaze_store, precision)
     assert 0 < abs(loss - next(start(gaze_store).steps())) < 0.05 * loss
 
 
-def test_the_step_reads_nothing_back_to_the_host(store):
+def test_the_step_reads_nothing_back_to_the_host(begin):
     class Spy(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
             called.add(function.__name__.partition(".")[0])
             return function(*args, **(kwargs or {}))
 
     called = set()
-    steps = start(store, augment__colour=0.2, augment__zoom=0.1).steps()
+    steps = begin(augment__colour=0.2, augment__zoom=0.1).steps()
     next(steps)
     with Spy():
         next(steps)
@@ -82,7 +90,7 @@ def test_the_step_reads_nothing_back_to_the_host(store):
     assert not called & {"_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero"}
 
 
-def test_one_graph_is_compiled_once_and_serves_every_fold(store, monkeypatch):
+def test_augmentation_and_the_network_are_one_graph_each_and_serve_every_fold(begin, monkeypatch):
     graphs = []
 
     def backend(graph, inputs):
@@ -92,13 +100,15 @@ def test_one_graph_is_compiled_once_and_serves_every_fold(store, monkeypatch):
     compile = torch.compile
     torch._dynamo.reset()
     monkeypatch.setattr(
-        torch, "compile", lambda model, **options: compile(model, backend=backend, fullgraph=True, **options)
+        torch, "compile", lambda code, **options: compile(code, backend=backend, fullgraph=True, **options)
     )
-    finish(start(store, compile=True))
+    finish(begin(compile=True))
     again = {"fold": -1, "seed": 1, "train__lr": 1e-4}
-    reused = finish(start(store, compile=True, **again))
-    assert len(graphs) == 1
-    assert reused[0] == pytest.approx(finish(start(store, **again))[0], rel=1e-5)
+    reused = finish(begin(compile=True, **again))
+    assert len(graphs) == 2
+    assert reused[0] == pytest.approx(finish(begin(**again))[0], rel=1e-5)
+    next(begin(compile=True, augment__turn=5).steps())
+    assert len(graphs) == 3
 
 
 def test_answers_that_ignore_the_image_are_told_from_biased_ones(gaze_store):

@@ -29,8 +29,9 @@ def saved(store, folder):
     return training
 
 
-def test_a_fit_resumed_from_a_checkpoint_ends_exactly_the_same(store, tmp_path):
-    first, second = (start(store, train__epochs=3) for _ in range(2))
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_fit_resumed_from_a_checkpoint_ends_exactly_the_same(store, optimiser, tmp_path):
+    first, second = (start(store, train__epochs=3, train__optimiser=optimiser) for _ in range(2))
     checkpoints = Checkpoints(Location(str(tmp_path / "checkpoint")))
     first.run_epoch()
     checkpoints.save(first, {"note": 1})

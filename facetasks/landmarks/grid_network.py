@@ -1,0 +1,62 @@
+"""What the landmark networks share: a trunk, TCAM blocks after the chosen stages, and outputs for each grid cell."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from timm.models.resnet import ResNet
+from torch import Tensor, nn
+
+from facetasks.backbone import trunk
+from facetasks.data.augment import Warp
+from facetasks.errors import UserError
+from facetasks.landmarks.schemes import Scheme
+from facetasks.landmarks.settings import STRIDE, LandmarkModel
+from facetasks.landmarks.tcam import Tcam
+from facetasks.network import Network
+
+
+class GridNetwork(Network):
+    """Outputs (faces, cells, points, `outputs`), with the cells row by row."""
+
+    backbone: Any
+    mirror: Tensor
+
+    def __init__(self, settings: LandmarkModel, scheme: Scheme, weights: Path | None, outputs: int) -> None:
+        super().__init__()
+        self.grid = settings.image_size // settings.stride
+        built = trunk(settings, weights)
+        self.backbone, channels, width = built.model, list(built.stages.values()), built.width
+        if settings.stride < STRIDE:
+            if not isinstance(self.backbone, ResNet):
+                raise UserError(f"model.stride={settings.stride} needs a ResNet, and not {settings.backbone}.")
+            del self.backbone.layer4, channels[-1]
+            width = channels[-1]
+        self.head = nn.Linear(width, scheme.count * outputs)  # a 1x1 convolution, channels last
+        nn.init.normal_(self.head.weight, std=0.001)
+        nn.init.zeros_(self.head.bias)
+        self.tcam = nn.ModuleList(
+            Tcam(count, settings.tcam) if stage in settings.tcam.canonical().stages else nn.Identity()
+            for stage, count in enumerate(channels, 1)
+        )
+        if not isinstance(self.backbone, ResNet):  # its stages cannot be called one by one
+            for end, block in zip(built.stages, self.tcam, strict=True):
+                if isinstance(block, Tcam):
+                    end.register_forward_hook(block.follow)
+        self.register_buffer("mirror", torch.tensor(scheme.mirror))
+
+    def features(self, images: Tensor) -> Tensor:
+        net = self.backbone
+        if not isinstance(net, ResNet):
+            return net.forward_features(images)
+        x = net.maxpool(net.act1(net.bn1(net.conv1(images))))
+        for stage, tcam in enumerate(self.tcam, 1):
+            x = tcam(getattr(net, f"layer{stage}")(x))
+        return x
+
+    def read_out(self, features: Tensor) -> Tensor:
+        return self.head(features.flatten(2).mT).unflatten(2, (len(self.mirror), -1))
+
+    def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
+        moved = (warp.move(targets * 2 - 1) + 1) / 2
+        return torch.where(warp.mirrored[:, None, None], moved[:, self.mirror], moved)
