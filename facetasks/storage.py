@@ -6,8 +6,8 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +19,18 @@ from facetasks.versioning import digest
 
 PARTIAL = ".partial"
 OUTAGE_SECONDS = 600  # how long a sweep that is under way waits for a bucket to come back
-_least_patience = 0.0
+_under_way: set[object] = set()  # a token for each run of this process that waits out outages
 
 
-def wait_out_outages() -> None:
-    """For a worker: the driver has already found every place that it uses, so a failure now is an outage."""
-    global _least_patience
-    _least_patience = OUTAGE_SECONDS
+def wait_out_outages() -> ExitStack:
+    """From now on, in every thread, a bucket that fails is tried again. As a `with` block, only until its end.
+
+    For a run that has already reached the places that it uses: before that, a failure is more likely a wrong address.
+    """
+    token, until = object(), ExitStack()
+    _under_way.add(token)
+    until.callback(_under_way.remove, token)
+    return until
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,6 @@ class Location:
     """A file or folder: an absolute path, or an `s3://` URL."""
 
     url: str
-    patience: float = field(default=0, compare=False)  # seconds to wait out an outage of the bucket
 
     @classmethod
     def parse(cls, text: str | Path) -> "Location":
@@ -50,7 +54,7 @@ class Location:
         return self.url
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url}/{name}", self.patience)
+        return Location(f"{self.url}/{name}")
 
     @property
     def is_local(self) -> bool:
@@ -65,13 +69,13 @@ class Location:
         return fsspec.filesystem("s3", use_listings_cache=False, config_kwargs=quick_to_fail)
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        give_up = time.monotonic() + max(self.patience, _least_patience)
+        give_up = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
                 return getattr(self.filesystem, method)(*arguments, **options)
             except _failures(self) as error:
                 final = self.is_local or isinstance(error, FileNotFoundError | PermissionError)
-                if final or time.monotonic() > give_up:
+                if final or not _under_way or time.monotonic() > give_up:
                     raise
                 time.sleep(1)
 

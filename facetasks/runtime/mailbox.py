@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from facetasks.storage import OUTAGE_SECONDS, Location
+from facetasks.storage import Location
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Mailbox:
     name: str
 
     def __truediv__(self, file: str) -> Location:
-        return Location(self.scratch.url, OUTAGE_SECONDS) / self.name / file
+        return self.scratch / self.name / file
 
     @property
     def progress(self) -> Location:

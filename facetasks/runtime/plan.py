@@ -21,7 +21,7 @@ from facetasks.search.halving import expected_share_of_epochs
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
 from facetasks.search.space import Configuration, Space
-from facetasks.storage import Location, reaching
+from facetasks.storage import reaching
 from facetasks.training.scoring import predict
 
 TIMED_CONFIGURATIONS = 3
@@ -32,9 +32,9 @@ def make_plan(space: Space) -> Plan:
     """Measured in this process, on one worker's share of this machine. It starts no Ray and writes no sweep."""
     check_this_machine(space.run)
     setup = Setup(space, space.extremes())
-    root = Location(SweepFolder.of(space.run).root.url)
-    with reaching(root):
-        records = SweepFolder(root).records()
+    folder = SweepFolder.of(space.run)
+    with reaching(folder.root):
+        records = folder.records()
     searcher = Searcher(setup, records)
     table, to_come = searcher.table, searcher.rows_to_come
     cells = (len(searcher.configurations) + to_come) * len(table.columns)

@@ -5,13 +5,13 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from facetasks.errors import UserError
-from facetasks.storage import Location, reaching
+from facetasks.storage import Location, reaching, wait_out_outages
 
 BEAT_SECONDS = 2
 SILENT_FOR_DEAD_SECONDS = 30
@@ -19,9 +19,11 @@ SETTLE_SECONDS = 1  # of two drivers that claim at once, the later write wins
 log = logging.getLogger(__name__)
 
 
-def claim(root: Location) -> AbstractContextManager[None]:
-    hasty = Location(root.url)  # a wrong bucket or key is not worth waiting for
-    return _lock(hasty) if root.is_local else _heartbeat(hasty)
+@contextmanager
+def claim(root: Location) -> Iterator[None]:
+    """A wrong bucket, key or endpoint fails here, at once. While the claim lasts, a failure is an outage."""
+    with _lock(root) if root.is_local else _heartbeat(root), wait_out_outages():
+        yield
 
 
 def _taken(root: Location) -> UserError:

@@ -9,7 +9,7 @@ from facetasks.errors import UserError
 from facetasks.search.claim import SILENT_FOR_DEAD_SECONDS
 from facetasks.search.records import Record
 from facetasks.search.snapshot import Snapshot
-from facetasks.storage import OUTAGE_SECONDS, Location, reaching
+from facetasks.storage import Location, reaching
 from facetasks.versioning import dump_versioned, load_versioned
 
 RECORD_VERSION = SNAPSHOT_VERSION = 1
@@ -22,7 +22,7 @@ class SweepFolder:
 
     @classmethod
     def of(cls, run: RunSettings) -> "SweepFolder":
-        return cls(Location(run.storage, OUTAGE_SECONDS) / run.name)
+        return cls(Location(run.storage) / run.name)
 
     def predictions(self, key: str) -> Location:
         return self.root / f"predictions/{key}.parquet"

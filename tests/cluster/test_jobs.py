@@ -10,18 +10,18 @@ import pyarrow.parquet as pq
 import pytest
 
 from facetasks.search.folder import SweepFolder
-from facetasks.storage import Location
+from facetasks.storage import Location, wait_out_outages
 from tests.cluster.stack import Stack
 from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
 
 pytestmark = pytest.mark.cluster
-RUNS = Location("s3://faces/runs", patience=60)
+RUNS = Location("s3://faces/runs")
 
 
 @pytest.fixture(scope="module")
 def stack(gaze_data, landmark_data):
     # Not under pytest's folder: Ray's socket paths must be short, and PostgreSQL's user must get in.
-    with tempfile.TemporaryDirectory(prefix="ft") as folder, pytest.MonkeyPatch.context() as patch:
+    with tempfile.TemporaryDirectory(prefix="ft") as folder, pytest.MonkeyPatch.context() as patch, wait_out_outages():
         stack = Stack(Path(folder))
         for name, value in stack.client_environment.items():
             patch.setenv(name, value)
