@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 CARD, WEIGHTS = "model.json", "model.safetensors"
 TRAINED_ON = "facetasks.trained_on"  # beside the weights: a hash of each training image
 Card = dict[str, Any]
+_trained_on: dict[str, NDArray[np.int64]] = {}  # by the weights' hash
 
 
 def find_model(path: str) -> tuple[Location, Card]:
@@ -40,4 +41,8 @@ def read_weights(folder: Location, card: Card) -> bytes:
 
 
 def trained_on(path: str) -> NDArray[np.int64]:
-    return safetensors.numpy.load(read_weights(*find_model(path)))[TRAINED_ON]
+    """Remembered, since every fit that starts from a MODEL asks, and it takes reading all the weights."""
+    folder, card = find_model(path)
+    if (version := card["weights_sha256"]) not in _trained_on:
+        _trained_on[version] = safetensors.numpy.load(read_weights(folder, card))[TRAINED_ON]
+    return _trained_on[version]

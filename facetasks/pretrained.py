@@ -1,5 +1,6 @@
 """What a fit starts from, told without loading torch."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from facetasks.config import Recipe
@@ -41,6 +42,13 @@ def starting_point(task: Task, recipe: Recipe) -> str | None:
     if recipe.model.start_from:
         source = find_model(recipe.model.start_from)[1]["weights_sha256"]
     elif source and (file := weights_file(source)):
-        source = file_digest(file)
+        state = file.stat()
+        source = _digest_once(file, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
     code = [source_identity(str(path)) for path in (recipe.task, recipe.model.network) if is_import_path(path)]
     return digest(source, code) if code else source
+
+
+@lru_cache
+def _digest_once(file: Path, *state: int) -> str:
+    """A warm worker asks at every fit. The change time moves even when a copy restores the modification time."""
+    return file_digest(file)
