@@ -20,7 +20,7 @@ import numpy as np
 
 from facetasks import catalog
 from facetasks.config import ReadSettings
-from facetasks.data.cutting import cores
+from facetasks.data.threads import cores
 
 ROUNDS, PHOTOS, SIZE = 5, 128, 256
 # Width, height, the face's side, and the file type.

@@ -1,9 +1,6 @@
 """Cut every sample's crop, in order, on all cores and with a few in memory at a time."""
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -14,6 +11,7 @@ from facetasks.data.crop import crop, render, whole_box
 from facetasks.data.dataset import Dataset, Image, Sample
 from facetasks.data.images import ImageFile, Picture
 from facetasks.data.store import image_hash
+from facetasks.data.threads import cores, in_order
 from facetasks.data.twins import perceptual_hash, thumbnail
 
 JOB_SAMPLES = 8
@@ -30,10 +28,6 @@ class Cut:
     thumbnail: Image | None
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @dataclass(frozen=True)
 class Cutter:
     dataset: Dataset
@@ -42,18 +36,8 @@ class Cutter:
 
     def __iter__(self) -> Iterator[Cut | str]:
         """For each sample its crop, or what is wrong with it."""
-        workers = cores()
-        pool = ThreadPoolExecutor(workers)  # OpenCV and hashlib release the GIL
-        waiting: deque[Future[list[Cut | str]]] = deque()
-        try:
-            for job in self._jobs():
-                waiting.append(pool.submit(self._run, job))
-                if len(waiting) >= workers + JOBS_AHEAD:
-                    yield from waiting.popleft().result()
-            while waiting:
-                yield from waiting.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        for cuts in in_order(self._run, self._jobs(), cores(), JOBS_AHEAD):  # OpenCV and hashlib release the GIL
+            yield from cuts
 
     def _jobs(self) -> Iterator[list[list[Sample]]]:
         """A job is a few runs of samples, each from one file."""
