@@ -26,7 +26,7 @@ def predict(
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
 ) -> None:
     """Predict gaze in degrees, or landmarks in each image's own pixels."""
-    from facetasks.report.results import as_text
+    from facetasks.data.csv_file import as_text
     from facetasks.storage import Location, reaching
 
     if out and not out.lower().endswith((".csv", ".json")):

@@ -107,3 +107,8 @@ def parse_number(text: str, decimal_commas: bool, subject: str) -> float:
     if not math.isfinite(value) or "_" in text:
         raise ValueError(f"{subject}, {text[:40]!r}, is not a finite number")
     return value
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell

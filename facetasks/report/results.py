@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from facetasks.data.csv_file import as_text
 from facetasks.data.dataset import natural_order
 from facetasks.report.names import show
 from facetasks.search.estimate import assess
@@ -37,14 +38,9 @@ def result_rows(snapshot: Snapshot) -> Iterator[list[Any]]:
 
 def results_csv(snapshot: Snapshot) -> str:
     text = io.StringIO()
-    rows = (["" if value is None else as_text(value) for value in row] for row in result_rows(snapshot))
+    rows = (["" if value is None else as_text(show(value)) for value in row] for row in result_rows(snapshot))
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
-
-
-def as_text(value: Any) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else show(value)
 
 
 def summarise(snapshot: Snapshot) -> dict[str, Any]:

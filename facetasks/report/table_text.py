@@ -6,8 +6,8 @@ import io
 import math
 import re
 
+from facetasks.data.csv_file import as_text
 from facetasks.exhibits import Table, Value
-from facetasks.report.results import as_text
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
