@@ -20,6 +20,7 @@ from facetasks.task import Floats, Task
 from facetasks.training.checkpoint import network_tensors
 from facetasks.training.device import default_device
 from facetasks.training.loop import Training
+from facetasks.training.uninitialised import NoRandomWeights
 from facetasks.versioning import code_version
 
 
@@ -62,7 +63,8 @@ def load_model(path: str, device: torch.device | None = None) -> SavedModel:
     recipe = build(task.recipe, card["settings"])
     tensors = safetensors.torch.load(read_weights(folder, card))
     seen = tensors.pop(TRAINED_ON).numpy()
-    network = make_network(task, recipe, data, None)
+    with NoRandomWeights():
+        network = make_network(task, recipe, data, None)
     _fill(network, tensors, f"{path} no longer fits its network, whose code must have changed")
     network.to(device or default_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     constant = np.array(card["constant"])
