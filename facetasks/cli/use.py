@@ -1,14 +1,20 @@
 """The commands that put a model to use."""
 
+import csv
+import gc
+import io
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from facetasks import api
 from facetasks.errors import UserError
+
+if TYPE_CHECKING:
+    from facetasks.inference.model import Model
 
 ModelName = Annotated[
     str, typer.Argument(metavar="MODEL", help="A folder such as runs/landmarks/model, s3://, or models:/NAME/VERSION.")
@@ -33,22 +39,38 @@ def predict(
         raise UserError(f"--out {out} should end in .csv or .json.")
     if out and boxes and Location.parse(out) == Location.parse(boxes):
         raise UserError(f"--out would overwrite the boxes in {boxes}.")
-    table: Any = api.load_model(model).predict(images, boxes, draw).round(3)
+    saved = _load(model).saved
+    from facetasks.inference.answers import find_answers
+
+    found = find_answers(saved, images, boxes, draw)  # and not Model.predict, whose pandas is slow to import
+    header, rows = ["image", *found.columns], zip(found.images, found.values.round(3).tolist(), strict=True)
     if as_json or str(out).lower().endswith(".json"):
-        text = json.dumps(table.to_dict("records")) + "\n"
+        text = json.dumps([dict(zip(header, [image, *values], strict=True)) for image, values in rows]) + "\n"
     else:
-        text = table.assign(image=table["image"].map(as_text)).to_csv(index=False, lineterminator="\n")
+        lines = io.StringIO()
+        csv.writer(lines, lineterminator="\n").writerows([header, *([as_text(image), *rest] for image, rest in rows)])
+        text = lines.getvalue()
     if out is None:
         sys.stdout.write(text)
         return
     with reaching(target := Location.parse(out)):
         target.write(text.encode(errors="replace"))
-    print(f"Wrote {len(table)} faces to {out}.")
+    print(f"Wrote {len(found.images)} faces to {out}.")
 
 
 def export(model: ModelName, onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")]) -> None:
     """Write a model as one ONNX graph, from uint8 crops to degrees or pixels."""
-    loaded = api.load_model(model)
+    loaded = _load(model)
     loaded.export_onnx(onnx)
     size = loaded.saved.recipe.model.image_size
     print(f"Wrote {onnx}. Its input `crops` is uint8 RGB, (batch, {size}, {size}, 3); its output is `answers`.")
+
+
+def _load(model: str) -> "Model":
+    """Importing torch makes a million objects that last until the exit, and the collector need never go over them."""
+    gc.disable()
+    try:
+        return api.load_model(model)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -41,6 +41,10 @@ def find_photos(places: Iterable[str | Path], boxes: str | Path | None = None) -
     return [Photo(file, found[file]) for file in files if file in found]
 
 
+def count_faces(photos: list[Photo]) -> int:
+    return sum(len(photo.boxes or [None]) for photo in photos)
+
+
 def _walk(folder: Path, depth: int = 0) -> Iterable[Path]:
     for entry in entries(folder):
         if entry.suffix.lower() in IMAGE_SUFFIXES:

@@ -5,18 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from facetasks.config import ReadSettings, build
 from facetasks.data.crop import crop, whole_box
 from facetasks.data.store import Images
-from facetasks.data.table import BOX
 from facetasks.errors import UserError
+from facetasks.inference.answers import Place, find_answers
 from facetasks.inference.export import crop_answers, to_onnx
-from facetasks.inference.faces import find_photos
-from facetasks.inference.pictures import Pictures
-from facetasks.inference.predict import predict_crops, predict_photos
+from facetasks.inference.predict import predict_crops
 from facetasks.storage import Location, reaching
 from facetasks.task import Floats
 from facetasks.training.evaluate import evaluate
@@ -24,8 +20,6 @@ from facetasks.training.saved_model import SavedModel
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Place = str | Path
 
 
 class Model:
@@ -47,19 +41,9 @@ class Model:
         """
         import pandas as pd
 
-        task = self.saved.task
-        photos = find_photos([images] if isinstance(images, str | Path) else images, boxes)
-        pictures = Pictures(draw, photos, task) if draw else None
-        console = Console(stderr=True)
-        shown = track(photos, "Predicting", console=console, transient=True, disable=not console.is_terminal)
-        names, values = [], []
-        for faces in predict_photos(self.saved, shown):
-            names += faces.name.tolist()
-            values.append(np.column_stack([faces.box, task.answers(faces).reshape(len(faces), -1)]))
-            if pictures:
-                pictures.draw(faces)
-        table = pd.DataFrame(np.concatenate(values), columns=[*BOX, *task.answer_names(self.saved.data.label_shape)])
-        table.insert(0, "image", names)
+        found = find_answers(self.saved, [images] if isinstance(images, str | Path) else images, boxes, draw)
+        table = pd.DataFrame(found.values, columns=found.columns)
+        table.insert(0, "image", found.images)
         return table
 
     def predict_crops(self, crops: Images) -> Floats:

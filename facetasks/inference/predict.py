@@ -1,27 +1,24 @@
-"""A model's answers for photos, in batches, while other threads decode the next ones."""
+"""A model's predictions for photos or crops, in batches, while other threads decode the next photos."""
 
 import logging
-import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from facetasks.data.augment import plain_view
 from facetasks.data.crop import crop, whole_box
 from facetasks.data.dataset import Image
 from facetasks.data.images import ImageFile
 from facetasks.data.store import Images, Labels, Manifest
-from facetasks.errors import UserError
-from facetasks.inference.faces import Box, Photo
+from facetasks.data.threads import cores, in_order
+from facetasks.inference.faces import Box, Photo, count_faces
+from facetasks.inference.runner import Runner, running
 from facetasks.task import Floats
 from facetasks.training.saved_model import SavedModel
 
-BATCH_SIZE, PHOTOS_AHEAD = 32, 64
+PHOTOS_AHEAD = 64
 log = logging.getLogger(__name__)
 
 
@@ -32,33 +29,17 @@ class Face:
     pixels: Image
 
 
-def predict_photos(model: SavedModel, photos: Iterable[Photo]) -> Iterator[Labels]:
+def predict_photos(model: SavedModel, photos: list[Photo]) -> Generator[Labels, None, None]:
     """A batch at a time, with each photo's path as `name` and the prediction as `label`."""
-    batch: list[Face] = []
-    any_read = False
-    for faces in _faces(photos, model.data):
-        batch, any_read = batch + faces, True
-        if len(batch) >= BATCH_SIZE:  # a photo's faces stay together
-            yield _predict(model, batch)
-            batch = []
-    if batch:
-        yield _predict(model, batch)
-    if not any_read:
-        raise UserError("None of the images could be read.")
+    with running(model, count_faces(photos)) as runner:
+        cut = in_order(partial(_cut, data=model.data), photos, cores(), PHOTOS_AHEAD)  # OpenCV releases the GIL
+        yield from runner.map(partial(_predict, model, runner), _batches(cut, runner.batch_size))
 
 
-@torch.no_grad()
-def predict_crops(model: SavedModel, crops: Images, box_share: float = 1) -> Floats:
-    """From square uint8 crops whose middle is the box, to predictions in the form of the task's targets."""
-    device, size = model.network.pixel_mean.device, model.recipe.model.image_size
-    batches = (
-        torch.tensor(crops[start : start + BATCH_SIZE], device=device) for start in range(0, len(crops), BATCH_SIZE)
-    )
-    return (
-        torch.cat([model.network.decode(model.network(plain_view(batch, box_share, size))) for batch in batches])
-        .cpu()
-        .numpy()
-    )
+def predict_crops(model: SavedModel, crops: Images) -> Floats:
+    """From square uint8 crops to predictions in the form of the task's targets."""
+    with running(model, len(crops)) as runner:
+        return np.concatenate(list(runner.map(runner.predict, runner.batches(crops))))
 
 
 def as_labels(model: SavedModel, predictions: Floats, boxes: Floats, names: list[str] | None = None) -> Labels:
@@ -74,22 +55,21 @@ def as_labels(model: SavedModel, predictions: Floats, boxes: Floats, names: list
     return replace(frames, label=model.task.to_labels(predictions, frames).astype(float))
 
 
-def _predict(model: SavedModel, faces: list[Face]) -> Labels:
-    predictions = predict_crops(
-        model, np.stack([face.pixels for face in faces]), model.data.size / len(faces[0].pixels)
-    )
+def _predict(model: SavedModel, runner: Runner, faces: list[Face]) -> Labels:
+    predictions = runner.predict(np.stack([face.pixels for face in faces]), model.data.size / len(faces[0].pixels))
     return as_labels(model, predictions, np.array([face.box for face in faces]), [str(face.path) for face in faces])
 
 
-def _faces(photos: Iterable[Photo], data: Manifest) -> Iterator[list[Face]]:
-    """The faces of each photo that can be read, in order."""
-    waiting: deque[Future[list[Face]]] = deque()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:  # OpenCV releases the GIL
-        for photo in photos:
-            waiting.append(pool.submit(_cut, photo, data))
-            if len(waiting) > PHOTOS_AHEAD and (faces := waiting.popleft().result()):
-                yield faces
-        yield from filter(None, (future.result() for future in waiting))
+def _batches(photos: Iterable[list[Face]], size: int) -> Iterator[list[Face]]:
+    """A photo's faces stay together."""
+    batch: list[Face] = []
+    for faces in photos:
+        batch += faces
+        if len(batch) >= size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _cut(photo: Photo, data: Manifest) -> list[Face]:

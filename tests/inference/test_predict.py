@@ -4,10 +4,12 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+import torch
 
 import facetasks
 from facetasks.catalog import TASKS
 from facetasks.cli.app import app
+from facetasks.inference import runner
 from facetasks.storage import Location
 from facetasks.training.saved_model import save_model
 from tests.fits import finish, start
@@ -65,6 +67,19 @@ def test_gaze_is_in_degrees_and_scores_as_evaluate_does(gaze_model, gaze_store, 
     assert [name.split("/Image/")[1] for name in table["image"]] == gaze_store.labels.name.tolist()
     errors = TASKS["gaze"].errors(np.radians(table[["pitch_deg", "yaw_deg"]].to_numpy()), gaze_store.labels, "")
     assert errors.mean() == pytest.approx(gaze_model.evaluate(gaze_store.path)["score"], abs=1e-3)
+
+
+def test_many_photos_give_the_rows_that_few_do(landmark_model, landmark_data, landmark_store, tmp_path, monkeypatch):
+    labels = landmark_store.labels
+    boxes = boxes_file(tmp_path / "boxes.csv", labels[np.r_[: len(labels), :5]])  # some photos have two faces
+    plain = landmark_model.predict(landmark_data, boxes)
+    monkeypatch.setattr(runner, "FEWEST_TO_PACK", 1)
+    monkeypatch.setattr(runner, "MAX_BATCH_SIZE", 3)
+    threads = torch.get_num_threads()
+    fast = landmark_model.predict(landmark_data, boxes)
+    assert fast["image"].equals(plain["image"]) and len(fast) == len(labels) + 5
+    assert fast.loc[:, "left":].to_numpy() == pytest.approx(plain.loc[:, "left":].to_numpy(), abs=1e-3)
+    assert torch.get_num_threads() == threads
 
 
 def test_crops_of_any_shape_give_points_in_their_own_pixels(landmark_model, landmark_data, tmp_path):

@@ -1,0 +1,78 @@
+"""A network made quicker for a CPU, still in fp32: batch norms folded, and weights laid out once for oneDNN."""
+
+import copy
+import logging
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
+
+from facetasks.network import Network
+
+TOLERANCE = 1e-4  # of the largest output; rounding alone gives about 1e-6
+log = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def packed(network: Network, batch_size: int, image_size: int) -> Network:
+    """A copy for batches of about this size, or `network` itself if the copy does not give its output."""
+    images = torch.rand(batch_size, 3, image_size, image_size, generator=torch.Generator().manual_seed(0))
+    expected = network(images[:1])
+    quick = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})  # sharing the weights
+    try:
+        for module in list(quick.modules()):
+            _fold_norms(module)
+            _pack(module)
+        if (quick(images)[:1] - expected).abs().max() <= TOLERANCE * expected.abs().max():
+            return quick
+    except (AttributeError, RuntimeError, TypeError) as error:  # such as a torch built without oneDNN
+        log.debug("The network cannot be packed: %s", error)
+    return network
+
+
+def _fold_norms(parent: nn.Module) -> None:
+    """A batch norm that is declared just after a convolution nearly always follows it; `packed` checks."""
+    for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+        if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and conv.out_channels == norm.num_features:
+            conv.weight, conv.bias = fuse_conv_bn_weights(
+                conv.weight,
+                conv.bias,
+                norm.running_mean,  # type: ignore[arg-type]
+                norm.running_var,  # type: ignore[arg-type]
+                norm.eps,
+                norm.weight,
+                norm.bias,
+            )
+            setattr(parent, name, nn.Identity())
+
+
+def _pack(layer: nn.Module) -> None:
+    """Only `forward` changes, so the layer's hooks and attributes stay. A subclass may compute something else."""
+    if type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
+        geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
+        layer.forward = _Convolution(layer.weight, layer.bias, geometry)  # type: ignore[method-assign, assignment]
+    elif type(layer) is nn.Linear:
+        layer.forward = _Linear(layer.weight[..., None, None], layer.bias)  # type: ignore[method-assign, assignment]
+
+
+class _Convolution:
+    """By the operators that `torch.compile` uses. Eager torch would lay the weights out again at every call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, geometry: tuple = ((0, 0), (1, 1), (1, 1), 1)) -> None:
+        self.weight, self.bias, self.geometry = weight, bias, geometry
+
+    def __call__(self, maps: Tensor) -> Tensor:
+        onednn = torch.ops.mkldnn
+        if not self.weight.is_mkldnn:  # the best layout depends on the input's shape
+            self.weight = onednn._reorder_convolution_weight(self.weight, *self.geometry, maps.shape)
+        maps = maps.contiguous(memory_format=torch.channels_last)
+        return onednn._convolution_pointwise(maps, self.weight, self.bias, *self.geometry, "none", [], "")
+
+
+class _Linear(_Convolution):
+    """As a 1x1 convolution over one row of pixels: torch's own matrix product is up to three times slower."""
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        row = tokens.reshape(1, 1, -1, tokens.shape[-1]).permute(0, 3, 1, 2)
+        return super().__call__(row).permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], -1)

@@ -1,0 +1,72 @@
+"""Run a model's network over many crops, in the way that suits its device."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from facetasks.data.augment import plain_view
+from facetasks.data.store import Images
+from facetasks.data.threads import Job, Result, in_order
+from facetasks.inference.packing import packed
+from facetasks.network import Network
+from facetasks.own_code import is_import_path
+from facetasks.task import Floats
+from facetasks.training.saved_model import SavedModel
+
+MAX_BATCH_SIZE = 32
+PIXELS_A_THREAD = 300_000  # in a batch on a CPU, so that its maps stay in the cache
+FEWEST_TO_PACK = 64  # faces for each batch that runs at once; fewer do not repay it
+MOST_AT_ONCE = 8  # batches; more would queue for the GIL
+BATCHES_AHEAD = 2
+
+
+@dataclass(frozen=True)
+class Runner:
+    network: Network
+    image_size: int
+    batch_size: int
+    at_once: int = 1  # batches, each on its own thread
+
+    @torch.no_grad()
+    def predict(self, crops: Images, box_share: float = 1) -> Floats:
+        """From square uint8 crops whose middle is the box, to predictions in the form of the task's targets."""
+        network, parts = self.network, []
+        for batch in self.batches(crops):
+            images = plain_view(torch.tensor(batch, device=network.pixel_mean.device), box_share, self.image_size)
+            parts.append(network.decode(network(images)))
+        return torch.cat(parts).cpu().numpy()
+
+    def batches(self, crops: Images) -> Iterator[Images]:
+        return (crops[start : start + self.batch_size] for start in range(0, len(crops), self.batch_size))
+
+    def map(self, work: Callable[[Job], Result], batches: Iterable[Job]) -> Iterator[Result]:
+        """`work` is to call `predict`."""
+        return map(work, batches) if self.at_once == 1 else in_order(work, batches, self.at_once, BATCHES_AHEAD)
+
+
+@contextmanager
+def running(model: SavedModel, faces: int) -> Iterator[Runner]:
+    """On a CPU, torch's threads take a batch each: within one batch they would wait for each other at every layer."""
+    recipe, size = model.recipe, model.recipe.model.image_size
+    if not model.network.pixel_mean.is_cpu:
+        yield Runner(model.network, size, MAX_BATCH_SIZE)
+        return
+    threads = torch.get_num_threads()
+    each = -(-threads // MOST_AT_ONCE)
+    at_once = threads // each
+    is_users_own = recipe.model.network or is_import_path(recipe.task)  # it may bear neither a copy nor threads
+    if is_users_own or faces < FEWEST_TO_PACK * at_once:
+        yield Runner(model.network, size, _cpu_batch_size(size, threads))
+        return
+    batch_size = _cpu_batch_size(size, each)
+    torch.set_num_threads(each)  # for this thread, and for those that start from now on
+    try:
+        yield Runner(packed(model.network, batch_size, size), size, batch_size, at_once)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _cpu_batch_size(image_size: int, threads: int) -> int:
+    return min(MAX_BATCH_SIZE, max(1, threads * PIXELS_A_THREAD // image_size**2))
