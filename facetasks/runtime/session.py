@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from facetasks.config import ResourceSettings, RunSettings
+from facetasks.data.threads import cores
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, choose_share, require_room
 from facetasks.storage import Location
@@ -90,9 +91,8 @@ def named_cluster() -> str | None:
 
 def this_machine(count_gpus: bool) -> Node:
     """Counting GPUs loads torch."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     gpus = import_module("torch").cuda.device_count() if count_gpus else 0
-    return Node(cpus, gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return Node(cores(), gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
 
 
 def check_this_machine(run: RunSettings) -> None:
