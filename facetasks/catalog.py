@@ -94,11 +94,9 @@ def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None 
     return store
 
 
-def prepare(
-    source: str, out: str, size: int | None = None, format: str | None = None, read: ReadSettings | None = None
-) -> Store:
+def prepare(source: str, out: str, size: int | None = None, read: ReadSettings | None = None) -> Store:
     """Write a store at `out`. An earlier store there is replaced, once the new one is whole."""
-    read = (read or ReadSettings()).model_copy(update={"format": format.lower()} if format else {})
+    read = read or ReadSettings()
     target = Location.parse(out)
     with reaching(target):
         names = {name for name in target.names() if not LITTER.fullmatch(name)}

@@ -11,6 +11,7 @@ import typer
 
 from facetasks import __version__, api
 from facetasks.cli import data, report, use
+from facetasks.cli.arguments import AsJson, SweepPath
 from facetasks.errors import TrainingFailed, UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,8 +22,6 @@ SpaceName = Annotated[
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")
 ]
-SweepPath = Annotated[str, typer.Argument(metavar="SWEEP", help="<storage>/<name>, such as runs/demo.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _print_version(wanted: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from facetasks import api
-from facetasks.cli.use import ModelName
+from facetasks.cli.arguments import AsJson, ModelName
 
 FormatName = Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")]
 Convention = Annotated[
@@ -53,7 +53,7 @@ def evaluate(
     context: typer.Context,
     model: ModelName,
     data: Annotated[str, typer.Argument(help="A store or a dataset.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     format: FormatName = None,
     convention: Convention = None,
     units: Units = None,

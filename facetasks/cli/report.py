@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
+from facetasks.cli.arguments import SweepPath
 from facetasks.errors import UserError
 
 
 def report(
-    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="<storage>/<name>, such as runs/demo.")],
+    sweep: SweepPath,
     other: Annotated[
         str | None, typer.Argument(metavar="[OTHER]", help="A second sweep: compare the two winners.")
     ] = None,

@@ -11,14 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facetasks import api
+from facetasks.cli.arguments import ModelName
 from facetasks.errors import UserError
 
 if TYPE_CHECKING:
     from facetasks.inference.model import Model
-
-ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A folder such as runs/landmarks/model, s3://, or models:/NAME/VERSION.")
-]
 
 
 def predict(

@@ -11,6 +11,10 @@ def whole_box(width: int, height: int) -> NDArray[np.float64]:
     return np.array([0, 0, width, height]) - 0.5
 
 
+def lies_outside(box: NDArray[np.float64], frame: NDArray[np.float64]) -> bool:
+    return bool((box[:2] >= frame[2:]).any() or (box[2:] <= frame[:2]).any())
+
+
 def render(image: Image, view: View, size: int) -> Image:
     """The view's picture, at least `size` across and black where the image ends."""
     side = max(size, view.side)  # a smaller warp would skip pixels

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.data.crop import crop, render, whole_box
+from facetasks.data.crop import crop, lies_outside, render, whole_box
 from facetasks.data.dataset import Dataset, Image, Sample
 from facetasks.data.images import ImageFile, Picture
 from facetasks.data.store import image_hash
@@ -82,7 +82,7 @@ class Cutter:
             picture = Picture.of(render(picture.pixels, sample.view, self.size))
         frame = whole_box(*picture.size)
         box = frame if sample.box is None else sample.box
-        if (box[:2] >= frame[2:]).any() or (box[2:] <= frame[:2]).any() or (sample.view and not picture.pixels.any()):
+        if lies_outside(box, frame) or (sample.view and not picture.pixels.any()):
             return f"{sample.origin}: the face lies outside {sample.image}"
         pixels = crop(picture.pixels, picture.reduce(box), self.size, self.side)
         inner = slice((self.side - self.size) // 2, (self.side + self.size) // 2)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from facetasks.data.csv_file import CsvFile, Row, parse_number
 from facetasks.data.dataset import SPLIT_WORDS, Findings, Sample, require_few_enough
-from facetasks.data.files import Finder, child, files_at, folded, portable, split_in_name
+from facetasks.data.files import Finder, child, files_at, folded, note_unread_splits, portable, split_in_name
 from facetasks.data.text import MAX_LABEL_FILE_BYTES, require_small_enough
 from facetasks.errors import UserError
 
@@ -119,6 +119,13 @@ class Table:
                     yield line, ["" if (cell := record.get(n)) is None else str(cell).strip() for n in self._written]
         except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
             raise UserError(f"{self.path} is damaged after row {line}: {error}") from error
+
+
+def tables_at(place: Path, has_labels: Callable[[list[str]], bool], wanted: str, found: Findings) -> Iterator[Table]:
+    """The tables of one dataset."""
+    files = one_per_split(table_files(place, has_labels))
+    note_unread_splits(place, files, found)
+    return (Table(file, has_labels, wanted) for file in files)
 
 
 def one_per_split(files: list[Path]) -> list[Path]:

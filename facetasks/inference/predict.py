@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.data.crop import crop, whole_box
+from facetasks.data.crop import crop, lies_outside, whole_box
 from facetasks.data.dataset import Image
 from facetasks.data.images import ImageFile
 from facetasks.data.store import Images, Labels, Manifest
@@ -83,7 +83,7 @@ def _cut(photo: Photo, data: Manifest) -> list[Face]:
     side = data.side if photo.boxes else data.size  # a bare crop has no surroundings to give a margin
     frame, faces = whole_box(*picture.size), []
     for box in photo.boxes or [frame]:
-        if (box[:2] >= frame[2:]).any() or (box[2:] <= frame[:2]).any():
+        if lies_outside(box, frame):
             log.warning("Skipped a box of %s: it lies outside the image.", photo.path)
         else:
             faces.append(Face(photo.path, box, crop(picture.pixels, picture.reduce(box), data.size, side)))

@@ -9,8 +9,7 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Sample, require_box
-from facetasks.data.files import note_unread_splits
-from facetasks.data.table import Table, one_per_split, table_files
+from facetasks.data.table import Table, table_files, tables_at
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.task import UNKNOWN_CONVENTION
@@ -26,16 +25,13 @@ def has_labels(columns: list[str]) -> bool:
 def read(root: Path, settings: ReadSettings) -> Dataset:
     found = Findings()
     people: dict[str, str] = {}
-    files = one_per_split(table_files(root, has_labels))
-    note_unread_splits(root, files, found)
-    for file in files:
-        table = Table(file, has_labels, COLUMNS)
+    for table in tables_at(root, has_labels, COLUMNS, found):
         if "person" not in table.columns:
-            raise UserError(f"{file} needs the columns {COLUMNS}: folds hold out whole people.")
+            raise UserError(f"{table.path} needs the columns {COLUMNS}: folds hold out whole people.")
         columns, degrees = _angles(table, settings.units)
         samples = list(table.samples(columns, found, people))
         if degrees:
-            _refuse_radians(file, samples)
+            _refuse_radians(table.path, samples)
         for sample in samples:
             with found.at(sample.origin):
                 if sample.box is not None:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
-from facetasks.data.files import note_unread_splits
-from facetasks.data.table import Table, one_per_split, table_files
+from facetasks.data.table import Table, table_files, tables_at
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.faces import Faces
 from facetasks.landmarks.scheme_file import choose_scheme
@@ -25,11 +24,8 @@ def has_labels(columns: list[str]) -> bool:
 def read(root: Path, settings: ReadSettings) -> Dataset:
     found, scheme = Faces(), None
     people: dict[str, str] = {}
-    files = one_per_split(table_files(root, has_labels))
-    note_unread_splits(root, files, found)
-    for file in files:
-        table = Table(file, has_labels, COLUMNS)
-        columns = _coordinates(table)
+    for table in tables_at(root, has_labels, COLUMNS, found):
+        file, columns = table.path, _coordinates(table)
         if settings.units not in UNITS:
             choices = "; ".join(f"{name} ({meaning})" for name, meaning in UNITS.items())
             raise UserError(f"{file}: state the points' units with {ReadSettings.spelling('units')}: {choices}.")
