@@ -10,7 +10,8 @@ from torch.nn.utils import fuse_conv_bn_weights
 
 from facetasks.network import Network
 
-TOLERANCE = 1e-4  # of the largest output; rounding alone gives about 1e-6
+TOLERANCE = 1e-4  # of the largest output; rounding alone gives up to about 1e-5
+SMALL_OUTPUT = 0.1  # a gaze may happen to be near zero, and its rounding is no smaller for that
 log = logging.getLogger(__name__)
 
 
@@ -24,7 +25,7 @@ def packed(network: Network, batch_size: int, image_size: int) -> Network:
         for module in list(quick.modules()):
             _fold_norms(module)
             _pack(module)
-        if (quick(images)[:1] - expected).abs().max() <= TOLERANCE * expected.abs().max():
+        if (quick(images)[:1] - expected).abs().max() <= TOLERANCE * expected.abs().max().clamp(min=SMALL_OUTPUT):
             return quick
     except (AttributeError, RuntimeError, TypeError) as error:  # such as a torch built without oneDNN
         log.debug("The network cannot be packed: %s", error)
