@@ -2,7 +2,7 @@
 
 usage: python -m benchmarks.predict [gaze] [landmarks] [--images 5000]
 The images and the untrained full-size models are generated, in a temporary folder. Gaze is Res-Swin-GE on 224 px
-crops. Landmarks is PIPNet with four TCAM blocks at 256 px, on a fifth as many photos, each with a box.
+crops. Landmarks is PIPNet with four TCAM blocks at 256 px, on a tenth as many photos, each with a box.
 The plain loop is `benchmarks/plain_predict.py`. Each side is a new process, on the CPU.
 """
 
@@ -40,7 +40,7 @@ CASES = {
     "gaze": {"unit": "degrees", "share": 1, "shape": (2,), "convention": ROTATION_ONLY, "settings": {}},
     "landmarks": {
         "unit": "px",
-        "share": 0.2,
+        "share": 0.1,
         "shape": (68, 2),
         "convention": IBUG_68.name,
         "settings": {"model.tcam.identity_start": False},  # or the blocks would add nothing to the answers
