@@ -11,6 +11,7 @@ import typer
 
 from facetasks import __version__, api
 from facetasks.cli import data, report, use
+from facetasks.cli.arguments import AsJson, SweepPath
 from facetasks.collector import collect_rarely
 from facetasks.errors import TrainingFailed, UserError
 
@@ -22,8 +23,6 @@ SpaceName = Annotated[
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")
 ]
-SweepPath = Annotated[str, typer.Argument(metavar="SWEEP", help="<storage>/<name>, such as runs/demo.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,18 +1,17 @@
 """The commands that put a model to use."""
 
+import csv
+import io
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from facetasks import api
+from facetasks.cli.arguments import ModelName
 from facetasks.errors import UserError
-
-ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A folder such as runs/landmarks/model, s3://, or models:/NAME/VERSION.")
-]
 
 
 def predict(
@@ -26,24 +25,30 @@ def predict(
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
 ) -> None:
     """Predict gaze in degrees, or landmarks in each image's own pixels."""
-    from facetasks.report.results import as_text
+    from facetasks.data.csv_file import as_text
     from facetasks.storage import Location, reaching
 
     if out and not out.lower().endswith((".csv", ".json")):
         raise UserError(f"--out {out} should end in .csv or .json.")
     if out and boxes and Location.parse(out) == Location.parse(boxes):
         raise UserError(f"--out would overwrite the boxes in {boxes}.")
-    table: Any = api.load_model(model).predict(images, boxes, draw).round(3)
+    saved = api.load_model(model).saved
+    from facetasks.inference.answers import find_answers
+
+    found = find_answers(saved, images, boxes, draw)  # and not Model.predict, whose pandas is slow to import
+    header, rows = ["image", *found.columns], zip(found.images, found.values.round(3).tolist(), strict=True)
     if as_json or str(out).lower().endswith(".json"):
-        text = json.dumps(table.to_dict("records")) + "\n"
+        text = json.dumps([dict(zip(header, [image, *values], strict=True)) for image, values in rows]) + "\n"
     else:
-        text = table.assign(image=table["image"].map(as_text)).to_csv(index=False, lineterminator="\n")
+        lines = io.StringIO()
+        csv.writer(lines, lineterminator="\n").writerows([header, *([as_text(image), *rest] for image, rest in rows)])
+        text = lines.getvalue()
     if out is None:
         sys.stdout.write(text)
         return
     with reaching(target := Location.parse(out)):
         target.write(text.encode(errors="replace"))
-    print(f"Wrote {len(table)} faces to {out}.")
+    print(f"Wrote {len(found.images)} faces to {out}.")
 
 
 def export(model: ModelName, onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")]) -> None:

@@ -1,19 +1,17 @@
 """Cut every sample's crop, in order, on all cores and with a few in memory at a time."""
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.data.crop import crop, render, whole_box
+from facetasks.data.crop import crop, lies_outside, render, whole_box
 from facetasks.data.dataset import Dataset, Image, Sample
 from facetasks.data.images import ImageFile, Picture
 from facetasks.data.store import image_hash
+from facetasks.data.threads import cores, in_order
 from facetasks.data.twins import perceptual_hash, thumbnail
 
 JOB_SAMPLES = 8
@@ -30,10 +28,6 @@ class Cut:
     thumbnail: Image | None
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @dataclass(frozen=True)
 class Cutter:
     dataset: Dataset
@@ -42,18 +36,8 @@ class Cutter:
 
     def __iter__(self) -> Iterator[Cut | str]:
         """For each sample its crop, or what is wrong with it."""
-        workers = cores()
-        pool = ThreadPoolExecutor(workers)  # OpenCV and hashlib release the GIL
-        waiting: deque[Future[list[Cut | str]]] = deque()
-        try:
-            for job in self._jobs():
-                waiting.append(pool.submit(self._run, job))
-                if len(waiting) >= workers + JOBS_AHEAD:
-                    yield from waiting.popleft().result()
-            while waiting:
-                yield from waiting.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        for cuts in in_order(self._run, self._jobs(), cores(), JOBS_AHEAD):  # OpenCV and hashlib release the GIL
+            yield from cuts
 
     def _jobs(self) -> Iterator[list[list[Sample]]]:
         """A job is a few runs of samples, each from one file."""
@@ -98,7 +82,7 @@ class Cutter:
             picture = Picture.of(render(picture.pixels, sample.view, self.size))
         frame = whole_box(*picture.size)
         box = frame if sample.box is None else sample.box
-        if (box[:2] >= frame[2:]).any() or (box[2:] <= frame[:2]).any() or (sample.view and not picture.pixels.any()):
+        if lies_outside(box, frame) or (sample.view and not picture.pixels.any()):
             return f"{sample.origin}: the face lies outside {sample.image}"
         pixels = crop(picture.pixels, picture.reduce(box), self.size, self.side)
         inner = slice((self.side - self.size) // 2, (self.side + self.size) // 2)
