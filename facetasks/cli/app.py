@@ -12,8 +12,8 @@ import typer
 from facetasks import __version__, api
 from facetasks.cli import data, report, use
 from facetasks.cli.arguments import AsJson, SweepPath
-from facetasks.collector import collect_rarely
 from facetasks.errors import TrainingFailed, UserError
+from facetasks.memory import collect_rarely
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -16,7 +16,7 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 
-from facetasks.collector import import_for_good
+from facetasks.memory import import_for_good
 from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.session import ray_storage

@@ -6,7 +6,7 @@ from typing import Any
 
 from ray import tune
 
-from facetasks.collector import import_for_good
+from facetasks.memory import import_for_good
 from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.search.records import Record

@@ -15,7 +15,7 @@ from facetasks.inference.packing import packed
 from facetasks.inference.predict import predict_crops
 from facetasks.storage import Location
 from facetasks.training.saved_model import load_model, save_model
-from tests.fits import start
+from tests.fits import QUICK, start
 
 FAMILIES = {
     "res-swin-ge": ("gaze_store", {"model__window_size": 3}),
@@ -23,6 +23,7 @@ FAMILIES = {
     "resnet18-pure": ("gaze_store", {"model__name": "resnet18-pure"}),
     "pipnet": ("landmark_store", {"model__tcam__stages": []}),
     "pipnet-tcam": ("landmark_store", {"model__tcam__identity_start": False}),
+    "integral": ("landmark_store", QUICK),
     "pipnet-tcam-by-hooks": (
         "landmark_store",
         {"model__size": "full", "model__pretrained": False, "model__backbone": "mobilenetv3_small_050"},
