@@ -8,11 +8,7 @@ The plain loop is `benchmarks/plain_predict.py`. Each side is a new process, on 
 
 import argparse
 import csv
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
@@ -20,11 +16,11 @@ import numpy as np
 import torch
 
 from benchmarks.prepare import photo
+from benchmarks.timing import hardware, timed
 from facetasks.catalog import TASKS
 from facetasks.config import build
 from facetasks.data.feed import Feed
 from facetasks.data.store import Labels, Store, finish_store, write_images
-from facetasks.data.threads import cores
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.landmarks.schemes import IBUG_68
 from facetasks.search.setup import EVERYONE, fold_named
@@ -94,11 +90,7 @@ def write_faces(folder, count, size, rng, with_boxes):
 
 
 def seconds(*arguments):
-    command, start = [sys.executable, "-m", *map(str, arguments)], time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return time.perf_counter() - start
+    return timed(*arguments, environment={"CUDA_VISIBLE_DEVICES": ""})[0]
 
 
 def disagreement(ours_file, plain_file):
@@ -127,7 +119,7 @@ def main():
     parser.add_argument("tasks", nargs="*", default=list(CASES))
     parser.add_argument("--images", type=int, default=5000)
     arguments = parser.parse_args()
-    print(f"{cores()} cores, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}")
+    print(hardware())
     columns = "Task | Images | Plain batch | Plain loop | predict | Speed-up | Largest disagreement"
     print(f"| {columns} | Faces over {AGREE} |\n|{'---|' * 8}")
     for name in arguments.tasks:
