@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+BENCHMARKS := $(addprefix bench-,quick predict scale sweep race prepare report)
 
-.PHONY: setup demo test test-slow test-cluster test-cuda lint bench-step bench-race bench-prepare bench-overhead bench-report constraints
+.PHONY: setup demo test test-slow test-cluster test-cuda lint bench bench-step $(BENCHMARKS) constraints
 
 setup: $(READY)
 
@@ -30,17 +31,12 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench-race: $(READY)
-	$(BIN)/python -m benchmarks.race $(ARGS)
+# One after another, even under -j, or they would time each other.
+bench:
+	for name in bench-step $(BENCHMARKS); do $(MAKE) $$name ARGS= || exit; done
 
-bench-prepare: $(READY)
-	$(BIN)/python -m benchmarks.prepare $(ARGS)
-
-bench-report: $(READY)
-	$(BIN)/python -m benchmarks.report $(ARGS)
-
-bench-overhead: $(READY)
-	$(BIN)/python -m benchmarks.overhead $(ARGS)
+$(BENCHMARKS): bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # These two need no Ray, MLflow or Optuna. With no .venv, a Python that has the training libraries is used as it is.
 TRAINING_LIBRARIES := torch timm pydantic pyarrow cv2 scipy fsspec filelock rich safetensors

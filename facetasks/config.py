@@ -5,9 +5,11 @@ Settings arrive as text under dotted keys, so the field's type decides what `5e-
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 from facetasks.errors import UserError, suggest
 
@@ -239,28 +241,27 @@ def flatten(section: Section) -> dict[str, Any]:
 
 def identity(recipe: Recipe) -> dict[str, Any]:
     """What a configuration's id and its records' keys are hashed from."""
-    unsaid = set(_added_at_default(recipe))
-    return {key: value for key, value in flatten(recipe).items() if key not in unsaid}
+    added = added_defaults(type(recipe))
+    return {key: value for key, value in flatten(recipe).items() if key not in added or value != added[key]}
 
 
-def _added_at_default(section: Section, prefix: str = "") -> Iterator[str]:
-    for name, field in type(section).model_fields.items():
-        value = getattr(section, name)
-        if isinstance(value, Section):
-            yield from _added_at_default(value, f"{prefix}{name}.")
-        elif ADDED in field.metadata and value == field.default:
-            yield prefix + name
+@cache
+def added_defaults(kind: type[Recipe]) -> dict[str, Any]:
+    """The values of the settings that an earlier release's records do not name."""
+    return {key: field.default for key, field in _fields(kind) if ADDED in field.metadata}
 
 
-def fields_of(kind: type[BaseModel], prefix: str = "") -> dict[str, Any]:
+def fields_of(kind: type[BaseModel]) -> dict[str, Any]:
     """The type of every setting, under its dotted key."""
-    found = {}
+    return {key: field.annotation for key, field in _fields(kind)}
+
+
+def _fields(kind: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in kind.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            found.update(fields_of(field.annotation, f"{prefix}{name}."))
+            yield from _fields(field.annotation, f"{prefix}{name}.")
         else:
-            found[prefix + name] = field.annotation
-    return found
+            yield prefix + name, field
 
 
 def require_known(key: str, known: Mapping[str, Any], where: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from facetasks.errors import UserError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # Raise it when a change to the code changes what a fit gives: older records then stop matching.
 RECIPE_VERSION = 1
 

@@ -6,15 +6,19 @@ from pathlib import Path
 import pytest
 
 import facetasks
-from facetasks.data.store import verify_store
+from facetasks.data.store import Store, verify_store
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import FitRun, claim_share
 from facetasks.runtime.job import Job, Share
 from facetasks.search.folder import SweepFolder
 from facetasks.search.setup import Setup
 from facetasks.search.space import load_space
+from facetasks.storage import Location
+from facetasks.training.checkpoint import Checkpoints, restore
+from tests.fits import QUICK, finish, start
 
 FIRST = Path(__file__).parent / "released/0.1.0"  # made from drawn faces
+SECOND = FIRST.with_name("0.2.0")  # what the first lacks, trained on its store
 
 
 @pytest.mark.parametrize(("task", "score"), [("gaze", 14.6763), ("landmark", 63.7276)])
@@ -44,3 +48,23 @@ def test_settings_added_since_leave_the_released_ids_as_they_were():
         "paper-gaze-windows": "cf7d8a70fa",
     }
     assert {name: load_space(name).base.id for name in released} == released
+
+
+def test_a_released_integral_model_scores_as_it_did():
+    score = facetasks.load_model(SECOND / "integral-model").evaluate(FIRST / "landmark-store")["score"]
+    assert score == pytest.approx(50.5030, abs=1e-2)
+
+
+def test_a_released_muon_checkpoint_resumes():
+    settings = {"model__image_size": 64, "model__tcam__stages": [], "train__batch_size": 2}
+    training = start(Store(FIRST / "landmark-store"), **QUICK, **settings)
+    restore(training, Checkpoints(Location.parse(SECOND / "muon-checkpoint.safetensors")).read())
+    muon = training.step.optimisers[0]
+    assert len(muon.state) == len(muon.param_groups[0]["params"])
+    assert finish(training)[0] == pytest.approx([3.1733], rel=0.01)
+
+
+def test_a_released_record_has_the_added_settings_at_their_defaults():
+    space = load_space(str(FIRST / "space.yaml"), ["space.train.optimiser=[adamw, muon]"])
+    for record in SweepFolder(Location.parse(FIRST / "sweep")).records():
+        assert space.recognise(record.settings | record.params).id == record.config

@@ -18,7 +18,10 @@ from facetasks.memory import collect_rarely
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SpaceName = Annotated[
-    str, typer.Argument(metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks, paper-*.")
+    str,
+    typer.Argument(
+        metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks, landmarks-quick, paper-*."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")

@@ -10,7 +10,18 @@ from functools import partial
 from typing import Any
 
 from facetasks.catalog import TASKS, locate_data, locate_files, task_named
-from facetasks.config import Recipe, RunSettings, as_list, build, fields_of, flatten, identity, leaves, require_known
+from facetasks.config import (
+    Recipe,
+    RunSettings,
+    added_defaults,
+    as_list,
+    build,
+    fields_of,
+    flatten,
+    identity,
+    leaves,
+    require_known,
+)
 from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError
 from facetasks.own_code import is_import_path
@@ -138,6 +149,7 @@ class Space:
 
     def recognise(self, settings: Params) -> Configuration | None:
         """The configuration of this space that has these values for its searched keys, if there is one."""
+        settings = added_defaults(self.task.recipe) | settings
         params = self.choose(lambda key, _: settings.get(key))
         try:
             inside = all(value in self.dimensions[key] for key, value in params.items())
