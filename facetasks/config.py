@@ -5,9 +5,11 @@ Settings arrive as text under dotted keys, so the field's type decides what `5e-
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 from facetasks.errors import UserError, suggest
 
@@ -16,6 +18,8 @@ Rate = Annotated[float, Field(gt=0)]
 DEFAULT_BACKBONE = "resnet18"
 PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 NOTHING = {"", "~", "null", "none"}
+# Marks a setting that the first release lacked. At its default it is no part of an id, so older records still match.
+ADDED = "added"
 
 
 class Section(BaseModel):
@@ -71,6 +75,7 @@ class TrainSettings(Section):
     step_down_at: list[Share] = PIPNET_STEPS  # shares of the training at which `step` divides the rate by 10
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    optimiser: Annotated[Literal["adamw", "muon"], ADDED] = "adamw"
 
     _list = field_validator("step_down_at", mode="before")(as_list)
 
@@ -234,15 +239,29 @@ def flatten(section: Section) -> dict[str, Any]:
     return dict(leaves(section.model_dump(mode="json")))
 
 
-def fields_of(kind: type[BaseModel], prefix: str = "") -> dict[str, Any]:
+def identity(recipe: Recipe) -> dict[str, Any]:
+    """What a configuration's id and its records' keys are hashed from."""
+    added = added_defaults(type(recipe))
+    return {key: value for key, value in flatten(recipe).items() if key not in added or value != added[key]}
+
+
+@cache
+def added_defaults(kind: type[Recipe]) -> dict[str, Any]:
+    """The values of the settings that an earlier release's records do not name."""
+    return {key: field.default for key, field in _fields(kind) if ADDED in field.metadata}
+
+
+def fields_of(kind: type[BaseModel]) -> dict[str, Any]:
     """The type of every setting, under its dotted key."""
-    found = {}
+    return {key: field.annotation for key, field in _fields(kind)}
+
+
+def _fields(kind: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in kind.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            found.update(fields_of(field.annotation, f"{prefix}{name}."))
+            yield from _fields(field.annotation, f"{prefix}{name}.")
         else:
-            found[prefix + name] = field.annotation
-    return found
+            yield prefix + name, field
 
 
 def require_known(key: str, known: Mapping[str, Any], where: str) -> None:

@@ -11,18 +11,21 @@ import typer
 
 from facetasks import __version__, api
 from facetasks.cli import data, report, use
+from facetasks.cli.arguments import AsJson, SweepPath
 from facetasks.errors import TrainingFailed, UserError
+from facetasks.memory import collect_rarely
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SpaceName = Annotated[
-    str, typer.Argument(metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks, paper-*.")
+    str,
+    typer.Argument(
+        metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks, landmarks-quick, paper-*."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")
 ]
-SweepPath = Annotated[str, typer.Argument(metavar="SWEEP", help="<storage>/<name>, such as runs/demo.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -162,6 +165,7 @@ class _ToStderr(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    collect_rarely()
     logger = logging.getLogger("facetasks")
     logger.handlers, logger.propagate = [_ToStderr()], False
     logger.setLevel(logging.INFO)

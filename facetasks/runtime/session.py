@@ -18,7 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from facetasks.config import ResourceSettings, RunSettings
+from facetasks.data.threads import cores
 from facetasks.errors import UserError
+from facetasks.memory import allocator_settings
 from facetasks.runtime.job import Node, choose_share, require_room
 from facetasks.storage import Location
 
@@ -31,6 +33,7 @@ STAY_LOCAL = {
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_AUTH_MODE": "token",
     "RAY_worker_niceness": "0",  # at Ray's 15, any busy process starves one thread of a fit, and so all of them
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process fewer to start, for this node is never drained
     "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE,
     "NCCL_SOCKET_IFNAME": LOOPBACK_INTERFACE,
 }
@@ -90,9 +93,8 @@ def named_cluster() -> str | None:
 
 def this_machine(count_gpus: bool) -> Node:
     """Counting GPUs loads torch."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     gpus = import_module("torch").cuda.device_count() if count_gpus else 0
-    return Node(cpus, gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return Node(cores(), gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
 
 
 def check_this_machine(run: RunSettings) -> None:
@@ -173,7 +175,7 @@ def _start_local(private: Path) -> None:
         ray.init(
             address="local",
             _node_ip_address="127.0.0.1",
-            runtime_env={"env_vars": own_home},
+            runtime_env={"env_vars": own_home | allocator_settings()},
             include_dashboard=False,
             object_store_memory=2**28,  # fits read their own data; only orders and reports pass through
             log_to_driver=False,
@@ -190,6 +192,7 @@ def _attach(address: str) -> None:
         if address != "auto" and "://" not in address:  # Ray itself would retry for minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        workers = {"env_vars": allocator_settings()}
+        ray.init(address=address, runtime_env=workers, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot attach to the Ray cluster at RAY_ADDRESS={address}: {error}") from error
