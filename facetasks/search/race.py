@@ -19,6 +19,8 @@ FORGONE_GAIN = 0.0115
 LEAST_SPLIT = 5
 # While fits run, their scores may settle a close call for free, so a rival must promise this much more.
 PATIENCE = 2
+# Among more rows they seldom do: waiting saves a few fits in a hundred, and leaves most of a large cluster idle.
+MOST_ROWS_FOR_PATIENCE = 100
 # A person this many times harder than the median one needs a second row's score, and then a third's.
 SUSPICIOUS_RATIOS = (1.5, 2.0)
 # After their first, the rivals get about this many fits times the square root of their number.
@@ -111,7 +113,8 @@ def _contest(table: ScoreTable, outlook: Forecast) -> Cell | None:
     undecided[outlook.leader] = False
     gains = np.where(undecided, outlook.gains, 0)
     worthwhile = FORGONE_GAIN / max(int((~table.out).sum()), LEAST_SPLIT)
-    if gains.max() < worthwhile * (PATIENCE if table.running.any() else 1):
+    patient = len(gains) <= MOST_ROWS_FOR_PATIENCE and table.running.any()
+    if gains.max() < worthwhile * (PATIENCE if patient else 1):
         return None
     cells = filter(None, [leaders_cell, _next_in_row(table, int(gains.argmax()))])
     return min(cells, key=lambda cell: cell[1])

@@ -19,7 +19,7 @@ def store(tmp_path_factory):
     return write_store(tmp_path_factory.mktemp("scale") / "store", PEOPLE, faces=4)
 
 
-@pytest.mark.parametrize(("configurations", "settings"), [(196, grid(7, 4)), (130, [])], ids=["grid", "proposals"])
+@pytest.mark.parametrize(("configurations", "settings"), [(1008, grid(12, 12)), (130, [])], ids=["grid", "proposals"])
 def test_slots_are_busy_until_the_last_fits(store, tmp_path, configurations, settings):
     space = load_space("gaze", [*overrides(store, tmp_path, configurations, epochs=1), *settings])
     use = simulate_slots(space, slots=64, fit_seconds=600, driver_seconds=0.1)
