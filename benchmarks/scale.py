@@ -27,7 +27,7 @@ from facetasks.search.space import load_space
 PARTS = ("driver", "slots", "commands", "memory")
 MB = 1e6
 WORKERS, FEW_EPOCHS = 4, 2
-FITS_PER_PROPOSAL = 2.25  # about what the race gives them; the output has the true count
+FITS_PER_PROPOSAL = 2.4  # about what the race gives them; the output has the true count
 REAL_EPOCHS, REAL_FITS, FIT_SECONDS = 30, 300, 600  # a real fit's epochs; how many such are timed; its assumed length
 SLOTS, BUSY = 64, 0.9
 UNMEASURED_DRIVER_SECONDS = 0.2  # for the slots, when the driver's part is left out
