@@ -17,7 +17,7 @@ from facetasks.training.device import default_device, resolve_precision
 from facetasks.training.weights import starting_weights
 
 SPACE = "landmarks-quick"
-LONGER = ["model.image_size=128", "train.epochs=8"]
+LONGER = ["model.image_size=128", "train.epochs=5"]
 
 
 def ours(data, *overrides):
