@@ -7,7 +7,11 @@ from functools import cache
 from importlib import import_module
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36), "MALLOC_ARENA_MAX": "1"}
+KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**36),
+    "MALLOC_TOP_PAD_": str(2**27),  # keeps the heaps of other threads too, and Ray Train trains in one
+}
 
 
 def collect_rarely() -> None:

@@ -51,12 +51,25 @@ def _inputs_last(weight: Tensor) -> Tensor:
 
 
 def orthogonal(matrices: Tensor) -> Tensor:
-    """Newton-Schulz iteration: it keeps the singular vectors, and brings the singular values near 1."""
+    """Newton-Schulz iteration: it keeps the singular vectors, and brings the singular values near 1.
+
+    Each iteration multiplies by a polynomial of the Gram matrix, which is far smaller than a convolution's weights.
+    So the factors are gathered there, and applied once. With many more iterations, bf16's rounding would grow.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonal(matrices.mT).mT
-    linear, cubic, quintic = COEFFICIENTS
     x = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    for _ in range(ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
-    return x
+    gram = x @ x.mT
+    product = factor = _polynomial(gram)
+    for _ in range(ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        product = factor @ product
+    return product @ x
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    constant, linear, square = COEFFICIENTS
+    result = torch.baddbmm(gram, gram, gram, beta=linear, alpha=square)
+    result.diagonal(dim1=1, dim2=2).add_(constant)
+    return result

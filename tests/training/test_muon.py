@@ -16,6 +16,13 @@ def test_orthogonal_keeps_the_directions_and_evens_their_sizes(shape, scale):
     assert diagonal.min() > 0.6 and diagonal.max() < 1.25
 
 
+@pytest.mark.parametrize("rank", [1, 8, 64])
+def test_rounding_in_bf16_does_not_blow_up(rank):
+    torch.manual_seed(0)
+    matrices = torch.randn(4, 64, rank) @ torch.randn(4, rank, 576)
+    assert 0.6 < torch.linalg.svdvals(orthogonal(matrices.bfloat16()).float()).max() < 1.25
+
+
 def test_a_zero_gradient_moves_nothing():
     assert not orthogonal(torch.zeros(1, 4, 9)).any()
 
