@@ -26,27 +26,27 @@ def sweep(space, data, storage):
     from facetasks.runtime.torch_trainer import PrivateTorchConfig  # keeps torch on loopback
 
     grid = cells(space, data)
-    recipes = {configuration.id: configuration.recipe for configuration, _ in grid}
 
     def train(config):
-        from benchmarks.plain_grid import fit
+        from benchmarks.plain_grid import row
 
-        score = fit(recipes[config["config"]], data, config["fold"], lambda loss: ray.train.report({"loss": loss}))
-        ray.train.report({"score": score})
+        ray.train.report(row(*grid[config["cell"]], data, on_epoch=lambda loss: ray.train.report({"loss": loss})))
 
     def trial(config):
         name = tune.get_context().get_trial_id()
         run = ray.train.RunConfig(name=name, storage_path=storage, callbacks=[TuneReportCallback()])
-        TorchTrainer(train, train_loop_config=config["cell"], torch_config=PrivateTorchConfig(), run_config=run).fit()
+        TorchTrainer(train, train_loop_config=config, torch_config=PrivateTorchConfig(), run_config=run).fit()
 
     logger = MLflowLoggerCallback(tracking_uri=f"sqlite:///{storage}/mlflow.db", experiment_name="nested")
     results = tune.Tuner(
         tune.with_resources(trial, tune.PlacementGroupFactory([{"memory": 1}])),  # its worker takes the core
-        param_space={"cell": tune.grid_search([{"config": c.id, "fold": person} for c, person in grid])},
+        param_space={"cell": tune.grid_search(range(len(grid)))},
         tune_config=tune.TuneConfig(max_concurrent_trials=cores()),
         run_config=tune.RunConfig(verbose=0, storage_path=storage, callbacks=[logger]),
     ).fit()
-    return [result.config["cell"] | {"score": result.metrics["score"]} for result in results]
+    return [
+        {key: result.metrics[key] for key in (*grid[0][0].params, "fold", "score", "seconds")} for result in results
+    ]
 
 
 def main(space, data, out):

@@ -76,10 +76,10 @@ def fit(recipe, data, person, on_epoch=lambda loss: None):
     return float(angular_error(predicted, np.stack([sample.label for sample in held_out])).mean())
 
 
-def row(configuration, person, data):
+def row(configuration, person, data, **options):
     start = time.perf_counter()
-    score = fit(configuration.recipe, data, person)
-    return {"config": configuration.id, "fold": person, "score": score, "seconds": time.perf_counter() - start}
+    score = fit(configuration.recipe, data, person, **options)
+    return {**configuration.params, "fold": person, "score": score, "seconds": time.perf_counter() - start}
 
 
 def main(space, data, out):

@@ -19,6 +19,7 @@ from benchmarks.scale_fits import reports
 from facetasks.cli.app import app
 from facetasks.data.store import Store, to_table
 from facetasks.gaze.geometry import angular_error
+from facetasks.memory import collect_rarely
 from facetasks.runtime import sweep
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.tracking import Tracker
@@ -91,6 +92,7 @@ def with_empty_trials(plan_job):
 
 
 def main(notes, *arguments):
+    collect_rarely()  # as the command does
     meter = Meter()
     with (
         patch.object(sweep, "plan_job", with_empty_trials(sweep.plan_job)),

@@ -2,14 +2,19 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from facetasks.data.store import IMAGES
+from facetasks.data.threads import cores
 from facetasks.runtime.job import Job, Share
 from facetasks.search.setup import Setup
 from facetasks.search.space import load_space
@@ -35,37 +40,41 @@ def pages(process, store):
     )
 
 
-def train(store, storage, fits, batch_size):
-    """Fits of changing networks, rates and folds, as a warm worker runs them. Returns the RSS after each."""
+def train(store, storage, batch_size):
+    """One fit over the store, as a worker runs it."""
     from facetasks.runtime.fit import FitRun, claim_share
 
     space = load_space("demo", [f"data={store}", f"storage={storage}", *TINY, f"train.batch_size={batch_size}"])
-    setup, sizes = Setup(space, space.extremes()), []
+    setup = Setup(space, [space.base])
     job = Job.of(setup, Share(1, 0), local=True)
-    for number in range(fits):
-        configuration = space.configuration({"model.window_size": 1 + number % 2, "train.lr": 1e-3 + number * 1e-6})
-        fit = setup.fit(configuration, *setup.columns[number % len(setup.columns)])
-        run = FitRun(job, fit, claim_share(job))
-        if (record := run.advance()).status not in ("finished", "collapsed"):
-            raise RuntimeError(f"The fit has {record.status}: {record.error}")
-        run.close()
-        sizes.append(psutil.Process().memory_info().rss)
-    return sizes
-
-
-def _worker():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    record = FitRun(job, setup.fit(space.base, *setup.columns[0]), claim_share(job)).advance()
+    if record.status not in ("finished", "collapsed"):
+        raise RuntimeError(f"The fit has {record.status}: {record.error}")
 
 
 def second_worker(store, storage):
     """Its pages after a fit over the whole store, while a first worker that has done the same stays warm."""
     with ExitStack() as stack:
-        workers = [stack.enter_context(_worker()) for _ in range(2)]
-        for fit in [worker.submit(train, store, storage, 1, 32) for worker in workers]:
+        workers = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in range(2)]
+        for fit in [worker.submit(train, store, storage, 32) for worker in workers]:
             fit.result()
         return pages(psutil.Process(workers[1].submit(os.getpid).result()), store)
 
 
 def reused_worker(store, storage, fits):
-    with _worker() as worker:
-        return worker.submit(train, store, storage, fits, 16).result()
+    """The RSS of a real sweep's only worker, after each of its fits."""
+    rates = np.geomspace(1e-4, 1e-2, fits // 6 + 3).round(7).tolist()  # by 2 windows and 3 people, with some to spare
+    space = [f"space.train.lr={rates}", "space.model.window_size=[1, 2]", "search.race=false", "train.batch_size=16"]
+    alone = [f"resources.cpus={cores()}", "resources.gpus=0", "report.faces=false", "name=reused"]
+    command = [sys.executable, "-m", "facetasks", "sweep", "demo", f"data={store}", f"storage={storage}"]
+    sizes, workers, settings = [], set(), [*space, *alone, *TINY, "search.max_configs=10000"]
+    with psutil.Popen([*command, *settings], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sweep:
+        while len(sizes) < fits and sweep.poll() is None:
+            time.sleep(0.1)
+            if done := len(list(Path(storage, "reused/records").glob("*.json"))):
+                workers = workers or {p for p in sweep.children(recursive=True) if p.name().startswith("ray::FitTrial")}
+                (worker,) = workers  # and if it were replaced, reading it would fail
+                sizes += [worker.memory_info().rss] * (done - len(sizes))
+    if sweep.returncode:
+        raise RuntimeError(f"The sweep ended with {sweep.returncode}.")
+    return sizes[:fits]

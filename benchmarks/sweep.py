@@ -3,6 +3,7 @@
 usage: python -m benchmarks.sweep [short] [long] [--people 15] [--seed 0]
 `short` has fits of about a second, beside `nested_stack`. `long` has fits of over 10 s, beside `plain_grid`.
 All train the debug-size Res-Swin-GE in fp32 on the CPU, on the same JPEGs of drawn faces.
+A whole grid takes as long whatever its rates, so the alternative trains one grid, and our race-off sweep the other.
 Our time includes `prepare`, MLflow and the report.
 """
 
@@ -22,11 +23,15 @@ from benchmarks.timing import hardware, timed
 from facetasks.gaze import drawn
 
 ON_THE_CPU = {"CUDA_VISIBLE_DEVICES": ""}
+RATE = "train.lr"
 SPACE = {
     "task": "gaze",
     "model": {"size": "debug", "image_size": drawn.SIZE},
     "train": {"batch_size": 32, "precision": "fp32"},
-    "space": {"train.lr": [3e-3, 4e-3, 5e-3, 6e-3, 8e-3, 1e-2, 1.3e-2]},  # spread as the paper's windows are
+}
+GRIDS = {  # of learning rates, since window sizes all tie on drawn faces
+    "spread": [1.2e-3, 1.7e-3, 2.4e-3, 3.5e-3, 5e-3, 7e-3, 1e-2],  # about as far apart as the paper's windows
+    "close": [3e-3, 4e-3, 5e-3, 6e-3, 8e-3, 1e-2, 1.3e-2],  # the race's worst case
 }
 CASES = {  # faces a person, epochs, and the alternative
     "short": (48, 2, "nested_stack"),
@@ -46,52 +51,62 @@ def write_people(folder, people, faces, rng):
     (folder / "labels.csv").write_text("\n".join(rows))
 
 
-def ours(folder, name, race):
-    """The seconds, the fits and the winner."""
-    store, environment = folder / f"{name}-store", ON_THE_CPU | {"FACETASKS_CACHE": str(folder / f"{name}-cache")}
+def ours(folder, grid, race):
+    """The seconds, the fits and the winner's rate."""
+    storage = folder / f"{grid}-{race}"
     commands = [
-        ["prepare", folder / "faces", "--out", store, "--size", drawn.SIZE],
-        ["sweep", folder / "space.yaml", f"data={store}", f"storage={folder / name}", f"search.race={race}"],
+        ["prepare", folder / "faces", "--out", storage / "store", "--size", drawn.SIZE],
+        ["sweep", folder / f"{grid}.yaml", f"data={storage}/store", f"storage={storage}", f"search.race={race}"],
     ]
+    environment = ON_THE_CPU | {"FACETASKS_CACHE": str(storage / "cache")}
     seconds = sum(timed("facetasks", *command, environment=environment)[0] for command in commands)
-    sweep = facetasks.Sweep(str(folder / name / "space"))
-    return seconds, sweep.results, sweep.summary["best"]["config"]
+    sweep = facetasks.Sweep(str(storage / grid))
+    return seconds, sweep.results, sweep.summary["best"]["params"][RATE]
 
 
-def alternative(folder, name):
-    files = folder / "space.yaml", folder / "faces", folder / "rows.json"
+def alternative(folder, grid, name):
+    files = folder / f"{grid}.yaml", folder / "faces", folder / "rows.json"
     seconds, _ = timed(f"benchmarks.{name}", *files, environment=ON_THE_CPU)
     fits = pd.DataFrame(json.loads(files[2].read_text()))
-    return seconds, fits, fits.groupby("config").score.mean().idxmin()
+    return seconds, fits, fits.groupby(RATE).score.mean().idxmin()
 
 
-def standing(fits, config):
-    """How `config` did in a whole table, by a paired t-test against that table's winner."""
-    table = fits.pivot(index="fold", columns="config", values="score")
+def standing(fits, rate):
+    """How a rate did in a whole table, by a paired t-test against that table's winner."""
+    table = fits.pivot(index="fold", columns=RATE, values="score")
     best = table.mean().idxmin()
-    if config == best:
-        return "the winner"
-    p = stats.ttest_rel(table[config], table[best]).pvalue
-    return f"{table[config].mean() / table[best].mean() - 1:+.1%}, {'tied' if p > 0.05 else 'worse'} (p = {p:.2f})"
+    if rate == best:
+        return "the best"
+    p = stats.ttest_rel(table[rate], table[best]).pvalue
+    return f"{table[rate].mean() / table[best].mean() - 1:+.1%}, {'tied' if p > 0.05 else 'worse'} (p = {p:.2f})"
+
+
+def print_sides(sides, other):
+    """`sides` by grid and name. Of each grid, the first is whole."""
+    their_seconds = sides["spread"][other][0]
+    print(f"| | Rates | Seconds | Speed-up | Fits | Median fit | Its winner, in the whole table |\n|{'---|' * 7}")
+    wholes = {grid: next(iter(own.values()))[1] for grid, own in sides.items()}
+    for grid, own in sides.items():
+        for name, (seconds, fits, winner) in own.items():
+            speed = f"{seconds:.0f} | {their_seconds / seconds:.2f}x | {len(fits)} | {fits.seconds.median():.1f} s"
+            print(f"| {name} | {grid} | {speed} | {winner:g}: {standing(wholes[grid], winner)} |")
+    for grid, fits in wholes.items():
+        means = fits.groupby(RATE).score.mean()
+        print(f"Mean errors, {grid}:", *(f"{rate:g}: {mean:.2f};" for rate, mean in means.items()), end=" ")
+        print(f"the worst is {means.max() / means.min() - 1:.0%} above the best.", flush=True)
 
 
 def compare(case, folder, people, seed):
     faces, epochs, other = CASES[case]
     write_people(folder / "faces", people, faces, np.random.default_rng(seed))
-    (folder / "space.yaml").write_text(yaml.safe_dump(SPACE | {"train.epochs": epochs}))
-    sides = {"facetasks": ours(folder, "raced", True), "facetasks, race off": ours(folder, "whole", False)}
-    sides[other] = their_seconds, their_fits, _ = alternative(folder, other)
-    whole = sides["facetasks, race off"][1]
-    print(f"\n{case}: {people} people x {faces} faces, {epochs} epochs")
-    print(f"| | Seconds | Speed-up | Fits | Median fit | Its winner in our whole table | In {other}'s |\n|{'---|' * 7}")
-    for name, (seconds, fits, winner) in sides.items():
-        each = f"{fits.seconds.median():.1f} s" if "seconds" in fits else ""
-        winners = f"{standing(whole, winner)} | {standing(their_fits, winner)}"
-        print(f"| {name} | {seconds:.0f} | {their_seconds / seconds:.2f}x | {len(fits)} | {each} | {winners} |")
-    for name, fits in (("facetasks", whole), (other, their_fits)):
-        means = fits.groupby("config").score.mean()
-        print(f"Mean errors by {name}: {' '.join(f'{mean:.2f}' for mean in means)}", end="; ")
-        print(f"the worst is {means.max() / means.min() - 1:.0%} above the best.", flush=True)
+    for grid, rates in GRIDS.items():
+        (folder / f"{grid}.yaml").write_text(yaml.safe_dump(SPACE | {"train.epochs": epochs, "space": {RATE: rates}}))
+    print(f"\n{case}: {people} people x {faces} faces, {epochs} epochs", flush=True)
+    sides = {
+        "close": {"facetasks, race off": ours(folder, "close", False), "facetasks": ours(folder, "close", True)},
+        "spread": {other: alternative(folder, "spread", other), "facetasks": ours(folder, "spread", True)},
+    }
+    print_sides(sides, other)
 
 
 def main():

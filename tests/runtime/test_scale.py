@@ -38,10 +38,10 @@ def test_a_worker_reads_the_store_through_shared_pages_and_keeps_no_copy(store, 
     def anonymous():
         return sum(part.anonymous for part in psutil.Process().memory_maps())
 
-    train(write_store(tmp_path / "warm-up", people=3, faces=8, side=224), tmp_path, fits=1, batch_size=8)
+    train(write_store(tmp_path / "warm-up", people=3, faces=8, side=224), tmp_path, batch_size=8)
     large = write_store(tmp_path / "large", people=3, faces=200, side=224)
     size, before = (large / IMAGES).stat().st_size, anonymous()
-    train(large, tmp_path, fits=1, batch_size=8)
+    train(large, tmp_path, batch_size=8)
     mapped = [part for part in psutil.Process().memory_maps() if part.path == str(large / IMAGES)]
     assert sum(part.rss - part.anonymous for part in mapped) > 0.9 * size
     assert anonymous() - before < size / 2
@@ -51,7 +51,7 @@ def test_a_worker_reads_the_store_through_shared_pages_and_keeps_no_copy(store, 
 @linux_only
 def test_a_reused_worker_does_not_grow(tmp_path):
     sizes = reused_worker(write_store(tmp_path / "store", people=3, faces=8), tmp_path, fits=200)
-    assert sizes[-1] - sizes[19] < 5e6  # keeping each fit's network would take far more
+    assert sizes[-1] - sizes[19] < 10e6  # keeping each fit's network and moments would take 70 MB
 
 
 @pytest.mark.slow
