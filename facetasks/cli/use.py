@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -41,7 +42,8 @@ def predict(
         text = json.dumps([dict(zip(header, [image, *values], strict=True)) for image, values in rows]) + "\n"
     else:
         lines = io.StringIO()
-        csv.writer(lines, lineterminator="\n").writerows([header, *([as_text(image), *rest] for image, rest in rows)])
+        cells = ([as_text(image), *("" if math.isnan(value) else value for value in rest)] for image, rest in rows)
+        csv.writer(lines, lineterminator="\n").writerows([header, *cells])
         text = lines.getvalue()
     if out is None:
         sys.stdout.write(text)
