@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,7 +33,11 @@ def points(space):
 
 def proposals(space, count, score=lambda params: 1.0):
     proposer, tried = Proposer(space), []
-    while len(tried) < count and (new := proposer.propose(tried, [score(old.params) for old in tried])):
+
+    def scores():
+        return np.array([score(old.params) for old in tried])
+
+    while len(tried) < count and (new := proposer.propose(tried, scores)):
         tried.append(new)
     return tried
 
