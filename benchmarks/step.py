@@ -7,7 +7,6 @@ It needs no Ray, MLflow or Optuna, and downloads nothing.
 
 import argparse
 import multiprocessing
-import os
 import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -24,7 +23,7 @@ from facetasks.config import build
 from facetasks.data.dataset import Dataset, Sample
 from facetasks.data.prepare import write_store
 from facetasks.landmarks.schemes import IBUG_68
-from facetasks.memory import allocator_settings
+from facetasks.memory import keep_freed_memory
 from facetasks.training.device import default_device, device_name, resolve_precision
 
 ROUNDS = 3
@@ -48,13 +47,8 @@ def write_photos(folder, task, side, count):
     return samples
 
 
-def side_process(environment):
-    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    os.environ.update(environment)
-    process.submit(step_loops.forget)  # starts it
-    for name in environment:
-        del os.environ[name]
-    return process
+def side_process(set_up=None):
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), set_up)
 
 
 def compare(case, options, folder, plain, ours):
@@ -99,7 +93,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=3, help="of each loop, in each of three rounds")
     options = parser.parse_args()
     print(f"{device_name(torch.device(options.device))}; {hardware()}")
-    with side_process({}) as plain, side_process(allocator_settings()) as ours:  # set as a sweep's workers are
+    with side_process() as plain, side_process(keep_freed_memory) as ours:  # set as a sweep's workers are
         for case in CASES:
             with tempfile.TemporaryDirectory() as folder:
                 compare(case, options, Path(folder), plain, ours)

@@ -1,16 +1,18 @@
 """Python's collector and C's allocator, set for the processes that are facetasks' own. Neither changes a result."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 from functools import cache
 from importlib import import_module
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
-KEEP_FREED_MEMORY = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**36),
-    "MALLOC_TOP_PAD_": str(2**27),  # keeps the heaps of other threads too, and Ray Train trains in one
+KEEP_FREED_MEMORY = {  # glibc's variable: its number for mallopt(3), and our value
+    "MALLOC_TRIM_THRESHOLD_": (-1, -1),  # never
+    "MALLOC_TOP_PAD_": (-2, 2**27),  # keeps the heaps of other threads too, and Ray Train trains in one
+    "MALLOC_MMAP_MAX_": (-4, 0),
 }
 
 
@@ -20,14 +22,18 @@ def collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def keep_freed_memory() -> None:
+    """For a process that runs a network. Else each large tensor goes back to the kernel, which clears it every step."""
+    if platform.libc_ver()[0] == "glibc":
+        for variable, setting in KEEP_FREED_MEMORY.items():
+            if variable not in os.environ:
+                ctypes.CDLL(None).mallopt(*setting)
+
+
 @cache
-def import_for_good(module: str) -> None:
-    """Leave it and all it imports out of later collections, so that a worker can afford one for each fit."""
+def become_worker(module: str) -> None:
+    """Import it, and leave all it imports out of later collections, so that a worker can afford one for each fit."""
     collect_rarely()
     import_module(module)
     gc.freeze()
-
-
-def allocator_settings() -> dict[str, str]:
-    """For a worker's environment. Else glibc returns each large tensor to the kernel, which clears it every step."""
-    return {name: value for name, value in KEEP_FREED_MEMORY.items() if name not in os.environ}
+    keep_freed_memory()

@@ -13,7 +13,7 @@ from facetasks import __version__, api
 from facetasks.cli import data, report, use
 from facetasks.cli.arguments import AsJson, SweepPath
 from facetasks.errors import TrainingFailed, UserError
-from facetasks.memory import collect_rarely
+from facetasks.memory import collect_rarely, keep_freed_memory
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -53,6 +53,7 @@ def plan(space: SpaceName, overrides: Overrides = None) -> None:
     from facetasks.report.plan import describe_plan
     from facetasks.runtime.plan import make_plan
 
+    keep_freed_memory()  # as the workers will
     print(*describe_plan(make_plan(loaded)), sep="\n")
 
 

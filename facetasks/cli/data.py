@@ -8,6 +8,7 @@ import typer
 
 from facetasks import api
 from facetasks.cli.arguments import AsJson, ModelName
+from facetasks.memory import keep_freed_memory
 
 FormatName = Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")]
 Convention = Annotated[
@@ -65,6 +66,7 @@ def evaluate(
     """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
     from facetasks.report.data import describe_evaluation, evaluation_warnings
 
+    keep_freed_memory()
     result = api.load_model(model).evaluate(data, **_read_options(context.params))
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):

@@ -13,6 +13,7 @@ import typer
 from facetasks import api
 from facetasks.cli.arguments import ModelName
 from facetasks.errors import UserError
+from facetasks.memory import keep_freed_memory
 
 
 def predict(
@@ -36,6 +37,7 @@ def predict(
     saved = api.load_model(model).saved
     from facetasks.inference.answers import find_answers
 
+    keep_freed_memory()
     found = find_answers(saved, images, boxes, draw)  # and not Model.predict, whose pandas is slow to import
     header, rows = ["image", *found.columns], zip(found.images, found.values.round(3).tolist(), strict=True)
     if as_json or str(out).lower().endswith(".json"):

@@ -20,10 +20,9 @@ def write_contact_sheet(store: Store, marks: Callable[[Labels], NDArray[Any]]) -
     rows = np.linspace(0, count - 1, min(count, MAX_TILES)).round().astype(np.intp)
     labels, columns = store.labels[rows], min(len(rows), COLUMNS)
     sheet = np.zeros((-(-len(rows) // columns) * (TILE + CAPTION), columns * TILE, 3), np.uint8)
-    box_share = store.manifest.size / store.manifest.side
     for index, (crop, lines, name) in enumerate(zip(store.images(rows), marks(labels), labels.name, strict=True)):
         top, left = index // columns * (TILE + CAPTION), index % columns * TILE
-        sheet[top : top + TILE, left : left + TILE] = _tile(crop, lines, box_share)
+        sheet[top : top + TILE, left : left + TILE] = _tile(crop, lines, store.manifest.box_share)
         caption = name[-34:].encode("ascii", "replace").decode()
         cv2.putText(sheet, caption, (left + 2, top + TILE + 13), cv2.FONT_HERSHEY_SIMPLEX, 0.38, TEXT, 1, cv2.LINE_AA)
     (store.path / CONTACT_SHEET).write_bytes(cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())

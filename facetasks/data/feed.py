@@ -16,7 +16,7 @@ class Feed:
 
     def __init__(self, store: Store, device: torch.device, gpu_share: float = 1.0) -> None:
         self.store, self.device = store, device
-        self.box_share = store.manifest.size / store.manifest.side
+        self.box_share = store.manifest.box_share
         self.resident: Tensor | None = None
         if device.type == "cuda":
             free, total = torch.cuda.mem_get_info(device)

@@ -44,6 +44,10 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     official: dict[str, int] = field(default_factory=dict)  # the published counts of the dataset
 
+    @property
+    def box_share(self) -> float:
+        return self.size / self.side
+
     def remarks(self) -> list[str]:
         """What a user should know of how the dataset was read."""
         return [f"Skipped {reason}: {number}" for reason, number in self.skipped.items()] + self.notes

@@ -11,11 +11,11 @@ from facetasks.data.crop import crop, whole_box
 from facetasks.data.store import Images
 from facetasks.errors import UserError
 from facetasks.inference.answers import Place, find_answers
+from facetasks.inference.evaluate import evaluate
 from facetasks.inference.export import crop_answers, to_onnx
 from facetasks.inference.predict import predict_crops
 from facetasks.storage import Location, reaching
 from facetasks.task import Floats
-from facetasks.training.evaluate import evaluate
 from facetasks.training.saved_model import SavedModel
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from facetasks.data.augment import plain_view
@@ -38,8 +39,9 @@ class Runner:
             parts.append(network.decode(network(images)))
         return torch.cat(parts).cpu().numpy()
 
-    def batches(self, crops: Images) -> Iterator[Images]:
-        return (crops[start : start + self.batch_size] for start in range(0, len(crops), self.batch_size))
+    def batches(self, faces: np.ndarray) -> Iterator[np.ndarray]:
+        """Of crops, or of a store's rows."""
+        return (faces[start : start + self.batch_size] for start in range(0, len(faces), self.batch_size))
 
     def map(self, work: Callable[[Job], Result], batches: Iterable[Job]) -> Iterator[Result]:
         """`work` is to call `predict`."""

@@ -19,7 +19,7 @@ PREDICTED = (255, 40, 200)
 
 def best_and_worst(evidence: Evidence) -> Iterator[Exhibit]:
     model, store = evidence.models[0], evidence.store()
-    task, box_share = task_named(evidence.models[0].settings["task"]), evidence.data.size / evidence.data.side
+    task, box_share = task_named(evidence.models[0].settings["task"]), evidence.data.box_share
     once = model[np.unique(model.row, return_index=True)[1]]  # of the first seed
     order, across = np.argsort(once.error), min(ACROSS, len(once.row))
     shown = once[np.concatenate([order[:across], order[::-1][:across]])]
@@ -77,8 +77,7 @@ def _activations(weights: str, store: Store, rows: Rows) -> dict[str, Any]:
     from facetasks.training.saved_model import load_model
 
     model = load_model(weights, torch.device("cpu"))
-    box_share = store.manifest.size / store.manifest.side
-    images = plain_view(torch.from_numpy(store.images(rows)), box_share, model.recipe.model.image_size)
+    images = plain_view(torch.from_numpy(store.images(rows)), store.manifest.box_share, model.recipe.model.image_size)
     maps = {"input": images.permute(0, 2, 3, 1).clamp(0, 1).numpy()}
     for title, layer in model.network.shown_layers().items():
         layer.register_forward_hook(lambda _, __, out, title=title: maps.update({title: out.abs().mean(1).numpy()}))

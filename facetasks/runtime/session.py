@@ -20,7 +20,6 @@ from typing import Any
 from facetasks.config import ResourceSettings, RunSettings
 from facetasks.data.threads import cores
 from facetasks.errors import UserError
-from facetasks.memory import allocator_settings
 from facetasks.runtime.job import Node, choose_share, require_room
 from facetasks.storage import Location
 
@@ -175,7 +174,7 @@ def _start_local(private: Path) -> None:
         ray.init(
             address="local",
             _node_ip_address="127.0.0.1",
-            runtime_env={"env_vars": own_home | allocator_settings()},
+            runtime_env={"env_vars": own_home},
             include_dashboard=False,
             object_store_memory=2**28,  # fits read their own data; only orders and reports pass through
             log_to_driver=False,
@@ -192,7 +191,6 @@ def _attach(address: str) -> None:
         if address != "auto" and "://" not in address:  # Ray itself would retry for minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        workers = {"env_vars": allocator_settings()}
-        ray.init(address=address, runtime_env=workers, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot attach to the Ray cluster at RAY_ADDRESS={address}: {error}") from error

@@ -16,7 +16,7 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 
-from facetasks.memory import import_for_good
+from facetasks.memory import become_worker
 from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.runtime.session import ray_storage
@@ -41,7 +41,7 @@ class PrivateTorchConfig(TorchConfig):
 
 
 def _train_worker(config: dict[str, Any]) -> None:
-    import_for_good("facetasks.runtime.fit")  # here, for Ray Train's controller imports this module too
+    become_worker("facetasks.runtime.fit")  # here, for Ray Train's controller imports this module too
     from facetasks.runtime.fit import FitRun, Withdrawn, claim_share
 
     wait_out_outages()

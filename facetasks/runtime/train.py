@@ -96,7 +96,7 @@ def _add_scores(setup: Setup, folder: SweepFolder, fit: Record, sweep: Snapshot 
     if sweep.data["fingerprint"] == fit.data_fingerprint:
         scores["sweep"] = {key: best[key] for key in ("score", "estimate", "interval", "baseline")}
     if "test" not in scores and len(setup.store.labels.rows_in("test")):
-        from facetasks.training.evaluate import evaluate
+        from facetasks.inference.evaluate import evaluate
         from facetasks.training.saved_model import load_model
 
         scores["test"] = evaluate(load_model(place.url), str(setup.store.path))

@@ -6,7 +6,7 @@ from typing import Any
 
 from ray import tune
 
-from facetasks.memory import import_for_good
+from facetasks.memory import become_worker
 from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.search.records import Record
@@ -40,7 +40,7 @@ class FitTrial(tune.Trainable):
 
             yield from fit_on_ray_train(job, fit, Mailbox(self._scratch, config["mailbox"]))
             return
-        import_for_good("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
+        become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
         import torch
 
         from facetasks.runtime.fit import FitRun, claim_share

@@ -8,9 +8,9 @@ import torch
 
 from facetasks.catalog import TASKS
 from facetasks.errors import UserError
+from facetasks.inference.evaluate import evaluate
 from facetasks.storage import Location
 from facetasks.training.checkpoint import Checkpoints, restore
-from facetasks.training.evaluate import evaluate
 from facetasks.training.saved_model import load_model, save_model
 from facetasks.training.scoring import predict
 from facetasks.training.weights import starting_weights

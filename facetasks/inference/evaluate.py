@@ -7,19 +7,18 @@ import numpy as np
 
 from facetasks.catalog import open_data
 from facetasks.config import ReadSettings
-from facetasks.data.feed import Feed
+from facetasks.data.store import Rows, Store
 from facetasks.errors import UserError
-from facetasks.task import UNKNOWN_CONVENTION, baseline
+from facetasks.inference.runner import running
+from facetasks.task import UNKNOWN_CONVENTION, Floats, baseline
 from facetasks.training.saved_model import SavedModel
-from facetasks.training.scoring import predict, score
+from facetasks.training.scoring import score
 
 log = logging.getLogger(__name__)
-BATCH_SIZE = 32
 
 
 def evaluate(model: SavedModel, data: str, read: ReadSettings | None = None) -> dict[str, Any]:
     """On the dataset's test split, or on all of it when it has none."""
-    device = model.network.pixel_mean.device
     task, size = model.task, model.recipe.model.image_size
     store = open_data(data, task, size, read)
     convention = store.manifest.convention
@@ -30,7 +29,7 @@ def evaluate(model: SavedModel, data: str, read: ReadSettings | None = None) -> 
     test_rows = store.labels.rows_in("test")
     rows = test_rows if len(test_rows) else np.arange(len(store.labels))
     labels = store.labels[rows]
-    scored = score(task, predict(model.network, Feed(store, device), rows, size, BATCH_SIZE), labels, convention)
+    scored = score(task, _predict(model, store, rows), labels, convention)
     if not np.isfinite(scored.score):
         raise UserError("The model gives predictions that are not finite.")
     return {
@@ -47,3 +46,10 @@ def evaluate(model: SavedModel, data: str, read: ReadSettings | None = None) -> 
         "convention": convention,
         "synthetic": store.manifest.synthetic,
     }
+
+
+def _predict(model: SavedModel, store: Store, rows: Rows) -> Floats:
+    box_share = store.manifest.box_share
+    with running(model, len(rows)) as runner:
+        parts = runner.map(lambda batch: runner.predict(store.images(batch), box_share), runner.batches(rows))
+        return np.concatenate(list(parts))
