@@ -35,7 +35,7 @@ GRIDS = {  # of learning rates, since window sizes all tie on drawn faces
 }
 CASES = {  # faces a person, epochs, and the alternative
     "short": (48, 2, "nested_stack"),
-    "long": (96, 11, "plain_grid"),
+    "long": (96, 12, "plain_grid"),
 }
 
 
