@@ -11,6 +11,7 @@ from facetasks.cli.report import report
 from facetasks.exhibits import Note, Picture
 from facetasks.report import sweep_page as pages
 from facetasks.report.cards import answer_cards, seconds_saved
+from facetasks.report.results import results_csv
 from facetasks.report.writing import report_on_sweep, write_report
 from tests.browser import chromium_page
 from tests.commands import read_json
@@ -166,3 +167,11 @@ def test_the_saving_is_what_the_dropped_rows_would_have_taken(gaze_sweep):
     assert seconds_saved(snapshot) == 0 and seconds_saved(raced) == 180
     compute = answer_cards(raced)[2]
     assert compute.headline == "4 of 6 fits trained" and "3 min, or 40%" in compute.lines[1]
+
+
+def test_results_keep_a_formula_as_text_and_a_negative_setting_as_a_number(gaze_sweep):
+    _, snapshot = gaze_sweep
+    rows = [row.model_copy(update={"params": row.params | {"train.lr": -0.5}}) for row in snapshot.rows]
+    fits = list(csv.DictReader(results_csv(snapshot.model_copy(update={"rows": rows})).splitlines()))
+    assert {fit["train.lr"] for fit in fits} == {"-0.5"}
+    assert "'=1+1" in {fit["fold"] for fit in fits}
