@@ -31,7 +31,7 @@ FITS_PER_PROPOSAL = 2.4  # about what the race gives them; the output has the tr
 REAL_EPOCHS, REAL_FITS, FIT_SECONDS = 30, 300, 600  # a real fit's epochs; how many such are timed; its assumed length
 SLOTS, BUSY = 64, 0.9
 UNMEASURED_DRIVER_SECONDS = 0.2  # for the slots, when the driver's part is left out
-COMMAND_FITS = 6000  # a smaller race gives each proposal fewer fits, and this must come to over 3,000
+COMMAND_FITS = 6000  # the race decides the true count, which varies much and should be over 3,000
 REUSED_FITS, WARM_UP_FITS = 200, 20
 
 
