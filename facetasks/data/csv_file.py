@@ -109,6 +109,6 @@ def parse_number(text: str, decimal_commas: bool, subject: str) -> float:
     return value
 
 
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell
+def as_text(cell: object) -> object:
+    """A spreadsheet would run a text that starts like a formula. A negative number stays a number."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -38,14 +38,9 @@ def result_rows(snapshot: Snapshot) -> Iterator[list[Any]]:
 
 def results_csv(snapshot: Snapshot) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in result_rows(snapshot))
+    rows = (["" if value is None else show(as_text(value)) for value in row] for row in result_rows(snapshot))
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return as_text(value)
-    return "" if value is None else show(value)
 
 
 def summarise(snapshot: Snapshot) -> dict[str, Any]:

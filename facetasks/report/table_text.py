@@ -36,7 +36,7 @@ def as_csv(table: Table) -> str:
     """Numbers keep all their digits."""
     text = io.StringIO()
     lines = [table.columns, *table.rows]
-    csv.writer(text).writerows([as_text(v) if isinstance(v, str) else v for v in line] for line in lines)
+    csv.writer(text).writerows(map(as_text, line) for line in lines)
     return text.getvalue()
 
 
