@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCHMARKS := $(addprefix bench-,quick predict scale sweep race prepare report)
 
-.PHONY: setup demo test test-slow test-cluster test-cuda lint bench bench-step $(BENCHMARKS) constraints
+.PHONY: setup demo test test-slow test-cluster test-null-gpu test-cuda lint bench bench-step $(BENCHMARKS) constraints
 
 setup: $(READY)
 
@@ -17,13 +17,16 @@ demo: $(READY)
 	$(BIN)/facetasks sweep demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -m 'not slow and not cluster' $(ARGS)
+	$(BIN)/python -m pytest -m 'not (slow or cluster or cuda or null_gpu)' $(ARGS)
 
 test-slow: $(READY)
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 test-cluster: $(READY)
 	$(BIN)/python -m pytest -m cluster $(ARGS)
+
+test-null-gpu: $(READY)
+	$(BIN)/python -m tests.null_gpu $(BIN)/python -m pytest -m 'cuda or null_gpu' $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -39,7 +42,7 @@ $(BENCHMARKS): bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # These two need no Ray, MLflow or Optuna. With no .venv, a Python that has the training libraries is used as it is.
-TRAINING_LIBRARIES := torch timm pydantic pyarrow cv2 scipy fsspec filelock rich safetensors
+TRAINING_LIBRARIES := torch timm pydantic pyarrow cv2 scipy fsspec filelock rich safetensors yaml
 HAS_LIBRARIES := import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))
 OWN_PYTHON := $(shell test ! -e .venv && $(PYTHON) -c '$(HAS_LIBRARIES)' $(TRAINING_LIBRARIES) && echo $(PYTHON))
 
@@ -47,7 +50,7 @@ bench-step: $(if $(OWN_PYTHON),,$(READY))
 	$(or $(OWN_PYTHON),$(BIN)/python) -m benchmarks.step $(ARGS)
 
 test-cuda: $(if $(OWN_PYTHON),,$(READY))
-	$(or $(OWN_PYTHON),$(BIN)/python) -m pytest tests/training -m cuda $(ARGS)
+	$(or $(OWN_PYTHON),$(BIN)/python) -m pytest tests/training/test_cuda.py $(ARGS)
 
 constraints: $(READY)
 	$(BIN)/python -m pip freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton)' > constraints.txt

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from benchmarks.timing import hardware, timed
 from facetasks.search.space import load_space
-from facetasks.training.device import default_device, resolve_precision
+from facetasks.training.device import Worker, resolve_precision
+from facetasks.training.gpu import default_device
 from facetasks.training.weights import starting_weights
 
 SPACE = "landmarks-quick"
@@ -48,7 +49,7 @@ def main(data=None):
         SPACE: lambda: ours(data),
         f"{SPACE} {' '.join(LONGER)}": lambda: ours(data, *LONGER),
     }
-    if resolve_precision("auto", default_device()) == "bf16":
+    if resolve_precision("auto", Worker(device=default_device())) == "bf16":
         sides["Plain loop with bf16 and channels_last"] = lambda: plain(data, "--tuned")
         sides[f"{SPACE} train.precision=fp32"] = lambda: ours(data, "train.precision=fp32")
     print(f"{hardware()}\n| | Test NME | Seconds | Speed-up |\n|---|---|---|---|")

@@ -1,15 +1,18 @@
 """Time facetasks' training step beside plain PyTorch loops that read JPEGs through a DataLoader.
 
-usage: python -m benchmarks.step [--size debug] [--device cpu|cuda] [--seconds N]
+usage: python -m benchmarks.step [--size debug] [--device cpu|cuda] [--seconds N] [--fits N ...] [--no-compile]
 Both sides train the same network on the same photos with the same kinds of augmentation, on all cores.
+On a GPU, each side also runs several fits on the card at once, and their images are added up.
 It needs no Ray, MLflow or Optuna, and downloads nothing.
 """
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -24,7 +27,8 @@ from facetasks.data.dataset import Dataset, Sample
 from facetasks.data.prepare import write_store
 from facetasks.landmarks.schemes import IBUG_68
 from facetasks.memory import keep_freed_memory
-from facetasks.training.device import default_device, device_name, resolve_precision
+from facetasks.training.device import Worker, device_name, resolve_precision
+from facetasks.training.gpu import default_device
 
 ROUNDS = 3
 CASES = {  # task, photo side, batch on a CPU, batch on a GPU
@@ -51,39 +55,61 @@ def side_process(set_up=None):
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), set_up)
 
 
-def compare(case, options, folder, plain, ours):
+def on_all(processes, function, *arguments):
+    return [future.result() for future in [process.submit(function, *arguments) for process in processes]]
+
+
+def loops_for(device, options):
+    """By name: the function that starts each loop, and its own arguments."""
+    precision = resolve_precision("auto", Worker(device=device))
+    loops = {"plain": (step_loops.start_plain, "fp32")}
+    if precision != "fp32":
+        tuning = "AMP, channels_last and more workers" if device.type == "cuda" else "bf16 and channels_last"
+        loops[f"plain with {tuning}"] = step_loops.start_plain, precision
+    if device.type == "cuda":
+        loops[f"facetasks ({precision}), CUDA graphs"] = step_loops.start_ours, precision, None
+        if not options.no_compile:
+            loops[f"facetasks ({precision}), also compiled"] = step_loops.start_ours, precision, True
+        return loops
+    if precision != "fp32":
+        loops["facetasks, train.precision=fp32"] = step_loops.start_ours, "fp32", None
+    return loops | {f"facetasks ({precision})": (step_loops.start_ours, precision, None)}
+
+
+def prepare_case(case, options, folder):
     name, side, *batch_sizes = CASES[case]
     device = torch.device(options.device)
     batch_size = batch_sizes[device.type == "cuda"]
     small = {"model.size": "debug", "model.image_size": 64} if options.size == "debug" else {}
-    settings = {"task": name, "train.batch_size": batch_size, "train.lr": 1e-4} | small
+    # So few epochs that, unless it is asked for, nothing is compiled.
+    settings = {"task": name, "train.batch_size": batch_size, "train.lr": 1e-4, "train.epochs": 1} | small
     size = build(TASKS[name].recipe, settings).model.image_size
-    samples = write_photos(folder, name, side, batch_size * (32 if device.type == "cuda" else 4))
+    samples = write_photos(folder, name, side, batch_size * (32 if device.type == "cuda" and not small else 4))
     about = {"format": "", "convention": IBUG_68.name, "crop_rule": "", "margin": 1.5 if name == "landmarks" else 1}
     write_store(Dataset(task=name, samples=samples, size=size, **about), folder, size)
-    loops = {}
+    return step_loops.Case(settings, folder, samples, device)
 
-    def start(process, function, loop, changes, *more):
-        process.submit(function, loop, settings | changes, folder, device, *more).result()
-        loops[loop] = process
 
-    precision = resolve_precision("auto", device)
-    start(plain, step_loops.start_plain, "plain", {}, samples, False)
-    if precision == "bf16":
-        start(plain, step_loops.start_plain, "plain with bf16 and channels_last", {}, samples, True)
-    if device.type == "cpu" and precision != "fp32":
-        start(ours, step_loops.start_ours, "facetasks, train.precision=fp32", {"train.precision": "fp32"})
-    start(ours, step_loops.start_ours, f"facetasks ({precision})", {})
+def compare(title, case, options, plain, ours):
+    """`plain` and `ours` are each side's processes, one for each fit."""
+    sides, batch_size = {}, case.settings["train.batch_size"]
+    for loop, (function, *more) in loops_for(case.device, options).items():
+        sides[loop] = plain if function is step_loops.start_plain else ours
+        on_all(sides[loop], function, loop, case, len(plain), *more)
     rounds = [
-        [process.submit(step_loops.steps_per_second, loop, options.seconds).result() for loop, process in loops.items()]
+        [sum(on_all(side, step_loops.steps_per_second, loop, options.seconds)) for loop, side in sides.items()]
         for _ in range(ROUNDS)
     ]
     rates = [statistics.median(rate) * batch_size for rate in zip(*rounds, strict=True)]
-    print(f"\n{case if not small else case.partition(',')[0] + ', debug size'}, batch {batch_size}")
-    for loop, rate in zip(loops, rates, strict=True):
-        print(f"  {loop:36} {rate:8.1f} images/s  {rate / rates[0]:5.2f}x plain", flush=True)
-    for process in (plain, ours):
-        process.submit(step_loops.forget).result()
+    print(f"\n{title}, batch {batch_size}" + (f", {len(plain)} fits a card" if len(plain) > 1 else ""))
+    for loop, rate in zip(sides, rates, strict=True):
+        figures = f"{rate:8.1f} images/s  {rate / rates[0]:5.2f}x plain"
+        if len(rates) > 2:
+            figures += f"  {rate / rates[1]:5.2f}x tuned"
+        print(
+            f"  {loop:48} {'ran; a null GPU has no speed' if 'NULL_GPU_CARDS' in os.environ else figures}", flush=True
+        )
+    on_all([*plain, *ours], step_loops.forget)
 
 
 def main():
@@ -91,12 +117,19 @@ def main():
     parser.add_argument("--size", choices=["full", "debug"], default="full")
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device().type)
     parser.add_argument("--seconds", type=float, default=3, help="of each loop, in each of three rounds")
+    parser.add_argument("--fits", type=int, nargs="+", default=[1, 4], help="at once, on a GPU")
+    parser.add_argument("--no-compile", action="store_true", help="leave out the loop that takes minutes to compile")
     options = parser.parse_args()
+    counts = options.fits if options.device == "cuda" else [1]
     print(f"{device_name(torch.device(options.device))}; {hardware()}")
-    with side_process() as plain, side_process(keep_freed_memory) as ours:  # set as a sweep's workers are
-        for case in CASES:
-            with tempfile.TemporaryDirectory() as folder:
-                compare(case, options, Path(folder), plain, ours)
+    with ExitStack() as stack:
+        plain = [stack.enter_context(side_process()) for _ in range(max(counts))]
+        ours = [stack.enter_context(side_process(keep_freed_memory)) for _ in plain]  # set as a sweep's workers are
+        for name in CASES:
+            case = prepare_case(name, options, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            title = name if options.size == "full" else f"{name.partition(',')[0]}, debug size"
+            for fits in counts:
+                compare(title, case, options, plain[:fits], ours[:fits])
 
 
 if __name__ == "__main__":

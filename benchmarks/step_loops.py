@@ -1,7 +1,10 @@
 """The loops that `benchmarks.step` times. Each side keeps its own in a process of its own."""
 
+import gc
 import itertools
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,48 +17,62 @@ from facetasks.data.feed import Feed
 from facetasks.data.store import Store
 from facetasks.data.threads import cores
 from facetasks.task import Fold
-from facetasks.training.device import Worker
+from facetasks.training.device import DTYPES, Worker
 from facetasks.training.loop import Training
 
 _loops = {}
 
 
-def plain_steps(network, photos, batch_size, device, tuned):
-    """`tuned` adds mixed precision, channels_last and pinned memory."""
-    on_gpu = device.type == "cuda"
-    workers = min(cores(), 16 if tuned else 4) if on_gpu else 0  # on a CPU they would take the model's cores
+class Case(NamedTuple):
+    settings: dict
+    folder: Path  # of the store
+    samples: list
+    device: torch.device
+
+
+def plain_steps(network, photos, batch_size, device, precision, fits):
+    """Mixed precision comes with channels_last, pinned memory and more workers. `fits` share the cores."""
+    tuned = precision != "fp32"
+    # On a CPU they would take the model's cores.
+    workers = min(max(1, cores() // fits), 16 if tuned else 4) if device.type == "cuda" else 0
     sampler = torch.utils.data.RandomSampler(photos, replacement=True, num_samples=10**7)
     loading = {"num_workers": workers, "multiprocessing_context": "fork", "pin_memory": tuned} if workers else {}
     loader = DataLoader(photos, batch_size, sampler=sampler, **loading)
     layout = torch.channels_last if tuned else torch.contiguous_format
     network.to(device, memory_format=layout)
     optimiser = torch.optim.AdamW(network.parameters(), 1e-4)
+    scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
     for images, targets in loader:
         images = images.to(device, non_blocking=tuned, memory_format=layout)
-        with torch.autocast(device.type, torch.bfloat16, enabled=tuned):
+        with torch.autocast(device.type, DTYPES[precision], enabled=tuned):
             features = network.features((images - network.pixel_mean) / network.pixel_std)
             loss = network.loss(network.read_out(features).float(), targets.to(device, non_blocking=tuned))
         optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
         yield loss
 
 
-def start_plain(name, settings, folder, device, samples, tuned):
-    task, store = TASKS[settings["task"]], Store(folder)
-    recipe = build(task.recipe, settings)
+def start_plain(name, case, fits, precision):
+    task, store = TASKS[case.settings["task"]], Store(case.folder)
+    recipe = build(task.recipe, case.settings)
     network = task.network(recipe, store.manifest, None)
     network.adapt(torch.tensor(task.constant(task.targets(store.labels))).float())
-    photos = Photos(samples, recipe.model.image_size)
-    _warm_up(name, plain_steps(network, photos, recipe.train.batch_size, device, tuned), device)
+    photos = Photos(case.samples, recipe.model.image_size)
+    _warm_up(name, plain_steps(network, photos, recipe.train.batch_size, case.device, precision, fits), case.device)
 
 
-def start_ours(name, settings, folder, device):
-    task, feed = TASKS[settings["task"]], Feed(Store(folder), device)
+def start_ours(name, case, fits, precision, compile):
+    task, feed = TASKS[case.settings["task"]], Feed(Store(case.folder), case.device, 1 / fits)
     rows = np.arange(len(feed.store.labels))
     fold = Fold(name="", train=rows, held_out=rows)
-    training = Training(task, build(task.recipe, settings), feed, fold, 0, None, Worker(device=device))
-    _warm_up(name, itertools.chain.from_iterable(training.steps() for _ in itertools.count()), device)
+    recipe = build(task.recipe, case.settings | {"train.precision": precision})
+    training = Training(task, recipe, feed, fold, 0, None, Worker(device=case.device, compile=compile))
+    _warm_up(name, itertools.chain.from_iterable(training.steps() for _ in itertools.count()), case.device)
+    fast_path = training.fast_path
+    if fast_path.warnings or fast_path.compile_seconds:
+        print(f"{name}:", *fast_path.warnings or [f"{fast_path.compile_seconds:.0f} s to compile"], flush=True)
 
 
 def _warm_up(name, steps, device):
@@ -77,3 +94,5 @@ def steps_per_second(name, seconds):
 
 def forget():
     _loops.clear()
+    gc.collect()
+    torch.cuda.empty_cache()

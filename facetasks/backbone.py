@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,24 @@ def trunk(settings: ModelSettings, weights: Path | None, debug_stride: int = 32)
     if debug_stride == 8:
         model.layer3, model.layer4, stages = nn.Identity(), nn.Identity(), stages[:2]
     return Trunk(model, dict(zip(stages, DEBUG_CHANNELS, strict=False)), DEBUG_CHANNELS[len(stages) - 1])
+
+
+def append_to_stage(stage: nn.Module, block: nn.Module) -> None:
+    """Pass the stage's output through `block`, whose weights stay where they are, outside the backbone.
+
+    A forward hook would be simpler, but `torch.compile` does not tell a module with one from a module without.
+    """
+    stage.__class__ = _followed(type(stage))  # type: ignore[arg-type]
+    stage.followers = (block,)  # type: ignore[assignment]
+
+
+@cache  # compiled code is reused only for the very same class
+def _followed(kind: Any) -> type[nn.Module]:
+    class Followed(kind):
+        def forward(self, *inputs: Any) -> Any:
+            return self.followers[0](super().forward(*inputs))
+
+    return Followed
 
 
 def _probed(model: Any, name: str) -> Trunk:

@@ -12,14 +12,21 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from pydantic.fields import FieldInfo
 
 from facetasks.errors import UserError, suggest
+from facetasks.input_scale import IMAGENET, InputScale, input_scale_of
+from facetasks.versioning import digest
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0)]
 DEFAULT_BACKBONE = "resnet18"
 PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 NOTHING = {"", "~", "null", "none"}
-# Marks a setting that the first release lacked. At its default it is no part of an id, so older records still match.
+# Marks a setting that the first release lacked. At its `Recipe.earlier_values` it is no part of an id.
 ADDED = "added"
+OUTSIDE_THE_GRAPH = (
+    *(f"train.{name}" for name in ("epochs", "lr", "backbone_lr", "weight_decay", "optimiser")),
+    *(f"train.{name}" for name in ("schedule", "step_down_at", "warmup")),
+    *("model.pretrained", "model.start_from", "model.tcam.identity_start", "augment."),
+)
 
 
 class Section(BaseModel):
@@ -50,6 +57,14 @@ class ModelSettings(Section):
     def backbone_weights(self) -> str:
         # timm's own default for these, a1_in1k, fine-tunes far worse here.
         return f"{self.backbone}.tv_in1k" if re.fullmatch(r"resnet(18|34|50|101|152)", self.backbone) else self.backbone
+
+    @property
+    def input_scale(self) -> InputScale:
+        """As the starting weights expect. A file's, and random ones, are taken to be `backbone`'s."""
+        if self.size == "debug":
+            return IMAGENET
+        is_timm_name = isinstance(self.pretrained, str) and not self.pretrained.lower().endswith(".safetensors")
+        return input_scale_of(str(self.pretrained) if is_timm_name else self.backbone_weights)
 
     @field_validator("backbone")
     @classmethod
@@ -107,13 +122,30 @@ class Recipe(Section):
         untagged = model.model_copy(
             update={"backbone": DEFAULT_BACKBONE if model.size == "debug" else model.architecture}
         )
-        if model.pretrained is not True or untagged.backbone_weights == model.backbone_weights:
+        if model.backbone != untagged.backbone and model.pretrained is not True:
+            # The tag chooses no weights, but it may still say how a file of them was trained.
+            model = model if model.pretrained and model.input_scale != untagged.input_scale else untagged
+        elif untagged.backbone_weights == model.backbone_weights:
             model = untagged
         steps = sorted(train.step_down_at) if train.schedule == "step" else PIPNET_STEPS
         train = train.model_copy(update={"step_down_at": steps})
         if train.backbone_lr is None:
             train = train.model_copy(update={"backbone_lr": train.lr})
         return self.model_copy(update={"model": model, "train": train})
+
+    @property
+    def runs_own_code(self) -> bool:
+        """Whether the task or the network is a user's `module:Class`."""
+        return bool(self.model.network) or ":" in self.task
+
+    @classmethod
+    def earlier_values(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """For each `ADDED` setting, the value at which these settings train as they did before it existed."""
+        return _added_defaults(cls)
+
+    def corrections(self) -> list[str]:
+        """The faults of earlier releases whose mending changed this network. They are part of its id."""
+        return []
 
 
 class SearchSettings(Section):
@@ -185,7 +217,7 @@ class ResourceSettings(Section):
     cpus: Rate | None = None
     gpus: Annotated[float, Field(ge=0)] | None = None
     ray_train: bool = False
-    compile: bool | None = None  # None: on CUDA only
+    compile: bool | None = None  # None: on CUDA, where it pays
     # What an autoscaling cluster may grow to.
     max_nodes: Annotated[int, Field(ge=1, le=10_000)] | None = None
     node_cpus: float = Field(1, ge=1)
@@ -241,13 +273,24 @@ def flatten(section: Section) -> dict[str, Any]:
 
 def identity(recipe: Recipe) -> dict[str, Any]:
     """What a configuration's id and its records' keys are hashed from."""
-    added = added_defaults(type(recipe))
-    return {key: value for key, value in flatten(recipe).items() if key not in added or value != added[key]}
+    settings = flatten(recipe)
+    earlier = recipe.earlier_values(settings)
+    decisive = {key: value for key, value in settings.items() if key not in earlier or value != earlier[key]}
+    return decisive | dict.fromkeys(recipe.corrections(), True)
+
+
+def architecture_of(recipe: Recipe) -> str:
+    """The same for all the recipes that one piece of compiled code serves."""
+    return digest({key: value for key, value in flatten(recipe).items() if not key.startswith(OUTSIDE_THE_GRAPH)})
+
+
+def as_stored(kind: type[Recipe], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's, a sweep's or a model's settings, with those that its release did not have."""
+    return kind.earlier_values(settings) | dict(settings)
 
 
 @cache
-def added_defaults(kind: type[Recipe]) -> dict[str, Any]:
-    """The values of the settings that an earlier release's records do not name."""
+def _added_defaults(kind: type[Recipe]) -> dict[str, Any]:
     return {key: field.default for key, field in _fields(kind) if ADDED in field.metadata}
 
 

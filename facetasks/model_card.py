@@ -8,10 +8,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from facetasks.errors import UserError
+from facetasks.input_scale import IMAGENET
 from facetasks.storage import Location, reaching
 from facetasks.versioning import dump_versioned, load_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, WEIGHTS = "model.json", "model.safetensors"
 TRAINED_ON = "facetasks.trained_on"  # beside the weights: a hash of each training image
 Card = dict[str, Any]
@@ -24,8 +25,13 @@ def find_model(path: str) -> tuple[Location, Card]:
     with reaching(root):
         for folder in (root, root / "model", root / "data/model"):
             if (folder / CARD).exists():
-                return folder, load_versioned((folder / CARD).read(), FORMAT_VERSION, folder / CARD)
+                return folder, _upgraded(load_versioned((folder / CARD).read(), FORMAT_VERSION, folder / CARD))
     raise UserError(f"{path} is not a model: it has no {CARD}. `train` leaves one in <storage>/<name>/model.")
+
+
+def _upgraded(card: Card) -> Card:
+    """Format 1 has neither of these."""
+    return {"input_scale": IMAGENET._asdict(), "corrections": []} | card
 
 
 def write_card(folder: Location, card: Card) -> None:

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 
 import torch
-from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from facetasks.data.augment import Warp
+from facetasks.input_scale import IMAGENET, InputScale
 
 
 class Network(nn.Module, ABC):
@@ -16,10 +16,19 @@ class Network(nn.Module, ABC):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, input_scale: InputScale = IMAGENET) -> None:
         super().__init__()
-        for name, values in (("pixel_mean", IMAGENET_DEFAULT_MEAN), ("pixel_std", IMAGENET_DEFAULT_STD)):
-            self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
+        for name in ("pixel_mean", "pixel_std"):
+            self.register_buffer(name, torch.empty(1, 3, 1, 1), persistent=False)
+        self.set_input_scale(input_scale)
+
+    def set_input_scale(self, input_scale: InputScale) -> None:
+        self.input_scale = input_scale
+        for buffer, values in zip((self.pixel_mean, self.pixel_std), input_scale, strict=True):
+            buffer.copy_(torch.tensor(values).view_as(buffer))
+
+    def undo_corrections(self) -> None:
+        """Become the network that was trained before its `Recipe.corrections`, to predict as a model of then did."""
 
     def forward(self, images: Tensor) -> Tensor:
         images = images.contiguous(memory_format=torch.channels_last)

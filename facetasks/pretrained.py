@@ -5,6 +5,7 @@ from pathlib import Path
 
 from facetasks.config import Recipe
 from facetasks.errors import UserError
+from facetasks.input_scale import IMAGENET
 from facetasks.model_card import find_model
 from facetasks.own_code import is_import_path, source_identity
 from facetasks.storage import Location, reaching
@@ -37,13 +38,15 @@ def weights_file(source: str) -> Path | None:
 
 
 def starting_point(task: Task, recipe: Recipe) -> str | None:
-    """Changes whenever the starting weights do, or the source of a user's own task or network."""
+    """Changes whenever the starting weights do, their input scale, or the source of a user's own task or network."""
     source = weights_source(task, recipe)
     if recipe.model.start_from:
         source = find_model(recipe.model.start_from)[1]["weights_sha256"]
     elif source and (file := weights_file(source)):
         state = file.stat()
         source = _digest_once(file, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+    if not (recipe.model.start_from or recipe.model.network) and recipe.model.input_scale != IMAGENET:
+        source = digest(source, recipe.model.input_scale)
     code = [source_identity(str(path)) for path in (recipe.task, recipe.model.network) if is_import_path(path)]
     return digest(source, code) if code else source
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from facetasks.errors import UserError
 
-__version__ = "0.2.0"
-# Raise it when a change to the code changes what a fit gives: older records then stop matching.
+__version__ = "0.3.0"
+# Raise it when a change to the code changes what every fit gives: all older records then stop matching.
 RECIPE_VERSION = 1
 
 

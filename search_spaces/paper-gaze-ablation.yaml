@@ -4,6 +4,7 @@ model:
   name: res-swin-ge
   image_size: 224
   window_size: 2
+  drop_path: 0.1  # the paper has DropPath, and gives no rate
 train:  # the paper gives AdamW, the rate, L1 and the epochs; the rest is our choice
   epochs: 30
   lr: 5e-4

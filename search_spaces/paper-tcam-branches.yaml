@@ -3,6 +3,8 @@ task: landmarks
 model:
   name: pipnet
   image_size: 256
+  tcam:
+    global_attention: paper  # T-SGA as in Eq. 9-11
 train:  # the paper gives all but the batch size, which is PIPNet's
   epochs: 80
   lr: 1e-3

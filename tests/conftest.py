@@ -4,13 +4,15 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests import drawn
+from tests import drawn, null_gpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("null_gpu") and not null_gpu.is_loaded():
+        pytest.skip("`make test-null-gpu` runs it")
     if item.get_closest_marker("cuda"):
         import torch
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import timm
 import torch
@@ -6,6 +8,9 @@ from safetensors.torch import save_file
 from facetasks.backbone import trunk
 from facetasks.catalog import TASKS
 from facetasks.errors import UserError
+from facetasks.pretrained import starting_point
+from facetasks.storage import Location
+from facetasks.training.saved_model import load_model, save_model, start_from
 from tests.fits import recipe_for, start
 
 
@@ -41,6 +46,54 @@ def test_it_starts_from_the_given_weights(backbone, tmp_path):
 def test_an_unusable_backbone_is_refused(backbone, message):
     with pytest.raises(UserError, match=message):
         trunk(full(model__backbone=backbone).model, None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "mean", "std"),
+    [
+        ({}, 0.485, 0.229),
+        ({"model__backbone": "resnetv2_50"}, 0.5, 0.5),
+        ({"model__backbone": "tf_efficientnetv2_s"}, 0.5, 0.5),
+        ({"model__backbone": "mobilevit_s"}, 0, 1),
+        ({"model__backbone": "convnext_base", "model__pretrained": "convnext_base.clip_laion2b"}, 0.4815, 0.2686),
+        ({"model__backbone": "convnext_base.clip_laion2b", "model__pretrained": "own.safetensors"}, 0.4815, 0.2686),
+        ({"model__backbone": "mobilevit_s", "model__size": "debug"}, 0.485, 0.229),
+    ],
+)
+def test_a_backbone_has_the_input_scale_of_its_weights(settings, mean, std):
+    scale = recipe_for("landmarks", 64, **{"model__size": "full"} | settings).canonical().model.input_scale
+    assert (scale.mean[0], scale.std[0]) == pytest.approx((mean, std), abs=1e-4)
+
+
+def test_only_another_input_scale_changes_a_fits_key():
+    task, names = TASKS["landmarks"], ["resnet50", "convnext_atto", "mobilevit_s"]
+    recipes = [full(model__backbone=name) for name in names]
+    assert [starting_point(task, recipe) == task.default_weights(recipe) for recipe in recipes] == [True, True, False]
+
+
+@pytest.mark.parametrize("task", ["gaze", "landmark"])
+def test_a_model_and_what_starts_from_it_keep_the_input_scale_that_it_was_trained_on(task, request, tmp_path):
+    def input_of(network):
+        seen = []
+        network.features = lambda images: seen.append(images[0, 0, 0, 0].item()) or 1 / 0
+        with pytest.raises(ZeroDivisionError):
+            network(torch.ones(1, 3, 64, 64))
+        return seen[0]
+
+    def loaded_and_started():
+        started = start(store, model__start_from=str(tmp_path), **settings)
+        start_from(started.network, started.recipe, store.manifest)
+        return [input_of(load_model(str(tmp_path)).network), input_of(started.network)]
+
+    store = request.getfixturevalue(f"{task}_store")
+    settings = {"model__size": "full", "model__backbone": "tf_mobilenetv3_small_minimal_100"}
+    settings |= {"model__name": "resnet18-pure"} if task == "gaze" else {}
+    save_model(Location(str(tmp_path)), training := start(store, **settings), {})
+    assert [input_of(training.network), *loaded_and_started()] == [(1 - 0.5) / 0.5] * 3
+    card = json.loads((tmp_path / "model.json").read_text()) | {"format_version": 1}
+    del card["input_scale"], card["corrections"]
+    (tmp_path / "model.json").write_text(json.dumps(card))
+    assert loaded_and_started() == pytest.approx([(1 - 0.485) / 0.229] * 2)
 
 
 def test_a_tag_chooses_the_weights():

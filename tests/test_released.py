@@ -1,5 +1,6 @@
 """What a release wrote must open, whole, in every later one. Never write these files again: add a new release's."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,15 +8,17 @@ import pytest
 
 import facetasks
 from facetasks.data.store import Store, verify_store
+from facetasks.model_card import find_model, write_card
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import FitRun, claim_share
 from facetasks.runtime.job import Job, Share
 from facetasks.search.folder import SweepFolder
 from facetasks.search.setup import Setup
 from facetasks.search.space import load_space
+from facetasks.search.winner import space_of_sweep
 from facetasks.storage import Location
 from facetasks.training.checkpoint import Checkpoints, restore
-from tests.fits import QUICK, finish, start
+from tests.fits import QUICK, finish, job_for, start
 
 FIRST = Path(__file__).parent / "released/0.1.0"  # made from drawn faces
 SECOND = FIRST.with_name("0.2.0")  # what the first lacks, trained on its store
@@ -47,7 +50,46 @@ def test_settings_added_since_leave_the_released_ids_as_they_were():
         "paper-tcam": "ca54bd9f2c",
         "paper-gaze-windows": "cf7d8a70fa",
     }
-    assert {name: load_space(name).base.id for name in released} == released
+    as_then = {"paper-tcam": ["model.tcam.global_attention=standard"], "landmarks": []}
+    assert {name: load_space(name, as_then.get(name, ["model.drop_path=0"])).base.id for name in released} == released
+
+
+@pytest.mark.parametrize(
+    ("space", "overrides", "unchanged"),
+    [
+        ("paper-gaze-windows", [], []),
+        ("paper-gaze-windows", ["model.drop_path=0"], [1, 2, 7]),
+        ("paper-gaze-ablation", [], ["swint-ge", "resnet18-pure"]),
+        ("paper-tcam-branches", [], ["local", "neither"]),
+    ],
+)
+def test_only_the_networks_that_changed_have_new_ids(space, overrides, unchanged):
+    released = json.loads((SECOND / "ids.json").read_text())[space]
+    today = load_space(space, overrides).grid(100)
+    assert [next(iter(c.params.values())) for c in today if c.id in released] == unchanged
+
+
+@pytest.mark.parametrize(("release", "score"), [("0.2.0", 10.28853), ("0.3.0", 10.08893)])
+def test_a_model_keeps_the_shifted_windows_that_it_was_trained_with(release, score, tmp_path):
+    shutil.copytree(FIRST.with_name(release) / "window-4-model", tmp_path, dirs_exist_ok=True)
+    for _ in range(2):
+        assert facetasks.load_model(tmp_path).evaluate(FIRST / "gaze-store")["score"] == pytest.approx(score, abs=1e-3)
+        write_card(*find_model(str(tmp_path)))  # as `train` does, to add scores
+
+
+def test_a_released_sweep_says_which_fits_no_longer_match_and_its_winner_is_trained_as_it_won(tmp_path, caplog):
+    shutil.copytree(SECOND / "windows-sweep", tmp_path / "sweep")
+    assert space_of_sweep(str(tmp_path / "sweep"), {})[0].base.recipe.model.drop_path == 0
+
+    def reused(*overrides):
+        setup, job = job_for(
+            str(SECOND / "windows.yaml"), f"data={FIRST}/gaze-store", f"storage={tmp_path}", *overrides
+        )
+        return Driver(setup, job.folder).searcher.reused
+
+    assert reused("model.drop_path=0") == 1
+    assert "with faulty shifted windows" in caplog.text and "drop_path" not in caplog.text
+    assert reused() == 0 and "trained them with model.drop_path=0.0" in caplog.text
 
 
 def test_a_released_integral_model_scores_as_it_did():

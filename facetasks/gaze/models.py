@@ -5,17 +5,16 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from timm.layers import calculate_drop_path_rates
 from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
 
 from facetasks.backbone import from_timm, trunk
 from facetasks.data.augment import Warp
-from facetasks.gaze.settings import GazeModel
+from facetasks.gaze.settings import SWIN, GazeModel
+from facetasks.gaze.swin import pad_before_shifting
 from facetasks.network import Network
-
-# The first stage's width, then each stage's depth and heads.
-SWIN = {"full": (96, (2, 2, 6, 2), (3, 6, 12, 24)), "debug": (16, (2, 1), (1, 2))}
 
 
 class SwinTail(nn.Module):
@@ -25,6 +24,7 @@ class SwinTail(nn.Module):
         super().__init__()
         width, depths, heads = SWIN[settings.size]
         side = settings.swin_map
+        drop_paths: Any = calculate_drop_path_rates(settings.drop_path, list(depths), stagewise=True)  # as Swin-T's
         self.embed = nn.Conv2d(channels, width, 1)
         self.stages = nn.Sequential()
         for index, (depth, head_count) in enumerate(zip(depths, heads, strict=True)):
@@ -37,6 +37,7 @@ class SwinTail(nn.Module):
                 downsample=index > 0,
                 num_heads=head_count,
                 window_size=settings.window_size,
+                drop_path=drop_paths[index],
             )
             self.stages.append(stage)
             width, side = out_width, stage.output_resolution[0]
@@ -78,7 +79,7 @@ class GazeNetwork(GazeOutput):
     backbone: Any
 
     def __init__(self, settings: GazeModel, weights: Path | None) -> None:
-        super().__init__()
+        super().__init__(settings.input_scale)
         self.tail: nn.Module
         self.is_pure_swin = settings.name == "swint-ge"
         if settings.name == "swint-ge":
@@ -91,6 +92,7 @@ class GazeNetwork(GazeOutput):
                 embed_dim=width,
                 depths=depths,
                 num_heads=heads,
+                drop_path_rate=settings.drop_path,
             )
             self.tail, width = nn.Identity(), width * 2 ** (len(depths) - 1)
             self._shown = {"4 x 4 patches": self.backbone.get_submodule("patch_embed.proj")}
@@ -105,6 +107,10 @@ class GazeNetwork(GazeOutput):
                 self.tail = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
         self.head = nn.Linear(width, 2)
         nn.init.normal_(self.head.weight, std=0.1 / width**0.5)  # gaze spans a few tenths of a radian
+        pad_before_shifting(self)
+
+    def undo_corrections(self) -> None:
+        pad_before_shifting(self, wanted=False)
 
     def shown_layers(self) -> dict[str, nn.Module]:
         return self._shown

@@ -1,18 +1,31 @@
 """The gaze task's settings."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from facetasks.config import DEFAULT_BACKBONE, AugmentSettings, ModelSettings, Recipe, Share
+from facetasks.config import ADDED, DEFAULT_BACKBONE, AugmentSettings, ModelSettings, Recipe, Share
 
 DEFAULT_WINDOW = 2
+DEFAULT_DROP_PATH = 0.1  # the paper has DropPath and gives no rate; this is timm's for Swin-T
+# The first stage's width, then each stage's depth and heads.
+SWIN = {"full": (96, (2, 2, 6, 2), (3, 6, 12, 24)), "debug": (16, (2, 1), (1, 2))}
+
+
+def padding_order_matters(side: int, window: int) -> bool:
+    """Whether a shifted block gives another result when it pads its map before the shift than after.
+
+    Padding of half a window fills one of the mask's regions either way.
+    """
+    return side > window and -side % window not in (0, window / 2)
 
 
 class GazeModel(ModelSettings):
     name: Literal["res-swin-ge", "swint-ge", "resnet18-pure"] = "res-swin-ge"
     image_size: int = Field(224, ge=16, le=1024)
     window_size: int = Field(DEFAULT_WINDOW, ge=1, le=64)
+    drop_path: Annotated[float, Field(ge=0, lt=1), ADDED] = DEFAULT_DROP_PATH  # in the last Swin block
 
     @property
     def trunk_stride(self) -> int:
@@ -44,6 +57,18 @@ class GazeRecipe(Recipe):
         model = recipe.model
         window = DEFAULT_WINDOW if model.name == "resnet18-pure" else min(model.window_size, model.swin_map)
         backbone = DEFAULT_BACKBONE if model.name == "swint-ge" else model.backbone
-        return recipe.model_copy(
-            update={"model": model.model_copy(update={"window_size": window, "backbone": backbone})}
-        )
+        drop_path = DEFAULT_DROP_PATH if model.name == "resnet18-pure" else model.drop_path
+        model = model.model_copy(update={"window_size": window, "backbone": backbone, "drop_path": drop_path})
+        return recipe.model_copy(update={"model": model})
+
+    @classmethod
+    def earlier_values(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        had_none = settings.get("model.name") == "res-swin-ge" and not settings.get("model.network")
+        return super().earlier_values(settings) | ({"model.drop_path": 0.0} if had_none else {})
+
+    def corrections(self) -> list[str]:
+        model = self.model
+        if model.network or model.name == "resnet18-pure":
+            return []
+        shifted = (-(-model.swin_map // 2**stage) for stage, depth in enumerate(SWIN[model.size][1]) if depth > 1)
+        return ["shifted windows"] if any(padding_order_matters(side, model.window_size) for side in shifted) else []

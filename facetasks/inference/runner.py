@@ -12,8 +12,8 @@ from facetasks.data.store import Images
 from facetasks.data.threads import Job, Result, in_order
 from facetasks.inference.packing import packed
 from facetasks.network import Network
-from facetasks.own_code import is_import_path
 from facetasks.task import Floats
+from facetasks.training.gpu import need_no_compiler, true_fp32
 from facetasks.training.saved_model import SavedModel
 
 MAX_BATCH_SIZE = 32
@@ -53,13 +53,15 @@ def running(model: SavedModel, faces: int) -> Iterator[Runner]:
     """On a CPU, torch's threads take a batch each: within one batch they would wait for each other at every layer."""
     recipe, size = model.recipe, model.recipe.model.image_size
     if not model.network.pixel_mean.is_cpu:
-        yield Runner(model.network, size, MAX_BATCH_SIZE)
+        need_no_compiler()
+        with true_fp32():
+            yield Runner(model.network, size, MAX_BATCH_SIZE)
         return
     threads = torch.get_num_threads()
     each = -(-threads // MOST_AT_ONCE)
     at_once = threads // each
-    is_users_own = recipe.model.network or is_import_path(recipe.task)  # it may bear neither a copy nor threads
-    if is_users_own or faces < FEWEST_TO_PACK * at_once:
+    # A user's network may not be safe to copy or to call from several threads.
+    if recipe.runs_own_code or faces < FEWEST_TO_PACK * at_once:
         yield Runner(model.network, size, _cpu_batch_size(size, threads))
         return
     batch_size = _cpu_batch_size(size, each)

@@ -7,7 +7,7 @@ import torch
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
-from facetasks.backbone import trunk
+from facetasks.backbone import append_to_stage, trunk
 from facetasks.data.augment import Warp
 from facetasks.errors import UserError
 from facetasks.landmarks.schemes import Scheme
@@ -23,7 +23,7 @@ class GridNetwork(Network):
     mirror: Tensor
 
     def __init__(self, settings: LandmarkModel, scheme: Scheme, weights: Path | None, outputs: int) -> None:
-        super().__init__()
+        super().__init__(settings.input_scale)
         self.grid = settings.image_size // settings.stride
         built = trunk(settings, weights)
         self.backbone, channels, width = built.model, list(built.stages.values()), built.width
@@ -42,7 +42,7 @@ class GridNetwork(Network):
         if not isinstance(self.backbone, ResNet):  # its stages cannot be called one by one
             for end, block in zip(built.stages, self.tcam, strict=True):
                 if isinstance(block, Tcam):
-                    end.register_forward_hook(block.follow)
+                    append_to_stage(end, block)
         self.register_buffer("mirror", torch.tensor(scheme.mirror))
 
     def features(self, images: Tensor) -> Tensor:

@@ -24,6 +24,8 @@ class TcamSettings(Section):
     branches: Literal["both", "local", "global", "neither"] = "both"  # local is T-DLA, global is T-SGA
     order: Literal["parallel", "local-first", "global-first"] = "parallel"
     local: Literal["combined", "convolution", "attention"] = "combined"
+    # T-SGA: `standard` multi-head attention, or as in the `paper`, with one head, no scale and no output projection
+    global_attention: Annotated[Literal["standard", "paper"], ADDED] = "standard"
     identity_start: bool = True
 
     _list = field_validator("stages", mode="before")(as_list)
@@ -38,8 +40,8 @@ class TcamSettings(Section):
             return TcamSettings(stages=[], branches="neither")
         if self.branches == "both":
             return self
-        local = self.local if self.branches == "local" else "combined"
-        return self.model_copy(update={"order": "parallel", "local": local})
+        unused = {"global_attention": "standard"} if self.branches == "local" else {"local": "combined"}
+        return self.model_copy(update={"order": "parallel"} | unused)
 
 
 class LandmarkModel(ModelSettings):

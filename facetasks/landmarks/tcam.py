@@ -51,15 +51,20 @@ class LocalConvolution(nn.Module):
 
 
 class TiledAttention(nn.Module, ABC):
-    """Multi-head attention among some of the pixels of a map that is cut into tiles. Padding is masked."""
+    """Attention among some of the pixels of a map that is cut into tiles. Padding is masked.
+
+    A `standard` one has several heads, scaled products and an output projection. The other is softmax(q k^T) v.
+    """
 
     axes: tuple[int, ...]  # orders (n, tile row, row in it, tile column, column in it, c) as sequence, then token
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, standard: bool = True) -> None:
         super().__init__()
-        self.heads = max(heads for heads in range(1, max(1, channels // HEAD_WIDTH) + 1) if channels % heads == 0)
+        most_heads = max(1, channels // HEAD_WIDTH) if standard else 1
+        self.heads = max(heads for heads in range(1, most_heads + 1) if channels % heads == 0)
+        self.scale = None if standard else 1.0
         self.qkv = nn.Linear(channels, 3 * channels)
-        self.last = nn.Linear(channels, channels)
+        self.last = nn.Linear(channels, channels) if standard else nn.Identity()
         self.axes_back = tuple(map(self.axes.index, range(len(self.axes))))
 
     @abstractmethod
@@ -81,13 +86,13 @@ class TiledAttention(nn.Module, ABC):
         real = sequences(x.new_ones(count, side, side, 1))[:, None, None, :, 0] > 0 if padding else None
         qkv = self.qkv(sequences(x.permute(0, 2, 3, 1)))
         q, k, v = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = self.last(F.scaled_dot_product_attention(q, k, v, real).transpose(1, 2).flatten(2))
+        mixed = self.last(F.scaled_dot_product_attention(q, k, v, real, scale=self.scale).transpose(1, 2).flatten(2))
         pixels = mixed.view(ordered).permute(self.axes_back)
         return pixels.reshape(count, side + padding, side + padding, channels)[:, :side, :side].permute(0, 3, 1, 2)
 
 
 class SparseGlobalAttention(TiledAttention):
-    """T-SGA (Eq. 7-10), without its residual: the pixels at one place in every tile attend to each other.
+    """T-SGA (Eq. 7-11), without its residual: the pixels at one place in every tile attend to each other.
 
     A side that 8 does not divide gets the smallest tiles that cover it in at most 8.
     """
@@ -120,7 +125,8 @@ class Tcam(nn.Module):
             self.local_stem = nn.Identity() if settings.local == "attention" else branch_stem(channels)
             self.local = LOCAL_BRANCHES[settings.local](channels)
         if self.layout != "local":
-            self.global_stem, self.sparse_global = branch_stem(channels), SparseGlobalAttention(channels)
+            self.global_stem = branch_stem(channels)
+            self.sparse_global = SparseGlobalAttention(channels, settings.global_attention == "standard")
         if self.layout in ("local-first", "global-first"):
             self.second_norm = LayerNorm2d(channels)
         self.fuse = nn.Conv2d(channels * (2 if self.layout == "parallel" else 1), channels, 1)
@@ -135,6 +141,8 @@ class Tcam(nn.Module):
         for name, parameter in self.named_parameters():
             if name.startswith(("local.last.", "sparse_global.last.", "ffn_last.", "fuse.")):
                 parameter.zero_()
+            elif name.startswith("sparse_global.qkv.") and isinstance(self.sparse_global.last, nn.Identity):
+                parameter[2 * channels :].zero_()  # the values, since there is no projection to zero
         inputs = self.fuse.in_channels // channels
         self.fuse.weight[:, :, 0, 0] = torch.eye(channels).repeat(1, inputs) / inputs
 
@@ -158,7 +166,3 @@ class Tcam(nn.Module):
             x = self.near(x, normed) if self.layout == "local" else self.far(x, normed)
         fused = self.fuse(x)  # Eq. 12
         return fused + self.ffn_last(self.ffn(fused))  # Eq. 13
-
-    def follow(self, stage: nn.Module, inputs: object, output: Tensor) -> Tensor:
-        """As a stage's forward hook."""
-        return self(output)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from facetasks.catalog import open_data, task_named
-from facetasks.config import ReadSettings, added_defaults, build
+from facetasks.config import ReadSettings, as_stored, build
 from facetasks.data.store import Manifest, Store
 from facetasks.errors import UserError
 from facetasks.exhibits import Evidence, Predictions
@@ -47,7 +47,7 @@ def read_predictions(folder: SweepFolder, snapshot: Snapshot, row: Row, name: st
     shape = -1, *snapshot.data["label_shape"]
     return Predictions(
         name=name,
-        settings=added_defaults(task_named(snapshot.task).recipe) | snapshot.settings | row.settings,
+        settings=snapshot.settings | as_stored(task_named(snapshot.task).recipe, row.settings),
         complete=len(cells) == len(snapshot.columns),
         fit=np.repeat([cell.key for cell in cells], sizes),
         fold=np.repeat([cell.fold for cell in cells], sizes),

@@ -21,6 +21,8 @@ class Plan:
     full: Cost
     raced: Cost
     fit_seconds: tuple[float, float]  # of the quickest and the slowest configuration timed
+    compile_seconds: float | None  # for one architecture; 0 if it would not pay, and None if it is switched off
+    architectures: int
     slots: int
     share: str
     memory: int
@@ -36,6 +38,13 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     yield f"{count(plan.configurations, 'configuration')} x {plan.columns} (folds x seeds) = {cells} fits{done}."
     span = " to ".join(dict.fromkeys(map(duration, plan.fit_seconds)))
     yield f"A fit takes {span} on {plan.share}; this machine runs {plan.slots} at a time."
+    if plan.compile_seconds:
+        yield (
+            f"Each worker also compiles up to {count(plan.architectures, 'architecture')}, "
+            f"for about {duration(plan.compile_seconds)} each. That is counted below."
+        )
+    elif plan.compile_seconds == 0:
+        yield "These fits would not be compiled."
     for title, cost in (("With the race:    about", plan.raced), ("Without the race:", plan.full)):
         gpu = f", {cost.gpu_hours:.1f} GPU-hours" if cost.gpu_hours else ""
         yield f"  {title} {count(cost.fits, 'fit')}, {duration(cost.seconds)}{gpu}"

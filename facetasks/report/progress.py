@@ -1,6 +1,7 @@
 """A sweep's progress: a live table on a terminal, and plain lines anywhere else."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, Group
@@ -15,13 +16,24 @@ from facetasks.search.snapshot import Snapshot
 
 MAX_ROWS, PIPE_WIDTH = 40, 400
 PLAIN_EPOCHS_AFTER_SECONDS = 30  # a fit longer than this also gets a plain line an epoch
+log = logging.getLogger(__name__)
+_shown_warnings: set[str] = set()
 
 
 def say(console: Console, line: str) -> None:
     console.print(Text(line), soft_wrap=True)
 
 
+def show_warnings(warnings: Iterable[str]) -> None:
+    """Each once, however many workers have it."""
+    for warning in warnings:
+        if warning not in _shown_warnings:
+            _shown_warnings.add(warning)
+            log.warning(warning)
+
+
 def print_epoch(fit: Record) -> None:
+    show_warnings(fit.warnings)
     if len(fit.curve) and not fit.error:
         last = fit.curve[-1]
         held_out = "" if last.score is None else f", held out {last.score:.3f}"

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from facetasks.config import flatten
+from facetasks.report.progress import show_warnings
 from facetasks.runtime.failures import FailureStreak
 from facetasks.runtime.job import MEMORY_ADVICE
 from facetasks.runtime.nodes import Slots
 from facetasks.search.folder import SweepFolder
+from facetasks.search.outdated import outdated_fits
 from facetasks.search.records import Record
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
@@ -29,9 +31,12 @@ class Driver:
         records = folder.records()
         self.searcher = Searcher(setup, records, earlier, folder.checkpointed())
         self.budget = self.searcher.budget
+        if earlier:
+            show_warnings(outdated_fits(earlier, setup.space, {cell.key for cell in self.searcher.cells.values()}))
         self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self._lock = threading.Lock()
-        self._losses: Counter[str] = Counter()  # of each fit's workers, since its last epoch
+        self._losses: Counter[str] = Counter()  # of each fit's workers, since it last got further
+        self._furthest: Counter[str] = Counter()  # epochs; from an earlier checkpoint, a fit repeats some
         self._failures = FailureStreak({record.key for record in records if record.status == "failed"})
 
     @property
@@ -47,9 +52,17 @@ class Driver:
                 return None
             return self.searcher.next_fit()
 
+    def later_fits(self, fit: Record) -> float:
+        """How many more fits of this one's architecture its worker can expect."""
+        with self._lock:
+            return self.searcher.fits_left_like(fit) / self.budget.slots
+
     def epoch_ended(self, fit: Record) -> bool:
         """Whether the fit should go on."""
-        del self._losses[fit.key]
+        if fit.epochs_done > self._furthest[fit.key]:
+            self._furthest[fit.key] = fit.epochs_done
+            del self._losses[fit.key]
+        show_warnings(fit.warnings)
         with self._lock:
             self._failures.note(fit)
             stopped = self.searcher.epoch_ended(fit)
@@ -62,6 +75,8 @@ class Driver:
         return not stopped
 
     def fit_ended(self, record: Record) -> None:
+        del self._furthest[record.key]
+        show_warnings(record.warnings)
         with self._lock:
             self.searcher.fit_ended(record)
             self._failures.note(record)

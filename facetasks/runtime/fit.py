@@ -1,9 +1,10 @@
 """One fit in a worker: from its order, through checkpoints, to its record."""
 
+import gc
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import lru_cache
 
 import pyarrow as pa
@@ -16,26 +17,31 @@ from facetasks.data.feed import Feed
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
 from facetasks.pretrained import starting_point
-from facetasks.runtime.job import Job
+from facetasks.runtime.job import Job, describe_failure, refuse_gpu
 from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
 from facetasks.storage import cache_root
-from facetasks.training.checkpoint import Checkpoints, restore
+from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
 from facetasks.training.device import Worker, device_name
+from facetasks.training.gpu import gpu_problem
 from facetasks.training.loop import Diverged, Training
 from facetasks.training.saved_model import save_model, start_from
 from facetasks.training.scoring import Scored
 from facetasks.training.weights import starting_weights
 
 
-def claim_share(job: Job, rank: int = 0, count: int = 1, device: torch.device | None = None) -> Worker:
+def claim_share(
+    job: Job, rank: int = 0, count: int = 1, device: torch.device | None = None, later_fits: float = 0
+) -> Worker:
     """Hold this process to its share of the machine."""
     torch.set_num_threads(max(1, int(job.share.cpus)))
     device = device or torch.device("cuda" if job.share.gpus else "cpu")
     if device.type == "cuda":
+        refuse_gpu(gpu_problem(), os.uname().nodename)
         torch.backends.cudnn.benchmark = True
         torch.cuda.set_per_process_memory_fraction(float(job.share.gpus), torch.cuda.current_device())
-    return Worker(device=device, rank=rank, count=count, compile=job.run.resources.compile)
+    compile, cache = job.run.resources.compile, job.compile_cache
+    return Worker(device=device, rank=rank, count=count, compile=compile, later_fits=later_fits, compile_cache=cache)
 
 
 @lru_cache(maxsize=1)  # a warm worker keeps its store mapped, or on its GPU, from fit to fit
@@ -74,12 +80,43 @@ def start_training(job: Job, fit: Record, worker: Worker) -> Training:
         raise UserError("The starting weights, or your own code, have changed since the sweep started.")
     training = Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
     if recipe.model.start_from:
-        start_from(training.network, recipe.model.start_from, feed.store.manifest)
+        start_from(training.network, recipe, feed.store.manifest)
     return training
 
 
+def fit_on_warm_worker(job: Job, fit: Record, later_fits: float = 0) -> Generator[Record, None, None]:
+    """Yield the fit's record after each epoch, and at its end. Once closed, it leaves nothing of the fit in memory."""
+    try:
+        yield from _reports(job, fit, later_fits)
+    finally:
+        release_memory()
+
+
+def release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()  # for the card's other workers, and so that the next fit meets no fragments
+
+
+def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None, None]:
+    run = None
+    try:
+        run = FitRun(job, fit, claim_share(job, later_fits=later_fits))
+        while run.record.status == "running":
+            yield run.advance()
+        return
+    except torch.AcceleratorError:
+        raise  # the CUDA context is lost, so this process must go
+    except Exception as error:
+        failed = (run.record if run else fit).but(status="failed", error=describe_failure(error))
+    finally:
+        if run:
+            run.close()
+    job.folder.write_record(failed)
+    yield failed
+
+
 class Withdrawn(Exception):
-    """The fit was stopped while this epoch ran, so it must store nothing more."""
+    """The fit was stopped while this epoch ran, so it must not end with a record."""
 
 
 class FitRun:
@@ -89,6 +126,7 @@ class FitRun:
         self._still_wanted = still_wanted
         self.job, self.folder, self.writes = job, job.folder, worker.rank == 0
         self._since = time.monotonic()
+        self._has_unsaved_epochs = False  # and is between two of them
         started = time.time()
         self.training = start_training(job, fit, worker)
         self.record = fit.but(
@@ -101,19 +139,21 @@ class FitRun:
 
     def advance(self) -> Record:
         """Train an epoch. The record is `running` until the fit has ended and is stored."""
-        training = self.training
+        training, self._has_unsaved_epochs = self.training, False
         try:
             loss = training.run_epoch()
             scored = training.score_held_out() if len(training.fold.held_out) else None
         except Diverged as error:
             return self._end("diverged", error=f"{error} Lower train.lr.")
-        if not self._still_wanted():
-            raise Withdrawn
         curve = [*self.record.curve, Epoch(loss=loss, score=scored.score if scored else None)]
         self._update(curve=curve, epochs_done=len(curve))
+        self._has_unsaved_epochs = not training.finished
+        if not self._still_wanted():
+            raise Withdrawn
         if not training.finished:
-            if self.writes:
-                self.checkpoints.save(training, self.record.model_dump())
+            seconds_left = self.record.seconds * (self.record.epochs / len(curve) - 1)
+            if self.writes and self.checkpoints.is_due(training, seconds_left):
+                self._save_checkpoint()
             return self.record
         if scored:
             metrics = {name: value for name, value in scored.metrics.items() if math.isfinite(value)}
@@ -123,16 +163,24 @@ class FitRun:
         return self._end("collapsed" if scored and scored.ignores_image else "finished")
 
     def close(self) -> None:
-        """Keep the checkpoint only if the fit is to go on."""
-        if self.record.status != "running":
+        """A fit that is to go on in a later run leaves a checkpoint of its last whole epoch, if it still can."""
+        if self.record.status != "running" or not self.writes:
             return
-        self.checkpoints.close()
         stored = self.folder.record(self.record.key)
-        if self.writes and stored and stored.status == "stopped":
+        if stored and stored.status == "stopped":
             self.checkpoints.discard()
+            return
+        if self._has_unsaved_epochs:
+            self._save_checkpoint()
+        finish_writing()
+
+    def _save_checkpoint(self) -> None:
+        self.checkpoints.save(self.training, self.record.model_dump())
+        self._has_unsaved_epochs = False
 
     def _update(self, **changes: object) -> None:
-        now = time.monotonic()
+        now, fast_path = time.monotonic(), self.training.fast_path
+        changes |= {"fast_path": fast_path.parts, "warnings": fast_path.warnings}
         self.record = self.record.but(seconds=self.record.seconds + now - self._since, **changes)
         self._since = now
 

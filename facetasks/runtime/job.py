@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from facetasks.config import ResourceSettings, RunSettings
 from facetasks.errors import UserError
 from facetasks.search.folder import SweepFolder
 from facetasks.search.setup import Setup
 from facetasks.storage import cache_root, without_credentials
+
+if TYPE_CHECKING:
+    from facetasks.training.device import CompileCache
 
 MEMORY_ADVICE = "Lower train.batch_size or model.image_size, or raise resources.gpus or resources.cpus."
 OUT_OF_MEMORY = f"Out of memory. {MEMORY_ADVICE}"
@@ -69,13 +73,21 @@ def require_room(resources: ResourceSettings, share: Share, nodes: list[Node], l
     )
 
 
+def refuse_gpu(problem: str | None, host: str) -> None:
+    if problem:
+        raise UserError(f"A GPU of {host} cannot be used. {problem} With resources.gpus=0, the CPU trains instead.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """What all the fits of one run of a command have in common. Every worker gets a copy."""
+
     run: RunSettings
     store_path: str  # relative to the cache if it lies there, for each node has its own
     image_size: int
     share: Share
     local: bool  # on a Ray of this machine alone
+    compile_cache: "CompileCache | None" = None
 
     @classmethod
     def of(cls, setup: Setup, share: Share, local: bool) -> "Job":
@@ -91,6 +103,10 @@ class Job:
     @property
     def folder(self) -> SweepFolder:
         return SweepFolder.of(self.run)
+
+    @property
+    def may_compile(self) -> bool:
+        return bool(self.share.gpus) if self.run.resources.compile is None else self.run.resources.compile
 
     @property
     def uses_ray_train(self) -> bool:

@@ -1,6 +1,7 @@
 """What `sweep`, `train` and `plan` do between their checks and their first training step."""
 
 import logging
+from dataclasses import replace
 
 from facetasks.catalog import make_network
 from facetasks.config import DEFAULT_BACKBONE
@@ -29,7 +30,7 @@ def check_networks(setup: Setup, configurations: list[Configuration]) -> None:
 
         built = make_network(setup.task, recipe, setup.store.manifest, starting_weights(setup.task, recipe))
         if model.start_from:
-            start_from(built, model.start_from, setup.store.manifest)
+            start_from(built, recipe, setup.store.manifest)
         checked.add(network)
 
 
@@ -37,7 +38,12 @@ def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:
     resources, nodes = setup.run.resources, session.possible_nodes(setup.run.resources)
     share = choose_share(resources, nodes, most_fits)
     require_room(resources, share, nodes, session.local)
-    return Job.of(setup, share, session.local)
+    job = Job.of(setup, share, session.local)
+    if session.local or not job.may_compile:  # one machine's workers share torch's cache on its disk
+        return job
+    from facetasks.runtime.compile_cache import RayCompileCache  # only now may Ray be imported
+
+    return replace(job, compile_cache=RayCompileCache())
 
 
 def describe_share(share: Share, workers: int) -> str:

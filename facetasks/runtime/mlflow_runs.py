@@ -121,7 +121,8 @@ def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, mod
         params=fit.settings | {"config": fit.config, "fold": fit.fold, "seed": fit.seed},
         tags=_about(fit)
         | {"level": "fold" if parent else "train", "state": fit.status, "error": fit.error or ""}
-        | {"device": fit.device, "precision": fit.precision, "workers": fit.workers},
+        | {"device": fit.device, "precision": fit.precision, "workers": fit.workers}
+        | ({"fast_path": ", ".join(fit.fast_path)} if fit.fast_path else {}),
         metrics={
             "score": fit.score if scored else None,
             "baseline": fit.baseline,

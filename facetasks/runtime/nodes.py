@@ -3,15 +3,17 @@
 import math
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from facetasks.errors import UserError
-from facetasks.runtime.job import Job
+from facetasks.runtime.job import Job, refuse_gpu
 from facetasks.runtime.session import Session
 
 RECOUNT_SECONDS = 2
+RayNode = dict[str, Any]  # as ray.nodes() gives them
+Answer = TypeVar("Answer")
 
 
 class Slots(NamedTuple):
@@ -21,10 +23,8 @@ class Slots(NamedTuple):
 
 class NodeWatch:
     def __init__(self, session: Session, job: Job) -> None:
-        import ray
-
         self.session, self.job = session, job
-        self._checked = {ray.get_runtime_context().get_node_id()}
+        self._checked: set[str] = set()
         self._counted, self._slots = -math.inf, Slots(1, 1)
 
     def slots(self) -> Slots:
@@ -42,32 +42,59 @@ class NodeWatch:
         return self._slots
 
     def check_new_nodes(self) -> None:
-        """Every node must see the sweep's folder and the data, or results would scatter and vanish with the nodes."""
         import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+        new = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self._checked]
+        others = [node for node in new if node["NodeID"] != ray.get_runtime_context().get_node_id()]
+        with_gpus = [node for node in new if self.job.share.gpus and node["Resources"].get("GPU")]
+        silent = self._check_paths(others) | self._check_gpus(with_gpus)
+        self._checked |= {node["NodeID"] for node in new} - silent
+
+    def _check_paths(self, nodes: list[RayNode]) -> set[str]:
+        """Every node must see the sweep's folder and the data, or results would scatter and vanish with the nodes."""
         run, marker = self.job.run, self.job.folder.root / f".probe-{secrets.token_hex(4)}"
         settings = {marker.url: f"storage={run.storage}", str(run.data): f"data={run.data}"}
         paths = [path for path in settings if Path(path).is_absolute()]
-        new = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self._checked]
-        if not (paths and new):
-            return
+        if not (paths and nodes):
+            return set()
 
-        @ray.remote
-        def missing() -> list[str]:
-            return [path for path in paths if not Path(path).exists()]
+        def refuse(missing: list[str], host: str) -> None:
+            if missing:
+                raise UserError(
+                    f"{settings[missing[0]]} is on this node's own disk: the node {host} "
+                    "cannot see it. Use s3://, or a folder that every node mounts."
+                )
 
         marker.write(b"")
         try:
-            pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in new)
-            answers = [missing.options(num_cpus=0, scheduling_strategy=strategy).remote() for strategy in pinned]
-            for node, answer in zip(new, answers, strict=True):
-                with suppress(ray.exceptions.RayError):  # the node has just gone
-                    for path in ray.get(answer, timeout=60):
-                        raise UserError(
-                            f"{settings[path]} is on this node's own disk: the node {node['NodeManagerHostname']} "
-                            "cannot see it. Use s3://, or a folder that every node mounts."
-                        )
-                    self._checked.add(node["NodeID"])
+            return _ask(nodes, lambda: [path for path in paths if not Path(path).exists()], refuse)
         finally:
             marker.remove()
+
+    def _check_gpus(self, nodes: list[RayNode]) -> set[str]:
+        """Ray counts every card that the driver knows, whether or not torch can use it."""
+        return _ask(nodes, _gpu_problem, refuse_gpu)
+
+
+def _gpu_problem() -> str | None:
+    from facetasks.training.gpu import gpu_problem
+
+    return gpu_problem()
+
+
+def _ask(nodes: list[RayNode], question: Callable[[], Answer], judge: Callable[[Answer, str], None]) -> set[str]:
+    """Judge each node's answer, given with its host's name. Return the ids of those that gave none."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # In a process that then ends: one that has started CUDA could no longer be held to one card.
+    task: Any = ray.remote(num_cpus=0, max_calls=1)(question)
+    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    answers = [task.options(scheduling_strategy=strategy).remote() for strategy in pinned]
+    silent = set()
+    for node, answer in zip(nodes, answers, strict=True):
+        try:
+            judge(ray.get(answer, timeout=60), node["NodeManagerHostname"])
+        except ray.exceptions.RayError:  # the node has just gone
+            silent.add(node["NodeID"])
+    return silent

@@ -6,12 +6,15 @@ import statistics
 import sys
 import time
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 
+from facetasks.config import architecture_of
 from facetasks.errors import UserError
 from facetasks.report.plan import Cost, Plan
-from facetasks.runtime.fit import claim_share, start_training
+from facetasks.report.progress import show_warnings
+from facetasks.runtime.fit import claim_share, release_memory, start_training
 from facetasks.runtime.job import Job, choose_share, describe_failure
 from facetasks.runtime.launch import describe_share
 from facetasks.runtime.session import check_this_machine, this_machine
@@ -24,8 +27,14 @@ from facetasks.search.space import Configuration, Space
 from facetasks.storage import reaching
 from facetasks.training.scoring import predict
 
-TIMED_CONFIGURATIONS = 3
+TIMED_CONFIGURATIONS, SURVEYED_CONFIGURATIONS = 3, 30
 MAX_STEPS, ENOUGH_SECONDS = 20, 3
+
+
+class Timing(NamedTuple):
+    fit_seconds: float
+    compile_seconds: float  # 0 where it would not pay
+    model_bytes: int
 
 
 def make_plan(space: Space) -> Plan:
@@ -43,16 +52,26 @@ def make_plan(space: Space) -> Plan:
     resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
     job = Job.of(setup, choose_share(resources, nodes, max(1, raced_fits)), local=True)
     slots = max(1, job.share.workers_on(nodes) // resources.workers)
+    surveyed = max(len(searcher.configurations), SURVEYED_CONFIGURATIONS) if job.may_compile else 1
+    architectures = len({architecture_of(configuration.recipe) for configuration in searcher.examples(surveyed)})
+    # Ray Train starts new processes for every fit, which then read what was compiled from the disk.
+    later_fits = 0 if job.uses_ray_train else max(0, raced_fits / architectures / slots - 1)
     try:
-        timings = [_time_fit(setup, job, configuration) for configuration in searcher.examples(TIMED_CONFIGURATIONS)]
+        timings = [_time_fit(setup, job, example, later_fits) for example in searcher.examples(TIMED_CONFIGURATIONS)]
     except (RuntimeError, MemoryError) as error:
         raise UserError(f"A fit would fail. {describe_failure(error)}") from error
-    seconds = [seconds / resources.workers for seconds, _ in timings]
+    seconds = [timing.fit_seconds / resources.workers for timing in timings]
+    compile_seconds = max(timing.compile_seconds for timing in timings)
 
     def cost(fits: int, share_of_epochs: float = 1) -> Cost:
         each = statistics.mean(seconds) * share_of_epochs
-        gpu_hours = fits * each * job.share.gpus * resources.workers / 3600
-        return Cost(fits=fits, seconds=math.ceil(fits / slots) * each, gpu_hours=gpu_hours)
+        rounds = math.ceil(fits / slots)
+        busy_seconds = fits * each + min(fits, architectures * slots) * compile_seconds
+        return Cost(
+            fits=fits,
+            seconds=rounds * each + min(rounds, architectures) * compile_seconds,
+            gpu_hours=busy_seconds * job.share.gpus * resources.workers / 3600,
+        )
 
     halved = expected_share_of_epochs(space.base.recipe.train.epochs, raced_fits) if len(setup.folds) == 1 else 1
     return Plan(
@@ -62,23 +81,26 @@ def make_plan(space: Space) -> Plan:
         full=cost(cells - searcher.reused),
         raced=cost(raced_fits, halved),
         fit_seconds=(min(seconds), max(seconds)),
+        compile_seconds=compile_seconds if job.may_compile else None,
+        architectures=architectures,
         slots=slots,
         share=describe_share(job.share, resources.workers),
         memory=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
         gpu_memory=torch.cuda.max_memory_reserved() if job.share.gpus else 0,
         store_bytes=sum(chunk.nbytes for chunk in setup.store.chunks),
-        model_bytes=max(size for _, size in timings),
+        model_bytes=max(timing.model_bytes for timing in timings),
         max_hours=space.run.search.max_hours,
     )
 
 
-def _time_fit(setup: Setup, job: Job, configuration: Configuration) -> tuple[float, int]:
-    """The seconds of a whole fit, and the bytes of its weights."""
-    worker, recipe = claim_share(job), configuration.recipe
+def _time_fit(setup: Setup, job: Job, configuration: Configuration, later_fits: float) -> Timing:
+    release_memory()  # the last one's
+    worker, recipe = claim_share(job, later_fits=later_fits), configuration.recipe
     fit = setup.fit(configuration, *setup.columns[0])
     one_workers_batch = {"train.batch_size": recipe.train.batch_size // job.run.resources.workers}
     training = start_training(job, fit.but(settings=fit.settings | one_workers_batch), worker)
     next(training.steps()).item()  # the first step allocates, and may compile
+    show_warnings(training.fast_path.warnings)
     step_seconds: list[float] = []
     while len(step_seconds) < 2:
         start = time.perf_counter()
@@ -94,4 +116,5 @@ def _time_fit(setup: Setup, job: Job, configuration: Configuration) -> tuple[flo
         predict(training.network, training.feed, rows, recipe.model.image_size, training.batch_size)
     scoring = (time.perf_counter() - start) * len(training.fold.held_out) / len(rows)
     epoch = statistics.median(step_seconds) * training.steps_per_epoch + scoring
-    return epoch * recipe.train.epochs, sum(tensor.nbytes for tensor in training.network.state_dict().values())
+    model_bytes = sum(tensor.nbytes for tensor in training.network.state_dict().values())
+    return Timing(epoch * recipe.train.epochs, training.fast_path.compile_seconds, model_bytes)

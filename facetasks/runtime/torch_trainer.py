@@ -43,6 +43,7 @@ class PrivateTorchConfig(TorchConfig):
 def _train_worker(config: dict[str, Any]) -> None:
     become_worker("facetasks.runtime.fit")  # here, for Ray Train's controller imports this module too
     from facetasks.runtime.fit import FitRun, Withdrawn, claim_share
+    from facetasks.training.checkpoint import finish_writing
 
     wait_out_outages()
     job: Job = config["job"]
@@ -53,7 +54,7 @@ def _train_worker(config: dict[str, Any]) -> None:
     rank, count = context.get_world_rank(), context.get_world_size()
     if count > 1 and not dist.is_initialized():
         name = ray.train.collective.broadcast_from_rank_zero(uuid.uuid4().hex)  # new for each restart
-        backend = "nccl" if job.share.gpus else "gloo"
+        backend = "cpu:gloo,cuda:nccl" if job.share.gpus else "gloo"
         dist.init_process_group(backend, f"file://{mailbox / name}", rank=rank, world_size=count)
 
     def still_wanted() -> bool:
@@ -70,6 +71,7 @@ def _train_worker(config: dict[str, Any]) -> None:
                 if rank == 0:
                     mailbox.progress.write(record.model_dump_json().encode())
         run.close()
+        finish_writing()
     except Exception as error:
         lost_a_peer = isinstance(error, dist.DistError) or "gloo" in str(error)
         if not lost_a_peer:

@@ -1,13 +1,13 @@
 """A Tune trial: one fit, an epoch a step, on an actor that stays warm for the next."""
 
-import gc
+import sys
 from collections.abc import Generator
 from typing import Any
 
 from ray import tune
 
 from facetasks.memory import become_worker
-from facetasks.runtime.job import Job, describe_failure
+from facetasks.runtime.job import Job
 from facetasks.runtime.mailbox import Mailbox
 from facetasks.search.records import Record
 from facetasks.storage import Location, wait_out_outages
@@ -33,6 +33,12 @@ class FitTrial(tune.Trainable):
     def cleanup(self) -> None:
         self._reports.close()
 
+    def stop(self) -> None:
+        """Tune is about to end this process."""
+        super().stop()
+        if checkpoints := sys.modules.get("facetasks.training.checkpoint"):  # a trial that only waits has no torch
+            checkpoints.finish_writing()
+
     def _run(self, config: dict[str, Any]) -> Generator[Record, None, None]:
         job, fit = self._job, Record.model_validate_json(config["fit"])
         if job.uses_ray_train:
@@ -41,22 +47,6 @@ class FitTrial(tune.Trainable):
             yield from fit_on_ray_train(job, fit, Mailbox(self._scratch, config["mailbox"]))
             return
         become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
-        import torch
+        from facetasks.runtime.fit import fit_on_warm_worker
 
-        from facetasks.runtime.fit import FitRun, claim_share
-
-        gc.collect()  # the last fit's network, before the next one takes its memory
-        run = None
-        try:
-            run = FitRun(job, fit, claim_share(job))
-            while True:
-                yield run.advance()
-        except torch.AcceleratorError:
-            raise  # the CUDA context is lost, so this actor must go
-        except Exception as error:
-            failed = (run.record if run else fit).but(status="failed", error=describe_failure(error))
-        finally:
-            if run:
-                run.close()
-        job.folder.write_record(failed)
-        yield failed
+        yield from fit_on_warm_worker(job, fit, config["later_fits"])

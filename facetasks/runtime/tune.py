@@ -34,15 +34,16 @@ class _Unsaved:
 
 
 class _Orders(_Unsaved, Searcher):
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Driver, job: Job) -> None:
         super().__init__()
-        self.driver = driver
+        self.driver, self.job = driver, job
         self.fits: dict[str, Record] = {}
 
     def suggest(self, trial_id: str) -> Any:
         if fit := self.driver.next_fit():
             self.fits[trial_id] = fit
-            return {"fit": fit.model_dump_json(), "mailbox": trial_id}
+            later_fits = self.driver.later_fits(fit) if self.job.may_compile else 0
+            return {"fit": fit.model_dump_json(), "mailbox": trial_id, "later_fits": later_fits}
         return None if self.fits else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -106,7 +107,7 @@ def run_trials(driver: Driver, job: Job, session: Session) -> None:
     trainable = tune.with_parameters(FitTrial, job=job, scratch=session.scratch)
     trainable = tune.with_resources(trainable, tune.PlacementGroupFactory([bundle]))
     trainable.__qualname__ = FitTrial.__name__  # what `top` and Ray's dashboard call the workers
-    orders = _Orders(driver)
+    orders = _Orders(driver, job)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports what matters, once
     tune.Tuner(
         trainable,

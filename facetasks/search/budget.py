@@ -54,8 +54,16 @@ class Budget:
     def exhausted(self) -> bool:
         return self.seconds_left == 0 or self._gpu_seconds >= self._max_gpu_seconds
 
+    def fits_covered(self, seconds_each: float) -> float:
+        """How many fits of this length there is enough left for, with those that are running."""
+        seconds_each *= CAUTION
+        if not seconds_each:
+            return math.inf
+        in_time = self.seconds_left // seconds_each * self.slots if self._max_seconds < math.inf else math.inf
+        if not self.gpus_per_fit:
+            return in_time
+        return min(in_time, (self._max_gpu_seconds - self.spent.gpu_seconds) / (seconds_each * self.gpus_per_fit))
+
     def covers(self, fits: int, seconds_each: float) -> bool:
         """Whether there is enough left for these fits, after those that are running."""
-        fits, seconds_each = fits + self._running, seconds_each * CAUTION
-        in_time = math.ceil(fits / self.slots) * seconds_each <= self.seconds_left
-        return in_time and self._gpu_seconds + fits * seconds_each * self.gpus_per_fit <= self._max_gpu_seconds
+        return fits + self._running <= self.fits_covered(seconds_each)

@@ -46,6 +46,8 @@ class Record(Cell):
     started: float = 0  # seconds since 1970
     device: str = ""
     precision: str = ""
+    fast_path: list[str] = []  # what the step used: compiled code, a CUDA graph
+    warnings: list[str] = []  # the worker's, for the driver to show
     curve: list[Epoch] = []
     metrics: dict[str, float] = {}
 

@@ -16,6 +16,9 @@ class Retention:
         return {cell.key for cell in cells} & set((self.folder.root / "weights").names())
 
     def prune(self, snapshot: Snapshot) -> None:
+        if snapshot.phase in ("finished", "out of budget"):  # a worker may have died before it removed one
+            for key in self.folder.checkpointed() & {cell.key for cell in snapshot.cells if cell.status != "failed"}:
+                self.folder.checkpoint(key).remove()
         if snapshot.settings["search.folds"]:  # a pilot's ranking is not the sweep's
             return
         table = snapshot.table()

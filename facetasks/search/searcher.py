@@ -2,13 +2,13 @@
 
 import statistics
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from facetasks.config import flatten
+from facetasks.config import architecture_of, flatten
 from facetasks.search import race
 from facetasks.search.budget import Budget, Spent
 from facetasks.search.effects import Floats
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from facetasks.search.halving import Halving
 
 RECENT_FITS = 30  # whose times predict the next ones
+UNKNOWN_ROWS = 8  # while few rows are known, at most so many of those to come are taken to differ from them
 Place = tuple[int, int]  # row, column
 
 
@@ -50,6 +51,7 @@ class Searcher:
         self._looks = {record.key: record for record in records if record.fold == SEALED}
         self._reused: set[Place] = set()
         self._to_redo: list[Place] = []
+        self._architectures: Counter[str] = Counter()  # of the rows
         begun = {row.id: row.settings | row.params for row in earlier.rows} if earlier else {}
         begun |= {record.config: record.settings | record.params for record in records}
         # By configuration, the records that wait for its row.
@@ -144,6 +146,16 @@ class Searcher:
             return race.expected_fits(self.table, self.rows_to_come, self._forecaster)
         return (len(self.configurations) + self.rows_to_come) * len(self.table.columns) - len(self.cells)
 
+    def fits_left_like(self, fit: Record) -> float:
+        """A guess at how many of those, within the budget, have the architecture of a running fit."""
+        if (place := self._running[fit.key]) is None:
+            return 0
+        fits = float(self.fits_left())
+        if self._seconds:
+            fits = min(fits, self.budget.fits_covered(statistics.mean(self._seconds)))
+        alike = self._architectures[architecture_of(self.configurations[place[0]].recipe)]
+        return fits * alike / (len(self.rows) + min(self.rows_to_come, UNKNOWN_ROWS))
+
     def seconds_left(self) -> float | None:
         running = [self.cells[place] for place in self._running.values() if place]
         paces = self._seconds or [f.seconds / f.epochs_done * f.epochs for f in running if f.epochs_done]
@@ -234,6 +246,7 @@ class Searcher:
     def _add_row(self, configuration: Configuration) -> None:
         row = len(self.configurations)
         self.configurations.append(configuration)
+        self._architectures[architecture_of(configuration.recipe)] += 1
         settings = {sys.intern(key): value for key, value in flatten(configuration.recipe).items()}
         self.rows.append(
             Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)

@@ -13,8 +13,8 @@ from facetasks.catalog import TASKS, locate_data, locate_files, task_named
 from facetasks.config import (
     Recipe,
     RunSettings,
-    added_defaults,
     as_list,
+    as_stored,
     build,
     fields_of,
     flatten,
@@ -149,7 +149,7 @@ class Space:
 
     def recognise(self, settings: Params) -> Configuration | None:
         """The configuration of this space that has these values for its searched keys, if there is one."""
-        settings = added_defaults(self.task.recipe) | settings
+        settings = as_stored(self.task.recipe, settings)
         params = self.choose(lambda key, _: settings.get(key))
         try:
             inside = all(value in self.dimensions[key] for key, value in params.items())

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from facetasks.config import RunSettings
+from facetasks.catalog import task_named
+from facetasks.config import RunSettings, as_stored
 from facetasks.errors import UserError, suggest
 from facetasks.search.folder import existing_sweep
 from facetasks.search.snapshot import Row, Snapshot
@@ -25,7 +26,8 @@ def space_of_sweep(
     folder, snapshot = existing_sweep(path)
     storage, _, name = folder.root.url.rpartition("/")
     kept = {key: value for key, value in snapshot.settings.items() if key.startswith(("data", "read.", "search."))}
-    settings = _row(snapshot, path, config).settings | kept | {"storage": storage, "name": name}
+    trained = as_stored(task_named(snapshot.task).recipe, _row(snapshot, path, config).settings)
+    settings = trained | kept | {"storage": storage, "name": name}
     if settings["train.backbone_lr"] == settings["train.lr"]:
         del settings["train.backbone_lr"]  # so that it follows an override of train.lr
     used = snapshot.settings["tracking_uri"]

@@ -1,8 +1,9 @@
 """A fit's state after an epoch, as one safetensors file."""
 
 import logging
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import safetensors.torch
@@ -15,7 +16,11 @@ from facetasks.versioning import dump_versioned, load_versioned
 
 FORMAT_VERSION = 1
 MOMENTS = ("exp_avg", "exp_avg_sq", "momentum")  # AdamW's two, and Muon's
+WORK_PER_CHECKPOINT = 20  # seconds of training for each that a checkpoint takes
+LONGEST_GAP_SECONDS = 300
+ASSUMED_BYTES_A_SECOND = 200e6  # until a write turns out slower
 log = logging.getLogger(__name__)
+_writer = ThreadPoolExecutor(1)  # one for the process, since a write may outlast its fit
 
 
 def host_copy(tensor: Tensor) -> Tensor:
@@ -27,15 +32,27 @@ def network_tensors(network: nn.Module) -> dict[str, Tensor]:
 
 
 class Checkpoints:
-    """Writes in the background. When epochs outrun the storage, only the newest state is written."""
+    """A fit's checkpoint file. It is written in the background, and only as often as is cheap beside the training."""
 
-    def __init__(self, file: Location) -> None:
-        self.file = file
-        self._writer = ThreadPoolExecutor(1)
-        self._waiting: list[dict[str, Tensor]] = []
+    def __init__(self, file: Location, clock: Callable[[], float] = time.monotonic) -> None:
+        self.file, self._clock = file, clock
+        self._saved_at, self._save_seconds = clock(), 0.0
+        self._writing: Future[None] | None = None
+
+    def is_due(self, training: Training, seconds_left: float) -> bool:
+        """Not while the last is being written, nor when the fit would be over before this one is."""
+        size = 3 * sum(parameter.nbytes for parameter in training.network.parameters())  # with two moments
+        cost = max(self._save_seconds, size / ASSUMED_BYTES_A_SECOND)
+        waited = self._clock() - self._saved_at >= min(WORK_PER_CHECKPOINT * cost, LONGEST_GAP_SECONDS)
+        return waited and seconds_left > cost and not self._is_writing
+
+    @property
+    def _is_writing(self) -> bool:
+        return self._writing is not None and not self._writing.done()
 
     def save(self, training: Training, notes: Any) -> None:
         """`notes` are JSON values that `restore` hands back."""
+        self._saved_at = self._clock()
         tensors = {f"network/{name}": tensor for name, tensor in network_tensors(training.network).items()}
         for name, parameter, optimiser in _optimised(training):
             for kind, tensor in optimiser.state.get(parameter, {}).items():
@@ -47,15 +64,14 @@ class Checkpoints:
             "notes": notes,
         }
         tensors["state"] = torch.frombuffer(bytearray(dump_versioned(state, FORMAT_VERSION)), dtype=torch.uint8)
-        self._waiting[:] = [tensors]
-        self._writer.submit(self._write)
+        self._writing = _writer.submit(self._write, tensors)
 
-    def _write(self) -> None:
+    def _write(self, tensors: dict[str, Tensor]) -> None:
         try:
-            if self._waiting:
-                self.file.write(safetensors.torch.save(self._waiting.pop()))
-        except Exception as error:  # a missed checkpoint costs an epoch at a crash; stopping would cost more
+            self.file.write(safetensors.torch.save(tensors))
+        except Exception as error:  # a missed checkpoint costs a little at a crash; stopping would cost more
             log.warning("Could not write %s: %s", self.file, error)
+        self._save_seconds = self._clock() - self._saved_at
 
     def read(self) -> dict[str, Tensor] | None:
         """The last checkpoint, or None if there is no whole one."""
@@ -64,13 +80,17 @@ class Checkpoints:
         except (FileNotFoundError, safetensors.SafetensorError):
             return None
 
-    def close(self) -> None:
-        self._writer.shutdown()
-
     def discard(self) -> None:
-        self._waiting.clear()
-        self.close()
-        self.file.remove()
+        """It does not wait for a write that is under way."""
+        if self._is_writing:
+            _writer.submit(self.file.remove)
+        else:
+            self.file.remove()
+
+
+def finish_writing() -> None:
+    """Wait for all that this process has begun to write or remove."""
+    _writer.submit(lambda: None).result()
 
 
 def restore(training: Training, tensors: dict[str, Tensor]) -> Any:

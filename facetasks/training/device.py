@@ -1,10 +1,21 @@
 """Where a worker trains, and in what precision."""
 
 from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 import torch
+import torch.distributed as dist
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+Value = TypeVar("Value")
+
+
+class CompileCache(Protocol):
+    """Compiled code that workers on different machines hand to each other."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, key: str, artifacts: bytes) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,24 +25,29 @@ class Worker:
     device: torch.device
     rank: int = 0
     count: int = 1
-    compile: bool | None = None  # None: on CUDA only. On a CPU, compiling costs more than it saves
+    compile: bool | None = None  # None: on CUDA, where it pays. On a CPU, compiling costs more than it saves
+    later_fits: float = 0  # of the same architecture, that this process can expect after this one
+    compile_cache: CompileCache | None = None
 
-    @property
-    def compiles(self) -> bool:
-        return self.device.type == "cuda" if self.compile is None else self.compile
+    def gather(self, value: Value) -> list[Value]:
+        """Every worker's value, by rank. They must all call it."""
+        if self.count == 1:
+            return [value]
+        values: list[Any] = [None] * self.count
+        dist.all_gather_object(values, value)
+        return values
 
 
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def resolve_precision(precision: str, worker: Worker) -> str:
+    """`auto` is bf16 if every worker's hardware has it, and else fp16 on a GPU and fp32 on a CPU.
 
-
-def resolve_precision(precision: str, device: torch.device) -> str:
-    """`auto` is bf16 where the hardware has it, and else fp16 on a GPU and fp32 on a CPU."""
+    Workers must agree: fp16's gradients are scaled, and could not be averaged with the others.
+    """
     if precision != "auto":
         return precision
-    if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    on_gpu = worker.device.type == "cuda"
+    has_bf16 = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if all(worker.gather(has_bf16)) else "fp16" if on_gpu else "fp32"
 
 
 def device_name(device: torch.device) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,10 @@ from facetasks.data.augment import roll_dice
 from facetasks.data.feed import Feed
 from facetasks.task import Floats, Fold, Task
 from facetasks.training.device import Worker
+from facetasks.training.fast_path import PROOF_BATCHES, FastPath
+from facetasks.training.gpu import need_no_compiler
 from facetasks.training.optimiser import rate_factor
+from facetasks.training.proof import Batch
 from facetasks.training.scoring import Scored, predict, score
 from facetasks.training.step import Step
 from facetasks.versioning import digest
@@ -42,14 +46,10 @@ class Training:
         weights: Path | None,
         worker: Worker,
     ) -> None:
-        self.task, self.recipe, self.feed, self.fold, self.seed, self.worker = (
-            task,
-            recipe,
-            feed,
-            fold,
-            seed,
-            worker,
-        )
+        self.task, self.recipe, self.feed = task, recipe, feed
+        self.fold, self.seed, self.worker = fold, seed, worker
+        if worker.device.type == "cuda":
+            need_no_compiler()
         self.batch_size = min(recipe.train.batch_size, len(fold.train))
         self.steps_per_epoch = len(fold.train) // self.batch_size
         self.epochs_done = 0
@@ -66,6 +66,8 @@ class Training:
         self.network.adapt(torch.from_numpy(task.constant(targets)).float())
         self.network.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.step = Step(self.network, recipe, feed.box_share, worker)
+        self.fast_path = FastPath(self.step, feed.store.manifest.fingerprint)
+        self._has_stepped = False
 
     @property
     def finished(self) -> bool:
@@ -90,17 +92,24 @@ class Training:
 
     def steps(self) -> Iterator[Tensor]:
         """Take the steps of the next epoch, yielding each loss. Workers share out every batch."""
-        worker, epoch = self.worker, self.epochs_done
+        worker, epoch, epochs = self.worker, self.epochs_done, self.recipe.train.epochs
+        if self.fast_path.is_wanted and not self._has_stepped:  # only now are the starting weights all in place
+            epochs_to_come = epochs - epoch + worker.later_fits * epochs
+            self.fast_path.choose(list(islice(self._batches(), PROOF_BATCHES)), epochs_to_come * self.steps_per_epoch)
+        self._has_stepped = True
         torch.manual_seed(self._seed_for("dropout", epoch, worker.rank))
+        for number, (crops, targets, dice) in enumerate(self._batches(), epoch * self.steps_per_epoch):
+            rate = rate_factor(self.recipe.train, number, epochs * self.steps_per_epoch)
+            yield self.step(crops, targets, dice, rate, len(crops) * worker.count / self.batch_size)
+
+    def _batches(self) -> Iterator[Batch]:
+        worker, epoch = self.worker, self.epochs_done
         generator = torch.Generator(worker.device).manual_seed(self._seed_for("augment", epoch))
         order = np.random.default_rng(self._seed_for("order", epoch)).permutation(self.fold.train)
         batches = order[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
         mine = slice(worker.rank, None, worker.count)
-        all_steps = self.steps_per_epoch * self.recipe.train.epochs
-        for number, (rows, crops) in enumerate(self.feed.batches(list(batches[:, mine]))):
-            dice = roll_dice(self.batch_size, generator)[mine]
-            rate = rate_factor(self.recipe.train, epoch * self.steps_per_epoch + number, all_steps)
-            yield self.step(crops, self.targets[rows], dice, rate, len(rows) * worker.count / self.batch_size)
+        for rows, crops in self.feed.batches(list(batches[:, mine])):
+            yield crops, self.targets[rows], roll_dice(self.batch_size, generator)[mine]
 
     def score_held_out(self) -> Scored:
         """Every held-out sample counts once, however many workers there are."""
@@ -118,9 +127,7 @@ class Training:
             dist.broadcast(buffer, 0)  # the first worker's batch-norm statistics are the ones that are saved
         rows = np.array_split(self.fold.held_out, worker.count)[worker.rank]
         mine = predict(self.network, self.feed, rows, size, self.batch_size) if len(rows) else None
-        parts: list[Floats | None] = [None] * worker.count
-        dist.all_gather_object(parts, mine)
-        return np.concatenate([part for part in parts if part is not None])
+        return np.concatenate([part for part in worker.gather(mine) if part is not None])
 
     def _over_workers(self, value: Tensor) -> float:
         if self.worker.count > 1:

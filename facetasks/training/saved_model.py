@@ -10,18 +10,21 @@ import torch
 from numpy.typing import NDArray
 
 from facetasks.catalog import make_network, task_named
-from facetasks.config import Recipe, build, flatten
+from facetasks.config import Recipe, as_stored, build, flatten
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
+from facetasks.input_scale import InputScale
 from facetasks.model_card import TRAINED_ON, WEIGHTS, Card, find_model, read_weights, trained_on, write_card
 from facetasks.network import Network
 from facetasks.storage import Location
 from facetasks.task import Floats, Task
 from facetasks.training.checkpoint import network_tensors
-from facetasks.training.device import default_device
+from facetasks.training.gpu import default_device
 from facetasks.training.loop import Training
 from facetasks.training.uninitialised import NoRandomWeights
 from facetasks.versioning import code_version
+
+STARTING_WEIGHTS = {"model.pretrained", "model.start_from"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,8 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
     card = {
         "task": training.task.name,
         "settings": flatten(training.recipe),
+        "corrections": training.recipe.corrections(),
+        "input_scale": training.network.input_scale._asdict(),
         "data": asdict(store.manifest),
         "constant": training.task.constant(training.task.targets(labels)).tolist(),
         "training_samples": len(labels),
@@ -60,12 +65,14 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
 def load_model(path: str, device: torch.device | None = None) -> SavedModel:
     folder, card = find_model(path)
     task, data = task_named(card["settings"]["task"]), Manifest(**card["data"])
-    recipe = build(task.recipe, card["settings"])
+    recipe = build(task.recipe, as_stored(task.recipe, card["settings"]))
     tensors = safetensors.torch.load(read_weights(folder, card))
     seen = tensors.pop(TRAINED_ON).numpy()
     with NoRandomWeights():
         network = make_network(task, recipe, data, None)
-    _fill(network, tensors, f"{path} no longer fits its network, whose code must have changed")
+    if card["corrections"] != recipe.corrections():
+        network.undo_corrections()
+    _fill(network, tensors, card, f"{path} no longer fits its network, whose code must have changed")
     network.to(device or default_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     constant = np.array(card["constant"])
     return SavedModel(
@@ -73,18 +80,25 @@ def load_model(path: str, device: torch.device | None = None) -> SavedModel:
     )
 
 
-def start_from(network: Network, path: str, data: Manifest) -> None:
-    """Take a MODEL's weights. If it gave labels of another shape, such as other points, the head stays new."""
+def start_from(network: Network, recipe: Recipe, data: Manifest) -> None:
+    """Take a MODEL's weights and input scale. If it gave other labels, such as other points, the head stays new."""
+    path = str(recipe.model.start_from)
     folder, card = find_model(path)
     tensors = safetensors.torch.load(read_weights(folder, card))
     del tensors[TRAINED_ON]
     if card["data"]["label_shape"] != data.label_shape or card["data"]["scheme"] != data.scheme:
         own = network.state_dict()
         tensors |= {name: tensor for name, tensor in own.items() if name.startswith("head.") or "." not in name}
-    _fill(network, tensors, f"model.start_from={path} is another network. Fix the model.* settings at its values")
+    ours, theirs = flatten(recipe), as_stored(type(recipe), card["settings"])
+    compared = {key for key in ours.keys() & theirs.keys() if key.startswith("model.")} - STARTING_WEIGHTS
+    differences = ", ".join(f"{key}={theirs[key]}" for key in sorted(compared) if ours[key] != theirs[key])
+    trouble = f"model.start_from={path} is another network. Fix the model.* settings at its values ({differences})"
+    _fill(network, tensors, card, trouble)
 
 
-def _fill(network: Network, tensors: dict[str, torch.Tensor], trouble: str) -> None:
+def _fill(network: Network, tensors: dict[str, torch.Tensor], card: Card, trouble: str) -> None:
+    if not card["settings"].get("model.network"):  # a user's own sets its own
+        network.set_input_scale(InputScale(**card["input_scale"]))
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:

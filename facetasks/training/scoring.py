@@ -10,6 +10,7 @@ from facetasks.data.feed import Feed
 from facetasks.data.store import Labels, Rows
 from facetasks.network import Network
 from facetasks.task import Floats, Task
+from facetasks.training.gpu import true_fp32
 
 # A model ignores the image when its answers, handed to the wrong samples, are nearly as good.
 COLLAPSED_ABOVE = 0.97
@@ -29,6 +30,7 @@ class Scored:
 
 
 @torch.no_grad()
+@true_fp32()
 def predict(network: Network, feed: Feed, rows: Rows, image_size: int, batch_size: int) -> Floats:
     """In fp32 whatever the training used, so that a saved model gives the same score anywhere."""
     network.eval()

@@ -24,7 +24,9 @@ def network(**settings):
     [*(("res-swin-ge", window, 38.7) for window in range(1, 8)), ("swint-ge", 7, 27.5), ("resnet18-pure", 2, 11.2)],
 )
 def test_full_size_models_take_training_steps(name, window, millions):
-    model, recipe = network(model__name=name, model__window_size=window, train__lr=1e-6, augment__mirror=0)
+    model, recipe = network(
+        model__name=name, model__window_size=window, model__drop_path=0, train__lr=1e-6, augment__mirror=0
+    )
     assert sum(parameter.numel() for parameter in model.parameters()) / 1e6 == pytest.approx(millions, abs=0.1)
     step = Step(model, recipe, 1, Worker(device=torch.device("cpu")))
     crops = torch.randint(256, (2, 224, 224, 3), dtype=torch.uint8)

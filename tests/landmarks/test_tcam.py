@@ -8,12 +8,17 @@ import torch.nn.functional as F
 
 from facetasks.landmarks.settings import TcamSettings
 from facetasks.landmarks.tcam import LOCAL_BRANCHES, SparseGlobalAttention, Tcam
+from facetasks.search.space import load_space
 from tests.fits import recipe_for, start
 
-SWITCHES = list(
-    product(["both", "local", "global", "neither"], ["parallel", "local-first", "global-first"], LOCAL_BRANCHES)
-)
-DISTINCT = {str(t := TcamSettings(branches=b, order=o, local=kind).canonical()): t for b, o, kind in SWITCHES}
+VALUES = {
+    "branches": ["both", "local", "global", "neither"],
+    "order": ["parallel", "local-first", "global-first"],
+    "local": LOCAL_BRANCHES,
+    "global_attention": ["standard", "paper"],
+}
+SWITCHES = [dict(zip(VALUES, values, strict=True)) for values in product(*VALUES.values())]
+DISTINCT = {str(settings := TcamSettings(**switches).canonical()): settings for switches in SWITCHES}
 BLOCKS = [settings for settings in DISTINCT.values() if settings.stages]
 
 
@@ -41,11 +46,34 @@ def test_t_dla_is_equations_1_to_5():
     torch.testing.assert_close(local(x), torch.tanh(local.last(hidden * hidden.sigmoid()) / 32**0.5) * v)
 
 
-def test_t_sga_is_equations_7_to_10():
-    attention, x = SparseGlobalAttention(32), torch.randn(1, 32, 16, 16)
-    q, k, v = attention.qkv(x[0, :, 1::2, 0::2].flatten(1).T).chunk(3, dim=1)  # one place of all 64 tiles
-    expected = attention.last((q @ k.T / 32**0.5).softmax(dim=1) @ v)
-    torch.testing.assert_close(attention(x)[0, :, 1::2, 0::2].flatten(1).T, expected)
+@pytest.mark.parametrize("channels", [32, 128])
+def test_the_papers_t_sga_is_equations_7_to_11(channels):
+    settings = load_space("paper-tcam").base.recipe.model.tcam.model_copy(update={"identity_start": False})
+    tcam, x = Tcam(channels, settings), 3 * torch.randn(2, channels, 16, 16)
+    output, features = tcam.far(x, x), tcam.global_stem(x)
+    for row, column in product(range(2), repeat=2):
+        blocks = features[:, :, row::2, column::2].flatten(2).mT  # Eq. 7: one place of all 64 tiles
+        q, k, v = tcam.sparse_global.qkv(blocks).chunk(3, dim=2)  # Eq. 8
+        expected = (q @ k.mT).softmax(dim=2) @ v + x[:, :, row::2, column::2].flatten(2).mT  # Eq. 9-11
+        torch.testing.assert_close(output[:, :, row::2, column::2].flatten(2).mT, expected)
+
+
+def test_the_standard_t_sga_is_torchs_multi_head_attention():
+    ours, theirs = SparseGlobalAttention(64), torch.nn.MultiheadAttention(64, 2, batch_first=True)
+    theirs.in_proj_weight, theirs.in_proj_bias, theirs.out_proj = ours.qkv.weight, ours.qkv.bias, ours.last
+    x = torch.randn(1, 64, 16, 16)
+    tokens = x[:, :, 1::2, 0::2].flatten(2).mT
+    torch.testing.assert_close(ours(x)[:, :, 1::2, 0::2].flatten(2).mT, theirs(tokens, tokens, tokens)[0])
+
+
+def test_the_papers_t_sga_leaves_its_start_as_the_identity():
+    tcam, x = Tcam(32, TcamSettings(global_attention="paper")), torch.randn(2, 32, 8, 8)
+    optimiser = torch.optim.SGD(tcam.parameters(), 0.1)
+    for _ in range(2):
+        optimiser.zero_grad()
+        tcam(x).square().mean().backward()
+        optimiser.step()
+    assert all(part.abs().sum() > 0 for part in tcam.sparse_global.qkv.weight.grad.chunk(3))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +138,7 @@ def test_the_branches_are_joined_as_the_switches_say(layout):
     torch.testing.assert_close(tcam(x), fused + tcam.ffn_last(tcam.ffn(fused)))
 
 
-@pytest.mark.parametrize("settings", BLOCKS, ids=lambda s: f"{s.branches}-{s.order}-{s.local}")
+@pytest.mark.parametrize("settings", BLOCKS, ids=lambda s: f"{s.branches}-{s.order}-{s.local}-{s.global_attention}")
 def test_every_block_starts_as_the_identity_and_uses_all_its_parameters(settings):
     tcam, x = Tcam(32, settings), torch.randn(2, 32, 12, 12)
     output = tcam(x)
@@ -121,12 +149,11 @@ def test_every_block_starts_as_the_identity_and_uses_all_its_parameters(settings
 
 def test_switches_are_folded_exactly_where_they_make_the_same_network():
     x, outputs = torch.randn(1, 32, 16, 16), {}
-    for branches, order, local in SWITCHES:
-        if branches != "neither":
-            switches = {"branches": branches, "order": order, "local": local}
+    for switches in SWITCHES:
+        if switches["branches"] != "neither":
             output = block(**switches)(x).detach().numpy().tobytes()
             outputs.setdefault(output, set()).add(str(TcamSettings(**switches).canonical()))
-    assert [len(spellings) for spellings in outputs.values()] == [1] * len(BLOCKS) == [1] * (9 + 3 + 1)
+    assert [len(spellings) for spellings in outputs.values()] == [1] * len(BLOCKS) == [1] * (9 * 2 + 3 + 2)
 
 
 def test_neither_branch_is_plain_pipnet(landmark_store):

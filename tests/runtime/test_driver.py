@@ -75,16 +75,36 @@ def test_retrying_old_failures_does_not_end_a_rerun(start):
     assert len(run(again, error).table().ranking()) == 4 and not again.giving_up
 
 
-def test_a_fit_fails_only_when_it_loses_three_workers_within_one_epoch(start):
+def test_a_fit_fails_only_when_it_loses_three_workers_without_getting_further(start):
     driver = start()
     first = driver.next_fit()
-    for _ in range(5):
-        driver.epoch_ended(after_an_epoch(first))
+    for epochs_done in (1, 2, 3, 4, 5, 4):  # from an older checkpoint, it repeats some
+        driver.epoch_ended(after_an_epoch(first).but(epochs_done=epochs_done))
         driver.worker_lost(first, "gone")
         assert driver.next_fit() == first
+    driver.epoch_ended(after_an_epoch(first).but(epochs_done=5))
     driver.worker_lost(first, "gone")
-    driver.worker_lost(driver.next_fit(), "gone")
     assert driver.folder.record(first.key).status == "failed"
+
+
+def test_a_worker_is_told_how_many_fits_of_its_architecture_are_to_come(start):
+    def later_fits(*overrides, slots=1):
+        driver = start("search.race=false", *overrides, slots=slots)
+        end(driver, driver.next_fit())  # it took a second
+        return driver.later_fits(driver.next_fit())
+
+    assert later_fits("name=windows") == (48 - 2) / 4
+    assert later_fits("name=rates", "model.window_size=2", slots=2) == (12 - 2) / 2
+    assert later_fits("name=budget", "search.max_hours=0.005") < 18 / 4
+
+
+def test_the_checkpoint_of_a_fit_that_has_ended_goes_with_the_sweep(start):
+    driver = start("model.window_size=2", "train.lr=3e-3")
+    snapshot = run(driver)
+    for key in (snapshot.cells[0].key, "unfinished"):
+        driver.folder.checkpoint(key).write(b"")
+    Retention(driver.folder, 1).prune(snapshot)
+    assert driver.folder.checkpointed() == {"unfinished"}
 
 
 def test_proposals_that_were_cut_short_go_on_first(start):

@@ -3,6 +3,7 @@ import pytest
 from facetasks.config import ResourceSettings
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, Share, choose_share, require_room
+from facetasks.training.gpu import has_kernels
 
 GIB = 2**30
 LAPTOP, HEAD, GPU_NODE = Node(8, 0, 64 * GIB), Node(0, 0, 8 * GIB), Node(32, 4, 256 * GIB)
@@ -33,3 +34,9 @@ def test_a_fit_that_no_nodes_can_hold_is_refused(settings):
     resources, nodes = ResourceSettings(**settings), [LAPTOP, LAPTOP]
     with pytest.raises(UserError, match="has 16 CPUs and 0 GPUs"):
         require_room(resources, choose_share(resources, nodes, 1), nodes, local=False)
+
+
+def test_a_card_needs_machine_code_of_its_generation_or_older_ptx():
+    cards = [(7, 0), (7, 5), (8, 9), (9, 0), (10, 3), (11, 0), (12, 0), (13, 0)]
+    usable = [card for card in cards if has_kernels(["sm_75", "sm_86", "sm_100", "sm_120a", "compute_120"], *card)]
+    assert usable == [(7, 5), (8, 9), (10, 3), (12, 0), (13, 0)]

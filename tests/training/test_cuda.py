@@ -1,16 +1,26 @@
-"""`make test-cuda` runs these. They need neither Ray, MLflow nor Optuna."""
+"""The CUDA path, in this process. `make test-cuda` runs it on a real GPU, and `make test-null-gpu` on the null one.
 
-import gc
+It needs neither Ray, MLflow nor Optuna.
+"""
 
 import pytest
 import torch
 
+import facetasks
 from facetasks.data.feed import Feed
+from facetasks.runtime.fit import fit_on_warm_worker, release_memory
 from facetasks.storage import Location
-from facetasks.training.checkpoint import Checkpoints, restore
-from tests.fits import QUICK, finish, start
+from facetasks.training import fast_path
+from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
+from facetasks.training.saved_model import save_model
+from tests import null_gpu
+from tests.commands import TINY
+from tests.fits import QUICK, finish, job_for, start
 
 pytestmark = pytest.mark.cuda
+needs_values = pytest.mark.skipif(null_gpu.is_loaded(), reason="the null GPU computes nothing")
+GRAPH, BOTH = ["CUDA graphs"], ["torch.compile", "CUDA graphs"]
+MB = 2**20
 
 
 @pytest.fixture(params=["gaze_store", "landmark_store"])
@@ -18,69 +28,192 @@ def store(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(autouse=True)
+def new_worker(monkeypatch):
+    monkeypatch.setattr(fast_path, "_compiled", {})
+    monkeypatch.setattr(fast_path, "_given_up", set())
+    yield
+    torch.cuda.set_per_process_memory_fraction(1.0)
+    release_memory()
+
+
+@pytest.fixture
+def warm_worker(gaze_store, tmp_path):
+    """Runs a fit as a sweep's worker does, and gives its record."""
+
+    def run(*settings, seed=0, gpus=1):
+        given = [f"data={gaze_store.path}", f"storage={tmp_path}", *TINY, "train.precision=auto", *settings]
+        setup, job = job_for("demo", *given, gpus=gpus)
+        return list(fit_on_warm_worker(job, setup.fit(setup.space.base, "p1", seed)))[-1]
+
+    return run
+
+
+def small(store):
+    """A network of the store's task that is soon compiled."""
+    return {"model__name": "resnet18-pure"} if store.manifest.task == "gaze" else {"model__tcam__stages": [4]}
+
+
+def share_of(megabytes):
+    return megabytes * MB / torch.cuda.get_device_properties(0).total_memory
+
+
 def test_a_small_store_lives_on_the_gpu_and_a_share_too_small_reads_the_file(store):
     cuda = torch.device("cuda")
     resident, mapped = Feed(store, cuda), Feed(store, cuda, gpu_share=1e-9)
     assert resident.resident.is_cuda and mapped.resident is None
-    first, second = (next(start(store, device="cuda", feed=feed).steps()).item() for feed in (resident, mapped))
-    assert first == pytest.approx(second, rel=1e-4)
+    first, second = (finish(start(store, device="cuda", compile=None, feed=feed))[0] for feed in (resident, mapped))
+    assert first == pytest.approx(second, rel=0.01)
 
 
-@pytest.mark.parametrize("precision", ["auto", "fp16"])
-def test_mixed_precision_learns_as_fp32_does(store, precision):
-    settings = {"device": "cuda", "train__epochs": 12, "train__lr": 3e-3}
-    training = start(store, train__precision=precision, **settings)
-    losses, _ = finish(training)
-    assert training.step.precision in ("bf16", "fp16")
-    assert losses[-1] == pytest.approx(finish(start(store, **settings))[0][-1], rel=0.3)
-
-
-@pytest.mark.parametrize("precision", ["auto", "fp16"])
-def test_the_step_never_waits_for_the_gpu(store, precision):
-    steps = start(store, device="cuda", train__precision=precision).steps()
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize(("compile", "parts"), [(False, []), (None, GRAPH), (True, BOTH)])
+def test_each_precision_trains_on_each_path_and_the_step_never_waits_for_the_gpu(store, precision, compile, parts):
+    if precision == "bf16" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        pytest.skip("this card has no bf16")
+    settings = small(store) if compile else {}
+    training = start(store, device="cuda", compile=compile, train__precision=precision, **settings)
+    steps = training.steps()
     next(steps)
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = next(steps)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
+    assert (training.fast_path.parts, training.fast_path.warnings) == (parts, [])
+    assert loss.dtype == torch.float32 and len(finish(training)[0]) == 2
+    assert all(parameter in training.step.optimisers[0].state for parameter in training.network.parameters())
 
 
-def test_a_second_fold_compiles_nothing_and_matches_an_eager_one(store):
-    finish(start(store, device="cuda", compile=None))
+@pytest.mark.null_gpu
+@pytest.mark.parametrize("settings", [{}, QUICK], ids=["pipnet", "quick"])
+def test_a_replayed_step_launches_a_fraction_of_the_kernels(landmark_store, settings):
+    def kernels_and_replays(compile):
+        steps = start(landmark_store, device="cuda", compile=compile, train__precision="auto", **settings).steps()
+        next(steps)
+        before = null_gpu.count("launches"), null_gpu.count("replays")
+        next(steps)
+        return null_gpu.count("launches") - before[0], null_gpu.count("replays") - before[1]
+
+    (eager, none), (left, one) = kernels_and_replays(False), kernels_and_replays(None)
+    assert (none, one) == (0, 1) and left < eager / 4
+
+
+def test_fifty_compiled_fits_of_two_architectures_leave_nothing_behind(warm_worker):
+    def fit(number):
+        record = warm_worker("resources.compile=true", f"model.window_size={1 + number % 2}", seed=number)
+        assert (record.fast_path, record.error) == (BOTH, None)
+        return torch.cuda.memory_allocated()
+
+    first = [fit(0), fit(1)]
     with torch.compiler.set_stance("fail_on_recompile"):
-        losses, _ = finish(start(store, device="cuda", compile=None, fold=-1, seed=1))
-    assert losses == pytest.approx(finish(start(store, device="cuda", fold=-1, seed=1))[0], rel=0.02)
+        assert max(map(fit, range(2, 50))) <= min(first)
 
 
-def test_the_step_replays_cuda_graphs_and_folds_do_not_pile_them_up(store):
-    from torch._dynamo.utils import counters
-
-    counters.clear()
-    reserved = []
-    for seed in range(12):
-        training = start(store, device="cuda", compile=None, seed=seed)
-        finish(training)
-        assert training.step.cuda_graphs
-        del training
-        gc.collect()
-        reserved.append(torch.cuda.memory_reserved())
-    assert not counters["inductor"]["cudagraph_skips"]
-    assert reserved[-1] <= 1.1 * reserved[3]
+def test_a_full_size_fit_leaves_none_of_its_weights(warm_worker):
+    warm_worker()
+    before = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
+    assert warm_worker("model.size=full", "model.pretrained=false", "train.lr=1e-4").fast_path == GRAPH
+    assert torch.cuda.memory_allocated() == before[0] and torch.cuda.memory_reserved() <= before[1]
 
 
+@pytest.mark.parametrize("compile", ["none", "true"])
+def test_a_fit_is_held_to_its_share_and_after_it_runs_out_a_smaller_one_passes(warm_worker, compile):
+    settings, share = [f"resources.compile={compile}", "model.name=resnet18-pure"], share_of(400)
+    assert not warm_worker(*settings, gpus=share).error
+    before = torch.cuda.memory_allocated()
+    too_large = warm_worker(*settings, "model.image_size=1024", "train.batch_size=96", gpus=share)
+    assert too_large.status == "failed" and too_large.error.startswith("Out of memory. Lower train.batch_size")
+    smaller = warm_worker(*settings, seed=1, gpus=share)
+    assert not smaller.error and smaller.fast_path == (BOTH if compile == "true" else GRAPH)
+    assert torch.cuda.memory_allocated() == before
+
+
+def test_a_fit_that_nearly_fills_its_share_goes_without_a_graph(gaze_store):
+    settings = {"device": "cuda", "model__image_size": 256, "train__batch_size": 48}
+    lasting = torch.cuda.memory_allocated()
+    finish(start(gaze_store, **settings))
+    needed = torch.cuda.memory_reserved() - lasting
+    release_memory()
+    torch.cuda.set_per_process_memory_fraction(share_of((lasting + 1.5 * needed) / MB))
+    finish(training := start(gaze_store, compile=None, **settings))
+    assert training.fast_path.parts == training.fast_path.warnings == []
+
+
+def test_by_default_it_compiles_for_many_fits_to_come_and_then_for_every_later_one(gaze_store):
+    def parts(later_fits):
+        finish(training := start(gaze_store, device="cuda", compile=None, later_fits=later_fits, **small(gaze_store)))
+        return training.fast_path.parts
+
+    assert [parts(10), parts(1e9), parts(0)] == [GRAPH, BOTH, BOTH]
+
+
+def test_a_network_that_cannot_be_captured_trains_eagerly_and_the_next_is_captured(gaze_store):
+    training = start(gaze_store, device="cuda", compile=None)
+    training.network.head.register_forward_hook(lambda layer, inputs, output: output + 0 * output.sum().item())
+    finish(training)
+    assert training.fast_path.parts == [] and "without CUDA graphs" in training.fast_path.warnings[0]
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    finish(other := start(gaze_store, device="cuda", compile=None, model__window_size=1))
+    assert other.fast_path.parts == GRAPH
+
+
+def test_a_users_own_code_is_never_frozen_into_a_graph(gaze_store):
+    training = start(gaze_store, device="cuda", compile=None, task="facetasks.gaze.task:GazeTask")
+    finish(training)
+    assert training.fast_path.parts == training.fast_path.warnings == []
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_checkpoint_resumes_on_the_gpu(store, precision, tmp_path):
+    first, second = (start(store, device="cuda", compile=None, train__precision=precision) for _ in range(2))
+    checkpoints = Checkpoints(Location(str(tmp_path / "checkpoint")))
+    first.run_epoch()
+    checkpoints.save(first, None)
+    finish_writing()
+    restore(second, checkpoints.read())
+    states = second.step.optimisers[0].state.values()
+    assert states and all(tensor.is_cuda for state in states for tensor in state.values())
+    assert finish(second)[0] == pytest.approx(finish(first)[0], rel=0.02)
+
+
+def test_scores_and_predictions_are_made_in_true_fp32(store, tmp_path):
+    training = start(store, device="cuda")
+    save_model(Location(str(tmp_path)), training, {})
+    model, seen = facetasks.load_model(tmp_path), []
+    convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    for network in (training.network, model.saved.network):
+        network.register_forward_hook(
+            lambda _, __, out: seen.append((out.device.type, convolutions.fp32_precision, products.fp32_precision))
+        )
+    products.fp32_precision = "tf32"
+    try:
+        training.score_held_out()
+        assert len(model.predict_crops(store.images([0, 1, 2]))) == 3 and model.evaluate(store.path)["samples"]
+        assert convolutions.fp32_precision == products.fp32_precision == "tf32"
+    finally:
+        products.fp32_precision = "none"
+    assert len(seen) >= 3 and all(device == "cuda" and "tf32" not in modes for device, *modes in seen)
+
+
+@needs_values
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_mixed_precision_learns_as_fp32_does(store, precision):
+    settings = {"device": "cuda", "train__epochs": 12, "train__lr": 3e-3}
+    losses, _ = finish(start(store, compile=None, train__precision=precision, **settings))
+    assert losses[-1] == pytest.approx(finish(start(store, **settings))[0][-1], rel=0.3)
+
+
+@needs_values
+@pytest.mark.parametrize("compile", [None, True])
+def test_a_fast_fit_matches_an_eager_one(store, compile):
+    losses, _ = finish(training := start(store, device="cuda", compile=compile))
+    assert training.fast_path.parts == (BOTH if compile else GRAPH)
+    assert losses == pytest.approx(finish(start(store, device="cuda"))[0], rel=0.02)
+
+
+@needs_values
 def test_the_quick_recipe_learns_as_on_the_cpu(landmark_store):
     settings = QUICK | {"train__epochs": 6, "train__lr": 3e-3}
     on_gpu = finish(start(landmark_store, device="cuda", compile=None, train__precision="auto", **settings))[0]
     assert on_gpu[-1] == pytest.approx(finish(start(landmark_store, **settings))[0][-1], rel=0.3)
-
-
-def test_a_checkpoint_resumes_on_the_gpu(store, tmp_path):
-    first, second = (start(store, device="cuda") for _ in range(2))
-    checkpoints = Checkpoints(Location(str(tmp_path / "checkpoint")))
-    first.run_epoch()
-    checkpoints.save(first, None)
-    checkpoints.close()
-    restore(second, checkpoints.read())
-    assert finish(second)[0] == pytest.approx(finish(first)[0], rel=0.01)

@@ -90,27 +90,6 @@ def test_the_step_reads_nothing_back_to_the_host(begin):
     assert not called & {"_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero"}
 
 
-def test_augmentation_and_the_network_are_one_graph_each_and_serve_every_fold(begin, monkeypatch):
-    graphs = []
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph.forward
-
-    compile = torch.compile
-    torch._dynamo.reset()
-    monkeypatch.setattr(
-        torch, "compile", lambda code, **options: compile(code, backend=backend, fullgraph=True, **options)
-    )
-    finish(begin(compile=True))
-    again = {"fold": -1, "seed": 1, "train__lr": 1e-4}
-    reused = finish(begin(compile=True, **again))
-    assert len(graphs) == 2
-    assert reused[0] == pytest.approx(finish(begin(**again))[0], rel=1e-5)
-    next(begin(compile=True, augment__turn=5).steps())
-    assert len(graphs) == 3
-
-
 def test_answers_that_ignore_the_image_are_told_from_biased_ones(gaze_store):
     labels, noise = gaze_store.labels, np.random.default_rng(0).normal(0, 0.1, gaze_store.labels.label.shape)
 

@@ -10,7 +10,7 @@ from facetasks.catalog import TASKS
 from facetasks.errors import UserError
 from facetasks.inference.evaluate import evaluate
 from facetasks.storage import Location
-from facetasks.training.checkpoint import Checkpoints, restore
+from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
 from facetasks.training.saved_model import load_model, save_model
 from facetasks.training.scoring import predict
 from facetasks.training.weights import starting_weights
@@ -36,7 +36,7 @@ def test_a_fit_resumed_from_a_checkpoint_ends_exactly_the_same(store, optimiser,
     first.run_epoch()
     checkpoints.save(first, {"note": 1})
     undisturbed = finish(first)  # must not change what is being written
-    checkpoints.close()
+    finish_writing()
     assert restore(second, checkpoints.read()) == {"note": 1}
     assert finish(second) == undisturbed
 
@@ -45,7 +45,7 @@ def test_a_truncated_checkpoint_counts_as_none(gaze_store, tmp_path):
     file = tmp_path / "checkpoint"
     checkpoints = Checkpoints(Location(str(file)))
     checkpoints.save(start(gaze_store), None)
-    checkpoints.close()
+    finish_writing()
     file.write_bytes(file.read_bytes()[:-100])
     assert checkpoints.read() is None
 

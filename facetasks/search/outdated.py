@@ -1,0 +1,37 @@
+"""Tell the user when a sweep that an earlier release began must train some of its fits again, and why."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from facetasks.config import Recipe, as_stored, build, flatten
+from facetasks.input_scale import IMAGENET
+from facetasks.search.snapshot import Row, Snapshot
+from facetasks.search.space import Space
+
+
+def outdated_fits(earlier: Snapshot, space: Space, reused: Collection[str]) -> Iterator[str]:
+    """`reused` are the keys of the fits whose records still match."""
+    unmatched = Counter(cell.config for cell in earlier.cells if cell.key not in reused)
+    if not unmatched or earlier.task != space.base.recipe.task:
+        return
+    reasons: Counter[str | None] = Counter()
+    today = flatten(space.base.recipe)
+    for row in earlier.rows:
+        if row.id in unmatched and row.settings.keys() < today.keys():  # its release had fewer settings
+            reasons[_reason(row, space.task.recipe, today)] += unmatched[row.id]
+    for reason, fits in reasons.items():
+        if reason:
+            yield f"{fits} of this sweep's fits no longer match, since an earlier release trained them {reason}"
+
+
+def _reason(row: Row, kind: type[Recipe], today: dict[str, object]) -> str | None:
+    settings = as_stored(kind, row.settings)
+    recipe = build(kind, settings)
+    if corrections := recipe.corrections():
+        return f"with faulty {' and '.join(corrections)}."
+    if not (recipe.model.start_from or recipe.model.network) and recipe.model.input_scale != IMAGENET:
+        return "on ImageNet's input scale, which is not their backbone's."
+    changed = " ".join(
+        f"{key}={settings[key]}" for key in today if key not in row.settings and settings[key] != today[key]
+    )
+    return f"with {changed}. Their records stay: set that to go on from them." if changed else None

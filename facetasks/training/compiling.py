@@ -1,0 +1,56 @@
+"""Compile an architecture's loss, and hand the result to other machines. Tests watch what is private to torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from facetasks.network import Network
+from facetasks.training.device import Worker, device_name
+from facetasks.training.step import LossFunction, network_loss
+
+# Both are assumed, and chosen to err towards not compiling. Neither has been measured on a GPU.
+COMPILE_SECONDS = 180
+SHARE_SAVED = 0.2  # of a step
+
+
+def compiling_pays(training_seconds: float) -> bool:
+    return SHARE_SAVED * training_seconds > COMPILE_SECONDS
+
+
+def compiled_loss() -> LossFunction:
+    """For the networks of one architecture. It compiles at its first call."""
+    # torch keeps what it compiles with the Python code, and its guards miss hooks. No other network meets a copy.
+    own_copy = FunctionType(network_loss.__code__.replace(), network_loss.__globals__)
+    options: dict[str, Any] = {
+        "fallback_random": True,  # drop the same paths as eager does
+        "compile_threads": torch.get_num_threads(),  # else every worker starts a process for each of the node's cores
+    }
+    compiled = torch.compile(own_copy, dynamic=False, options=options)
+
+    def loss(network: Network, images: Tensor, targets: Tensor) -> Tensor:
+        # Else torch takes the backward pass to run under autocast, and gives the fp32 head's in 16 bits.
+        with torch._functorch.config.patch(backward_pass_autocast="off"):
+            return compiled(network, images, targets)
+
+    return loss
+
+
+@contextmanager
+def sharing_compiled_code(worker: Worker, architecture: str) -> Iterator[None]:
+    """Fill this machine's cache with what another compiled, or else pass on what the block compiles."""
+    if worker.compile_cache is None:
+        yield
+        return
+    from torch.compiler._cache import CacheArtifactManager
+
+    key = f"{architecture} {device_name(worker.device)}"
+    if shared := worker.compile_cache.get(key):
+        torch.compiler.load_cache_artifacts(shared)
+    with CacheArtifactManager.with_fresh_cache():  # or each architecture would carry all the earlier ones
+        yield
+        if not shared and (saved := torch.compiler.save_cache_artifacts()):
+            worker.compile_cache.put(key, saved[0])

@@ -1,0 +1,56 @@
+"""A fit's forward and backward pass as one CUDA graph: launching a small network's kernels outlasts running them.
+
+The graph belongs to its fit and goes with it. Those of `torch.compile` stay for the process, with each fit's weights.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from facetasks.training.step import Backward
+
+WARM_UP_PASSES = 2
+MOST_OF_MEMORY = 0.5  # a graph keeps its memory, and the optimiser and scoring need their own
+
+
+class CudaGraph:
+    """Stands in for `backward`, on inputs of the shapes of `example`."""
+
+    def __init__(self, backward: Backward, network: nn.Module, example: tuple[Tensor, ...]) -> None:
+        self._inputs = [tensor.clone() for tensor in example]
+        self._graph = torch.cuda.CUDAGraph()
+        stream = _side_stream(example[0].device)
+        stream.wait_stream(torch.cuda.current_stream())
+        try:
+            with torch.cuda.stream(stream):  # torch's own block would stay on this stream if the capture failed
+                for _ in range(WARM_UP_PASSES):  # tuning and workspaces must be done with
+                    backward(*self._inputs)
+                    network.zero_grad()
+                with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                    self._loss = backward(*self._inputs)
+        finally:
+            torch.cuda.current_stream().wait_stream(stream)
+        self._gradients = [(parameter, parameter.grad) for parameter in network.parameters()]
+        network.zero_grad()
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        for captured, tensor in zip(self._inputs, inputs, strict=True):
+            captured.copy_(tensor)
+        self._graph.replay()
+        for parameter, gradient in self._gradients:
+            parameter.grad = gradient
+        return self._loss
+
+
+def has_room_for_graph() -> bool:
+    """To be asked after an eager pass. One that takes half of the free memory has little to gain from a graph."""
+    index = torch.cuda.current_device()
+    allowed = torch.cuda.get_device_properties(index).total_memory * torch.cuda.get_per_process_memory_fraction(index)
+    lasting = torch.cuda.memory_allocated()
+    return torch.cuda.memory_reserved() - lasting <= MOST_OF_MEMORY * (allowed - lasting)
+
+
+@cache  # cuBLAS keeps a workspace for every stream that it has seen
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
