@@ -26,7 +26,7 @@ ON_THE_CPU = {"CUDA_VISIBLE_DEVICES": ""}
 RATE = "train.lr"
 SPACE = {
     "task": "gaze",
-    "model": {"size": "debug", "image_size": drawn.SIZE},
+    "model": {"size": "debug", "image_size": drawn.SIZE, "drop_path": 0},
     "train": {"batch_size": 32, "precision": "fp32"},
 }
 GRIDS = {  # of learning rates, since window sizes all tie on drawn faces

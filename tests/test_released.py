@@ -13,6 +13,7 @@ from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import FitRun, claim_share
 from facetasks.runtime.job import Job, Share
 from facetasks.search.folder import SweepFolder
+from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
 from facetasks.search.space import load_space
 from facetasks.search.winner import space_of_sweep
@@ -90,6 +91,19 @@ def test_a_released_sweep_says_which_fits_no_longer_match_and_its_winner_is_trai
     assert reused("model.drop_path=0") == 1
     assert "with faulty shifted windows" in caplog.text and "drop_path" not in caplog.text
     assert reused() == 0 and "trained them with model.drop_path=0.0" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("backbone", "device", "reused"),
+    [("mobilenetv3_small_050", "A100", 0), ("mobilenetv3_small_050", "cpu", 1), ("seresnext26d_32x4d", "A100", 1)],
+)
+def test_a_released_record_whose_tcam_blocks_may_have_been_left_out_is_not_used(backbone, device, reused, tmp_path):
+    network = [f"model.backbone={backbone}", "model.pretrained=false", "model.image_size=64", "model.tcam.stages=[1]"]
+    fixed = ["train.lr=1e-3", "train.backbone_lr=1e-3", f"data={FIRST}/landmark-store", f"storage={tmp_path}"]
+    setup, _ = job_for("landmarks", *network, *fixed)
+    today = setup.fit(setup.space.base, *setup.columns[0]).but(status="finished", score=5, device=device)
+    settings = {key: value for key, value in today.settings.items() if key != "model.tcam.global_attention"}
+    assert [Searcher(setup, [record]).reused for record in (today, today.but(settings=settings))] == [1, reused]
 
 
 def test_a_released_integral_model_scores_as_it_did():

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timm.layers import calculate_drop_path_rates
 from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
@@ -24,7 +23,7 @@ class SwinTail(nn.Module):
         super().__init__()
         width, depths, heads = SWIN[settings.size]
         side = settings.swin_map
-        drop_paths: Any = calculate_drop_path_rates(settings.drop_path, list(depths), stagewise=True)  # as Swin-T's
+        drop_paths = torch.linspace(0, settings.drop_path, sum(depths)).split(list(depths))  # as Swin-T's
         self.embed = nn.Conv2d(channels, width, 1)
         self.stages = nn.Sequential()
         for index, (depth, head_count) in enumerate(zip(depths, heads, strict=True)):
@@ -37,7 +36,7 @@ class SwinTail(nn.Module):
                 downsample=index > 0,
                 num_heads=head_count,
                 window_size=settings.window_size,
-                drop_path=drop_paths[index],
+                drop_path=drop_paths[index].tolist(),
             )
             self.stages.append(stage)
             width, side = out_width, stage.output_resolution[0]

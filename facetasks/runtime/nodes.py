@@ -79,7 +79,7 @@ class NodeWatch:
 def _gpu_problem() -> str | None:
     from facetasks.training.gpu import gpu_problem
 
-    return gpu_problem()
+    return gpu_problem(every_card=True)
 
 
 def _ask(nodes: list[RayNode], question: Callable[[], Answer], judge: Callable[[Answer, str], None]) -> set[str]:

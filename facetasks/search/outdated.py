@@ -1,12 +1,29 @@
-"""Tell the user when a sweep that an earlier release began must train some of its fits again, and why."""
+"""The fits of an earlier release that must be trained again, and what to tell the user of them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
-from facetasks.config import Recipe, as_stored, build, flatten
+from facetasks.config import DEFAULT_BACKBONE, Recipe, as_stored, build, flatten
 from facetasks.input_scale import IMAGENET
+from facetasks.search.records import Record
 from facetasks.search.snapshot import Row, Snapshot
 from facetasks.search.space import Space
+
+
+def is_trusted(record: Record) -> bool:
+    """Whether it stands for its key. Before 0.3.0, code compiled for one placement of TCAM could serve another."""
+    return record.device == "cpu" or not _had_hooked_blocks(record.settings)
+
+
+def _had_hooked_blocks(settings: Mapping[str, Any]) -> bool:
+    if not settings.get("model.tcam.stages") or "model.tcam.global_attention" in settings:
+        return False
+    if (architecture := settings["model.backbone"].partition(".")[0]) == DEFAULT_BACKBONE:
+        return False
+    from timm.models import is_model_in_modules
+
+    return not is_model_in_modules(architecture, ["resnet"])
 
 
 def outdated_fits(earlier: Snapshot, space: Space, reused: Collection[str]) -> Iterator[str]:
@@ -31,6 +48,8 @@ def _reason(row: Row, kind: type[Recipe], today: dict[str, object]) -> str | Non
         return f"with faulty {' and '.join(corrections)}."
     if not (recipe.model.start_from or recipe.model.network) and recipe.model.input_scale != IMAGENET:
         return "on ImageNet's input scale, which is not their backbone's."
+    if _had_hooked_blocks(row.settings):
+        return "on a GPU, where TCAM blocks could be left out of this backbone."
     changed = " ".join(
         f"{key}={settings[key]}" for key in today if key not in row.settings and settings[key] != today[key]
     )

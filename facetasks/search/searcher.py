@@ -13,6 +13,7 @@ from facetasks.search import race
 from facetasks.search.budget import Budget, Spent
 from facetasks.search.effects import Floats
 from facetasks.search.forecaster import Forecaster
+from facetasks.search.outdated import is_trusted
 from facetasks.search.proposer import Proposer
 from facetasks.search.records import SCORED, Record
 from facetasks.search.setup import SEALED, Setup
@@ -35,7 +36,7 @@ class Searcher:
     ) -> None:
         """`earlier` is how the last run left the sweep, and `checkpointed` the keys of the fits that it cut short."""
         self.setup, self._checkpointed = setup, checkpointed
-        self.search = setup.run.search
+        self.search, records = setup.run.search, list(filter(is_trusted, records))
         self.configurations: list[Configuration] = []
         self.rows: list[Row] = []  # the same, as a snapshot has them
         self.table = empty_table(setup.columns, [])

@@ -15,6 +15,7 @@ from facetasks.training.step import LossFunction, network_loss
 # Both are assumed, and chosen to err towards not compiling. Neither has been measured on a GPU.
 COMPILE_SECONDS = 180
 SHARE_SAVED = 0.2  # of a step
+RECOMPILE_LIMIT = 256  # what follows a break in a user's graph is shared by architectures; torch gives up after 8
 
 
 def compiling_pays(training_seconds: float) -> bool:
@@ -29,6 +30,7 @@ def compiled_loss() -> LossFunction:
         "fallback_random": True,  # drop the same paths as eager does
         "compile_threads": torch.get_num_threads(),  # else every worker starts a process for each of the node's cores
     }
+    torch.compiler.config.recompile_limit = RECOMPILE_LIMIT
     compiled = torch.compile(own_copy, dynamic=False, options=options)
 
     def loss(network: Network, images: Tensor, targets: Tensor) -> Tensor:

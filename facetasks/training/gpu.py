@@ -14,8 +14,8 @@ OTHER_BUILD = "install a build of torch and torchvision for {} (pytorch.org list
 log = logging.getLogger(__name__)
 
 
-def gpu_problem() -> str | None:
-    """Why a GPU that Ray or torch has counted cannot be used, with the way out. It takes no GPU memory."""
+def gpu_problem(every_card: bool = False) -> str | None:
+    """Why the current GPU, or any of them, cannot be used, with the way out. It takes no GPU memory."""
     name, cuda = f"torch {torch.__version__}", torch.version.cuda
     if not torch.backends.cuda.is_built():
         return f"{name} was built without CUDA. To use the GPU, {OTHER_BUILD.format('CUDA')}."
@@ -27,7 +27,9 @@ def gpu_problem() -> str | None:
                 f"{name} cannot start CUDA: {str(error).strip().partition('. ')[0]}. It needs a driver for CUDA "
                 f"{cuda}, and nvidia-smi shows which one this is. Update it, or {OTHER_BUILD.format('that CUDA')}."
             )
-    for index in range(torch.cuda.device_count() if cuda else 0):  # ROCm names its architectures otherwise
+    if not cuda:  # ROCm names its architectures otherwise
+        return None
+    for index in range(torch.cuda.device_count()) if every_card else [torch.cuda.current_device()]:
         major, minor = torch.cuda.get_device_capability(index)
         if not has_kernels(torch.cuda.get_arch_list(), major, minor):
             return (

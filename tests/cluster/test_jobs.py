@@ -113,6 +113,17 @@ def test_two_workers_on_two_nodes_match_one(stack, calm):
     assert sorted(predictions["name"].to_pylist()) == sorted(f"p1/face/{number}.jpg" for number in range(48))
 
 
+def test_two_compiled_workers_on_two_nodes_match_eager_ones(stack, calm):
+    pilot = ["search.folds=p1", "model.name=resnet18-pure", "model.window_size=2", "train.epochs=3", "train.lr=1e-3"]
+    records = []
+    for compile in ("true", "false"):
+        settings = [f"name=compile-{compile}", f"resources.compile={compile}", "resources.workers=2"]
+        stack.job("submit", "workflows/lopo_sweep.py", *pilot, *settings)
+        records += SweepFolder(RUNS / f"compile-{compile}").records()
+    assert [record.fast_path for record in records] == [["torch.compile"], []]
+    assert records[0].score == pytest.approx(records[1].score, rel=0.01)
+
+
 def test_the_other_workflows_run_and_a_killed_train_worker_costs_nothing(stack):
     small = ["landmarks", "data=s3://faces/300w", "model.size=debug", "model.image_size=64"]
     stack.job("submit", "workflows/landmark_sweep.py", *small, "train.epochs=2", "search.max_configs=2")

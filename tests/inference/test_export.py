@@ -31,6 +31,11 @@ FAMILIES = {
     "resnet18-pure": ("gaze_store", {"model__name": "resnet18-pure"}),
     "pipnet": ("landmark_store", {"model__tcam__stages": []}),
     "integral": ("landmark_store", QUICK),
+    "mobilenet-paper-tcam": (
+        "landmark_store",
+        {"model__size": "full", "model__backbone": "tf_mobilenetv3_small_minimal_100"}
+        | {"model__tcam__stages": [2], "model__tcam__global_attention": "paper"},
+    ),
 }
 
 

@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
+BUILD = HERE.parents[1] / "build/null-gpu"
 PACKAGES = Path(sysconfig.get_path("purelib"))
 HEADERS = [PACKAGES / "nvidia/cu13/include", PACKAGES / "triton/backends/nvidia/include"]
 TORCH_LIBRARIES = [PACKAGES / f"torch/lib/lib{name}.so" for name in ("torch_cuda", "c10_cuda", "torch_python")]
@@ -41,8 +42,8 @@ def environment(cards=(86,), megabytes=24_000, driver=13_000, log=None):
         "TRITON_LIBCUDA_PATH": str(library.parent),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE / "site"), os.environ.get("PYTHONPATH")])),
         # What is tuned here must never be taken for a real card's.
-        "TORCHINDUCTOR_CACHE_DIR": str(library.parent / "inductor"),
-        "TRITON_CACHE_DIR": str(library.parent / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(BUILD / "inductor"),
+        "TRITON_CACHE_DIR": str(BUILD / "triton"),
         "NULL_GPU_CARDS": ",".join(map(str, cards)),
         "NULL_GPU_MB": str(megabytes),
         "NULL_GPU_DRIVER": str(driver),
@@ -58,7 +59,7 @@ def count(name):
 def _built():
     source = HERE / "null_gpu.c"
     version = hashlib.sha256(source.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:12]
-    library = HERE.parents[1] / f"build/null-gpu-{version}/libcuda.so.1"
+    library = BUILD / version / "libcuda.so.1"
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         stubs = library.with_name("stubs.c")
@@ -70,9 +71,10 @@ def _built():
 
 
 def _calls():
-    """All that torch links to, and the whole driver API, in which Triton looks things up."""
+    """All that torch links to or looks up in NVML, and the whole driver API, in which Triton looks things up."""
     linked = subprocess.check_output(["nm", "--dynamic", "--undefined-only", *TORCH_LIBRARIES], text=True)
     names = re.findall(r" U ((?:cuda|cu|nccl)[A-Z]\w+|cublas\w+)", linked)
+    names += map(bytes.decode, re.findall(rb"\0(nvml\w+)(?=\0)", TORCH_LIBRARIES[1].read_bytes()))
     header = (HEADERS[1] / "cuda.h").read_text()
     names += re.findall(r"CUDAAPI (cu\w+)", header) + re.findall(r"\bcu[A-Z]\w+_v\d", header)
     return sorted(name for name in set(names) if not LEFT_REAL.search(name))

@@ -366,10 +366,10 @@ int ncclAllGather(const void *own, char *all, size_t count, int type, const int 
 
 /* NVML, through which Ray and torch count the cards, whatever the driver's age. */
 
-int nvmlInit(void) { return 0; }
-int nvmlInit_v2(void) { return 0; }
 int nvmlInitWithFlags(void) { return 0; }
+int nvmlInit(void) { return 0; }
 int nvmlShutdown(void) { return 0; }
+int nvmlDeviceGetComputeRunningProcesses(void *handle, unsigned *count) { return *count = 0, 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { return *count = installed_cards(), 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned card, void **handle) { return *handle = new_handle(), 0; }
 int nvmlDeviceGetName(void *handle, char *name, unsigned length) { return strncpy(name, "NVIDIA NULL", length), 0; }

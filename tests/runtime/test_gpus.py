@@ -1,6 +1,7 @@
 """Whole commands on null GPUs, through a real Ray. `make test-null-gpu` runs them."""
 
 import csv
+import shutil
 import sys
 
 import pytest
@@ -24,8 +25,14 @@ def cards_by_process(log):
 
 
 def without_compiler(folder):
-    """Nothing on the PATH, and nothing that an earlier test has built."""
-    return {"PATH": "/nowhere", "TRITON_CACHE_DIR": f"{folder}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
+    """Only the shell that Ray needs is on the PATH, and nothing is left of what earlier tests have built."""
+    (folder / "bin").mkdir()
+    (folder / "bin/bash").symlink_to(shutil.which("bash"))
+    return {
+        "PATH": f"{folder}/bin",
+        "TRITON_CACHE_DIR": f"{folder}/triton",
+        "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor",
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
+import sys
+
 import pytest
 
 from facetasks.config import ResourceSettings
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, Share, choose_share, require_room
 from facetasks.training.gpu import has_kernels
+from tests.commands import ROOT, facetasks
 
 GIB = 2**30
 LAPTOP, HEAD, GPU_NODE = Node(8, 0, 64 * GIB), Node(0, 0, 8 * GIB), Node(32, 4, 256 * GIB)
@@ -34,6 +37,12 @@ def test_a_fit_that_no_nodes_can_hold_is_refused(settings):
     resources, nodes = ResourceSettings(**settings), [LAPTOP, LAPTOP]
     with pytest.raises(UserError, match="has 16 CPUs and 0 GPUs"):
         require_room(resources, choose_share(resources, nodes, 1), nodes, local=False)
+
+
+def test_a_clusters_workers_share_compiled_code_and_do_without_if_that_fails(gaze_store, tmp_path):
+    program = [sys.executable, "-m", "tests.runtime.share_compiled"]
+    output = facetasks(f"data={gaze_store.path}", f"storage={tmp_path}", cwd=ROOT, program=program).stdout
+    assert output.split()[-3:] == ["None", "b'first'", "None"]
 
 
 def test_a_card_needs_machine_code_of_its_generation_or_older_ptx():
