@@ -75,7 +75,7 @@ def require_room(resources: ResourceSettings, share: Share, nodes: list[Node], l
 
 def refuse_gpu(problem: str | None, host: str) -> None:
     if problem:
-        raise UserError(f"A GPU of {host} cannot be used. {problem} With resources.gpus=0, the CPU trains instead.")
+        raise UserError(f"A GPU on {host} cannot be used. {problem} With resources.gpus=0, the CPU trains instead.")
 
 
 @dataclass(frozen=True, kw_only=True)

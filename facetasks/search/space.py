@@ -108,7 +108,7 @@ class Space:
                 self._note(f"{key}={before[key]} is the same network as {after[key]} here, and is trained as that one.")
         return Configuration(
             id=f"c{digest(identity(recipe), length=9)}",
-            params={key: after[key] if before[key] is None else before[key] for key in params},
+            params={key: self._shown(key, before[key], after[key]) for key in params},
             recipe=recipe,
         )
 
@@ -156,6 +156,13 @@ class Space:
             return self.configuration(params) if inside else None
         except UserError:
             return None
+
+    def _shown(self, key: str, given: Any, trained: Any) -> Any:
+        """What was trained, if the space has that value. Else a report would compare one network with itself."""
+        if given is None or given == trained:
+            return trained
+        is_condition = any(key in conditions for conditions in self._conditions.values())
+        return trained if not is_condition and trained in self.dimensions.get(key, ()) else given
 
     def _quietly(self, params: Params) -> Configuration:
         return Configuration(id="", params=params, recipe=build(self.task.recipe, self._base | params).canonical())

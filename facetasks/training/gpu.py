@@ -25,7 +25,7 @@ def gpu_problem(every_card: bool = False) -> str | None:
         except RuntimeError as error:
             return (
                 f"{name} cannot start CUDA: {str(error).strip().partition('. ')[0]}. It needs a driver for CUDA "
-                f"{cuda}, and nvidia-smi shows which one this is. Update it, or {OTHER_BUILD.format('that CUDA')}."
+                f"{cuda}, and nvidia-smi shows this one's. Update the driver, or {OTHER_BUILD.format('its CUDA')}."
             )
     if not cuda:  # ROCm names its architectures otherwise
         return None

@@ -122,6 +122,13 @@ def test_windows_that_are_one_network_are_one_configuration_and_the_user_is_told
     assert "model.window_size=7 is the same network as 3" in caplog.text
 
 
+def test_a_proposal_is_named_by_the_window_that_it_trains():
+    small = load_space("gaze", ["model.image_size=64"])
+    tried = proposals(small, 12)
+    assert [c.params["model.window_size"] for c in tried] == [c.recipe.model.window_size for c in tried]
+    assert all(small.recognise(c.params) == c for c in tried)
+
+
 def test_optuna_never_repeats_itself_and_stays_in_the_space():
     narrow = load_space("demo", ["search.max_configs=7"])
     assert not Proposer(narrow).enumerated
