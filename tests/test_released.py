@@ -18,11 +18,12 @@ from facetasks.search.setup import Setup
 from facetasks.search.space import load_space
 from facetasks.search.winner import space_of_sweep
 from facetasks.storage import Location
-from facetasks.training.checkpoint import Checkpoints, restore
+from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
 from tests.fits import QUICK, finish, job_for, start
 
 FIRST = Path(__file__).parent / "released/0.1.0"  # made from drawn faces
 SECOND = FIRST.with_name("0.2.0")  # what the first lacks, trained on its store
+WITHOUT_DROP_PATH = "space.model.drop_path={choices: [0], when: {model.name: [res-swin-ge]}}"  # as in the changelog
 
 
 @pytest.mark.parametrize(("task", "score"), [("gaze", 14.6763), ("landmark", 63.7276)])
@@ -61,6 +62,7 @@ def test_settings_added_since_leave_the_released_ids_as_they_were():
         ("paper-gaze-windows", [], []),
         ("paper-gaze-windows", ["model.drop_path=0"], [1, 2, 7]),
         ("paper-gaze-ablation", [], ["swint-ge", "resnet18-pure"]),
+        ("paper-gaze-ablation", [WITHOUT_DROP_PATH], ["res-swin-ge", "swint-ge", "resnet18-pure"]),
         ("paper-tcam-branches", [], ["local", "neither"]),
     ],
 )
@@ -95,15 +97,27 @@ def test_a_released_sweep_says_which_fits_no_longer_match_and_its_winner_is_trai
 
 @pytest.mark.parametrize(
     ("backbone", "device", "reused"),
-    [("mobilenetv3_small_050", "A100", 0), ("mobilenetv3_small_050", "cpu", 1), ("seresnext26d_32x4d", "A100", 1)],
+    [("mobilenetv3_small_050", "A100", 0), ("mobilenetv3_small_050", "cpu", 1), ("skresnet18", "A100", 1)],
 )
 def test_a_released_record_whose_tcam_blocks_may_have_been_left_out_is_not_used(backbone, device, reused, tmp_path):
     network = [f"model.backbone={backbone}", "model.pretrained=false", "model.image_size=64", "model.tcam.stages=[1]"]
     fixed = ["train.lr=1e-3", "train.backbone_lr=1e-3", f"data={FIRST}/landmark-store", f"storage={tmp_path}"]
-    setup, _ = job_for("landmarks", *network, *fixed)
+    setup, job = job_for("landmarks", *network, *fixed)
     today = setup.fit(setup.space.base, *setup.columns[0]).but(status="finished", score=5, device=device)
     settings = {key: value for key, value in today.settings.items() if key != "model.tcam.global_attention"}
     assert [Searcher(setup, [record]).reused for record in (today, today.but(settings=settings))] == [1, reused]
+
+    driver = Driver(setup, job.folder)
+    fit = driver.next_fit()
+    job.folder.write_record(today.but(settings=settings))
+    driver.worker_lost(fit, "gone")
+    assert len(driver.searcher.cells) == reused
+
+    run = FitRun(job, fit, claim_share(job))
+    run.training.epochs_done = 1
+    run.checkpoints.save(run.training, today.but(settings=settings).model_dump())
+    finish_writing()
+    assert FitRun(job, fit, claim_share(job)).training.epochs_done == reused
 
 
 def test_a_released_integral_model_scores_as_it_did():

@@ -13,7 +13,7 @@ from facetasks.runtime.failures import FailureStreak
 from facetasks.runtime.job import MEMORY_ADVICE
 from facetasks.runtime.nodes import Slots
 from facetasks.search.folder import SweepFolder
-from facetasks.search.outdated import outdated_fits
+from facetasks.search.outdated import is_trusted, outdated_fits
 from facetasks.search.records import Record
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
@@ -84,7 +84,7 @@ class Driver:
     def worker_lost(self, fit: Record, cause: str) -> None:
         """A process or node died. The fit goes on from its checkpoint, unless this keeps happening."""
         stored = self.folder.record(fit.key)
-        if stored and stored.status not in ("failed", "stopped"):  # it died with its work done
+        if stored and stored.status not in ("failed", "stopped") and is_trusted(stored):  # its work was done
             self.fit_ended(stored)
             return
         self._losses[fit.key] += 1

@@ -18,10 +18,11 @@ from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
 from facetasks.pretrained import starting_point
 from facetasks.runtime.job import Job, describe_failure, refuse_gpu
+from facetasks.search.outdated import is_trusted
 from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
 from facetasks.storage import cache_root
-from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
+from facetasks.training.checkpoint import Checkpoints, finish_writing, notes_of, restore
 from facetasks.training.device import Worker, device_name
 from facetasks.training.gpu import gpu_problem
 from facetasks.training.loop import Diverged, Training
@@ -133,8 +134,9 @@ class FitRun:
             started=started, device=device_name(worker.device), precision=self.training.step.precision
         )
         self.checkpoints = Checkpoints(self.folder.checkpoint(fit.key))
-        if (tensors := self.checkpoints.read()) is not None:
-            earlier = Record.model_validate(restore(self.training, tensors))
+        tensors = self.checkpoints.read()
+        if tensors and is_trusted(earlier := Record.model_validate(notes_of(tensors))):
+            restore(self.training, tensors)
             self.record = self.record.but(started=earlier.started, seconds=earlier.seconds, curve=earlier.curve)
 
     def advance(self) -> Record:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from facetasks.config import DEFAULT_BACKBONE, Recipe, as_stored, build, flatten
@@ -19,11 +20,18 @@ def is_trusted(record: Record) -> bool:
 def _had_hooked_blocks(settings: Mapping[str, Any]) -> bool:
     if not settings.get("model.tcam.stages") or "model.tcam.global_attention" in settings:
         return False
-    if (architecture := settings["model.backbone"].partition(".")[0]) == DEFAULT_BACKBONE:
-        return False
-    from timm.models import is_model_in_modules
+    return not _is_resnet(settings["model.backbone"].partition(".")[0])
 
-    return not is_model_in_modules(architecture, ["resnet"])
+
+@cache
+def _is_resnet(architecture: str) -> bool:
+    if architecture == DEFAULT_BACKBONE:  # without loading torch
+        return True
+    import timm
+    import torch
+
+    with torch.device("meta"):
+        return timm.is_model(architecture) and isinstance(timm.create_model(architecture), timm.models.ResNet)
 
 
 def outdated_fits(earlier: Snapshot, space: Space, reused: Collection[str]) -> Iterator[str]:
@@ -53,4 +61,4 @@ def _reason(row: Row, kind: type[Recipe], today: dict[str, object]) -> str | Non
     changed = " ".join(
         f"{key}={settings[key]}" for key in today if key not in row.settings and settings[key] != today[key]
     )
-    return f"with {changed}. Their records stay: set that to go on from them." if changed else None
+    return f"with {changed}. Their records stay, and CHANGELOG.md says how to go on from them." if changed else None

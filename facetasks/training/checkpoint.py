@@ -51,7 +51,7 @@ class Checkpoints:
         return self._writing is not None and not self._writing.done()
 
     def save(self, training: Training, notes: Any) -> None:
-        """`notes` are JSON values that `restore` hands back."""
+        """`notes` are JSON values that `notes_of` hands back."""
         self._saved_at = self._clock()
         tensors = {f"network/{name}": tensor for name, tensor in network_tensors(training.network).items()}
         for name, parameter, optimiser in _optimised(training):
@@ -93,9 +93,17 @@ def finish_writing() -> None:
     _writer.submit(lambda: None).result()
 
 
-def restore(training: Training, tensors: dict[str, Tensor]) -> Any:
-    """Put a fit back where a checkpoint left it, and return the checkpoint's notes."""
-    state = load_versioned(tensors["state"].numpy().tobytes(), FORMAT_VERSION, "A checkpoint")
+def notes_of(tensors: dict[str, Tensor]) -> Any:
+    return _state(tensors)["notes"]
+
+
+def _state(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    return load_versioned(tensors["state"].numpy().tobytes(), FORMAT_VERSION, "A checkpoint")
+
+
+def restore(training: Training, tensors: dict[str, Tensor]) -> None:
+    """Put a fit back where a checkpoint left it."""
+    state = _state(tensors)
     training.epochs_done, training.first_loss = state["epochs_done"], state["first_loss"]
     if state["scaler"]:  # empty unless the fit ran in fp16 so far
         training.step.scaler.load_state_dict(state["scaler"])
@@ -108,7 +116,6 @@ def restore(training: Training, tensors: dict[str, Tensor]) -> Any:
                 optimiser.state[parameter][kind] = torch.empty_like(parameter).copy_(saved)
         if (steps := tensors.get(f"optimiser/{name}/step")) is not None:
             optimiser.state[parameter]["step"] = steps.to(parameter.device, copy=True)
-    return state["notes"]
 
 
 def _optimised(training: Training) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:

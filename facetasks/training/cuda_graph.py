@@ -3,7 +3,8 @@
 The graph belongs to its fit and goes with it. Those of `torch.compile` stay for the process, with each fit's weights.
 """
 
-from functools import cache
+import weakref
+from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,8 @@ from facetasks.training.step import Backward
 
 WARM_UP_PASSES = 2
 MOST_OF_MEMORY = 0.5  # a graph keeps its memory, and the optimiser and scoring need their own
+# cuBLAS has a workspace for each stream. Older torch keeps them all, and newer frees one with any graph of its stream.
+_idle_streams: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class CudaGraph:
@@ -20,7 +23,9 @@ class CudaGraph:
     def __init__(self, backward: Backward, network: nn.Module, example: tuple[Tensor, ...]) -> None:
         self._inputs = [tensor.clone() for tensor in example]
         self._graph = torch.cuda.CUDAGraph()
-        stream = _side_stream(example[0].device)
+        idle = _idle_streams[example[0].device]
+        stream = idle.pop() if idle else torch.cuda.Stream(example[0].device)
+        weakref.finalize(self, idle.append, stream)
         stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(stream):  # torch's own block would stay on this stream if the capture failed
@@ -49,8 +54,3 @@ def has_room_for_graph() -> bool:
     allowed = torch.cuda.get_device_properties(index).total_memory * torch.cuda.get_per_process_memory_fraction(index)
     lasting = torch.cuda.memory_allocated()
     return torch.cuda.memory_reserved() - lasting <= MOST_OF_MEMORY * (allowed - lasting)
-
-
-@cache  # cuBLAS keeps a workspace for every stream that it has seen
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)

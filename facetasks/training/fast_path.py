@@ -43,22 +43,26 @@ class FastPath:
 
     def choose(self, batches: list[Batch], steps_to_come: float) -> None:
         """Rehearse on `batches`, and leave the network as it was. It uses up random numbers."""
+        with rehearsing(self._step):
+            proof = Proof(Rehearsal(self._step, batches[0]))  # an error of the eager step is the fit's own
+            if proof.is_finite:
+                self._choose(proof, batches[1:], steps_to_come)
+            else:
+                self.warnings.append("A fit trains eagerly: its first gradients are not finite, and prove nothing.")
+        gathered = self._step.worker.gather(self.warnings)
+        self.warnings = list(dict.fromkeys(warning for theirs in gathered for warning in theirs))
+
+    def _choose(self, proof: Proof, more_batches: list[Batch], steps_to_come: float) -> None:
         step, worker = self._step, self._step.worker
-        with rehearsing(step):
-            proof = Proof(Rehearsal(step, batches[0]))  # an error of the eager step is the fit's own
-            # A graph would freeze whatever a user's own network decides in Python.
-            can_capture = worker.device.type == "cuda" and worker.count == 1 and not step.recipe.runs_own_code
-            graph = [CUDA_GRAPH] if can_capture and has_room_for_graph() else []
-            take = partial(self._take, proof, batches[1:])
-            compiles = worker.compile or self._architecture in _compiled
-            if not compiles:
-                take(graph)
-                compiles = (COMPILED, self._architecture) not in _given_up and compiling_pays(
-                    steps_to_come * _seconds_a_pass(proof.rehearsal, step.fast_backward or step.backward)
-                )
-            if compiles:
-                take([COMPILED, *graph])
-        self.warnings = list(dict.fromkeys(warning for theirs in worker.gather(self.warnings) for warning in theirs))
+        # A graph would freeze whatever a user's own network decides in Python.
+        can_capture = worker.device.type == "cuda" and worker.count == 1 and not step.recipe.runs_own_code
+        graph = [CUDA_GRAPH] if can_capture and has_room_for_graph() else []
+        if not (worker.compile or self._architecture in _compiled):
+            self._take(proof, more_batches, graph)
+            seconds_to_come = steps_to_come * _seconds_a_pass(proof.rehearsal, step.fast_backward or step.backward)
+            if (COMPILED, self._architecture) in _given_up or not compiling_pays(seconds_to_come):
+                return
+        self._take(proof, more_batches, [COMPILED, *graph])
 
     def _take(self, proof: Proof, more_batches: list[Batch], parts: list[str]) -> None:
         """Add each part in turn, so that a failure is put down to the right one."""
@@ -71,7 +75,8 @@ class FastPath:
                 step.fast_backward = self._proven(part, proof, more_batches)
                 self.parts.append(part)
             except Exception as error:  # a compiler fails in every way
-                _given_up.add((part, self._architecture))
+                if not isinstance(error, torch.OutOfMemoryError):  # the next fit may find more
+                    _given_up.add((part, self._architecture))
                 self.warnings.append(f"Training goes on without {part}, and may be slower: {_cause(error)}")
 
     def _proven(self, part: str, proof: Proof, more_batches: list[Batch]) -> Backward:

@@ -69,10 +69,16 @@ def need_no_compiler() -> None:
 def true_fp32() -> Iterator[None]:
     """By default cuDNN rounds fp32 to the 10 bits of TF32, and a user's program may have asked the same of cuBLAS."""
     cudnn: Any = torch.backends.cudnn
-    matmul = torch.backends.cuda.matmul
-    before = cudnn.conv.fp32_precision == "tf32", matmul.fp32_precision
-    cudnn.allow_tf32, matmul.fp32_precision = False, "ieee" if before[1] == "tf32" else before[1]
+    operations = cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul
+    before = [operation.fp32_precision for operation in operations]
+
+    def set_precisions(precisions: list[str]) -> None:
+        cudnn.allow_tf32 = precisions[0] == "tf32"  # the older switch raises when it is read and disagrees
+        for operation, precision in zip(operations, precisions, strict=True):
+            operation.fp32_precision = precision
+
+    set_precisions(["ieee"] * len(operations))
     try:
         yield
     finally:
-        cudnn.allow_tf32, matmul.fp32_precision = before
+        set_precisions(before)

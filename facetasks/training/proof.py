@@ -1,5 +1,6 @@
 """Compare a fast path's loss and gradients with eager ones."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -87,6 +88,10 @@ class Proof:
         smallest = SMALLEST_GRADIENT * median([size for size in sizes.values() if size] or [0])
         for name, size in sizes.items():
             self._tolerances[name] = NOISE_FACTOR * noise.get(name, 0) + slack * max(size, smallest)
+
+    @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, self._tolerances.values()))
 
     def differences(self, backward: Backward) -> list[str]:
         """All that `backward` gets wrong."""

@@ -158,6 +158,17 @@ def test_a_network_that_cannot_be_captured_trains_eagerly_and_the_next_is_captur
     assert other.fast_path.parts == GRAPH
 
 
+def test_graphs_that_live_together_share_no_stream_and_so_no_workspace(gaze_store, monkeypatch):
+    streams, capture = [], torch.cuda.graph
+    monkeypatch.setattr(torch.cuda, "graph", lambda *a, **k: streams.append(k["stream"]) or capture(*a, **k))
+    trainings = [start(gaze_store, device="cuda", compile=None) for _ in range(3)]
+    for training in trainings[:2]:
+        next(training.steps())
+    trainings[0].step.fast_backward = None
+    next(trainings[2].steps())
+    assert streams[0] == streams[2] != streams[1]
+
+
 def test_a_users_own_code_is_never_frozen_into_a_graph(gaze_store):
     training = start(gaze_store, device="cuda", compile=None, task="facetasks.gaze.task:GazeTask")
     finish(training)
@@ -186,13 +197,13 @@ def test_scores_and_predictions_are_made_in_true_fp32(store, tmp_path):
         network.register_forward_hook(
             lambda _, __, out: seen.append((out.device.type, convolutions.fp32_precision, products.fp32_precision))
         )
-    products.fp32_precision = "tf32"
+    torch.backends.fp32_precision = "tf32"
     try:
         training.score_held_out()
         assert len(model.predict_crops(store.images([0, 1, 2]))) == 3 and model.evaluate(store.path)["samples"]
         assert convolutions.fp32_precision == products.fp32_precision == "tf32"
     finally:
-        products.fp32_precision = "none"
+        torch.backends.fp32_precision = products.fp32_precision = "none"
     assert len(seen) >= 3 and all(device == "cuda" and "tf32" not in modes for device, *modes in seen)
 
 

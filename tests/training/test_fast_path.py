@@ -118,6 +118,13 @@ def test_the_proof_still_tells_in_bf16(backend, gaze_store, compile_with):
     assert training.fast_path.parts == []
 
 
+def test_a_fit_that_overflows_does_not_cost_the_next_one_its_compiled_code(gaze_store, graphs):
+    broken, sound = (start(gaze_store, compile=True, **SMALL) for _ in range(2))
+    broken.network.head.weight.detach().fill_(torch.inf)
+    next(broken.steps()), next(sound.steps())
+    assert "not finite" in broken.fast_path.warnings[0] and sound.fast_path.parts == ["torch.compile"]
+
+
 def test_the_heads_backward_pass_stays_in_fp32(gaze_store, compile_with):
     products = []
 

@@ -10,7 +10,7 @@ from facetasks.catalog import TASKS
 from facetasks.errors import UserError
 from facetasks.inference.evaluate import evaluate
 from facetasks.storage import Location
-from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
+from facetasks.training.checkpoint import Checkpoints, finish_writing, notes_of, restore
 from facetasks.training.saved_model import load_model, save_model
 from facetasks.training.scoring import predict
 from facetasks.training.weights import starting_weights
@@ -37,7 +37,8 @@ def test_a_fit_resumed_from_a_checkpoint_ends_exactly_the_same(store, optimiser,
     checkpoints.save(first, {"note": 1})
     undisturbed = finish(first)  # must not change what is being written
     finish_writing()
-    assert restore(second, checkpoints.read()) == {"note": 1}
+    restore(second, checkpoints.read())
+    assert notes_of(checkpoints.read()) == {"note": 1}
     assert finish(second) == undisturbed
 
 
