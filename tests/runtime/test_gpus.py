@@ -53,6 +53,14 @@ def test_each_fit_gets_its_own_gpu_or_share_and_its_precision(cards, settings, u
     assert not list(tmp_path.glob("runs/demo/checkpoints/*"))
 
 
+def test_the_papers_network_is_swept_over_real_people_to_its_report(real_data, tmp_path):
+    settings = ["model.pretrained=false", "train.epochs=2", "search.max_configs=2", "search.folds=p01,p02"]
+    output = facetasks("sweep", "gaze", f"data={real_data}/pointing04", *settings, cwd=tmp_path).stdout
+    fits = records(tmp_path / "runs/gaze")
+    assert len(fits) >= 3 and all(fit["fast_path"] == ["CUDA graphs"] and fit["epochs_done"] == 2 for fit in fits)
+    assert "Winner:" in output and (tmp_path / "runs/gaze/report/best-and-worst.png").exists()
+
+
 def test_each_ray_train_worker_gets_its_own_gpu_and_unlike_ones_agree_on_fp16(gaze_store, tmp_path):
     environment = null_gpu.environment((86, 86, 75), log=tmp_path / "log") | {"CUDA_VISIBLE_DEVICES": "1,2"}
     command = ["train", "demo", f"data={gaze_store.path}", *TINY, "train.precision=auto", "resources.workers=2"]
