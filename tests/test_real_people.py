@@ -8,15 +8,13 @@ SMALL = ["model.size=debug", "model.image_size=32", "train.batch_size=32", "trai
 RATES = ["model.window_size=2", "train.backbone_lr=none", "space.train.lr=[3e-3, 1e-7]"]
 
 
-@pytest.mark.parametrize(
-    ("dataset", "people", "epochs", "share_of_baseline"),
-    [("pointing04", 15, 2, 0.6), pytest.param("ut-eyes", 10, 2, 0.85, marks=pytest.mark.slow)],
-)
-def test_a_sweep_learns_from_the_other_people(dataset, people, epochs, share_of_baseline, real_data, tmp_path):
-    settings = [f"data={real_data / dataset}", *SMALL, *RATES, f"train.epochs={epochs}"]
+@pytest.mark.slow
+@pytest.mark.parametrize(("dataset", "people", "share_of_baseline"), [("pointing04", 15, 0.6), ("ut-eyes", 10, 0.85)])
+def test_a_sweep_learns_from_the_other_people(dataset, people, share_of_baseline, real_data, tmp_path):
+    settings = [f"data={real_data / dataset}", *SMALL, *RATES, "train.epochs=2"]
     facetasks("sweep", "gaze", *settings, cwd=tmp_path)
     best, rows = read_json(tmp_path / "runs/gaze/summary.json")["best"], results(tmp_path / "runs/gaze")
     assert best["params"] == {"train.lr": 3e-3} and best["score"] < share_of_baseline * best["baseline"]
     assert len({row["fold"] for row in rows if row["config"] == best["config"]}) == people
     assert len(rows) < 1.5 * people  # the race drops the rate that learns nothing
-    assert (tmp_path / "runs/gaze/report/best-and-worst.png").exists()
+    assert "The best faces" in (tmp_path / "runs/gaze/report.html").read_text()
