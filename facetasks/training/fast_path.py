@@ -1,7 +1,9 @@
 """Give a fit's step compiled code and a CUDA graph, where they pay and prove to give what the eager step does."""
 
+import re
 import time
 from functools import partial
+from subprocess import CalledProcessError
 
 import torch
 
@@ -110,9 +112,11 @@ def _cause(error: Exception) -> str:
         return "it ran out of memory."
     inner = getattr(error, "inner_exception", error)
     first_line = str(inner).strip().partition("\n")[0][:200]
-    lacks_tools = "compiler" in first_line.lower() or "CalledProcessError" in type(inner).__name__
-    advice = " torch.compile needs a C compiler and Python's headers on every node." if lacks_tools else ""
-    return f"{type(inner).__name__}: {first_line}{advice}"
+    if isinstance(inner, CalledProcessError) or re.search(
+        r"C(\+\+)? compile", first_line
+    ):  # their texts vary by worker
+        return "it needs a working C compiler and Python's headers on every node."
+    return f"{type(inner).__name__}: {first_line}"
 
 
 def _seconds_a_pass(rehearsal: Rehearsal, backward: Backward) -> float:

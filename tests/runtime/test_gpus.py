@@ -85,7 +85,7 @@ def test_asked_to_compile_with_no_c_compiler_a_sweep_says_so_once_and_goes_on(ga
     done = facetasks(
         "sweep", "demo", f"data={gaze_store.path}", *GRID, "resources.compile=true", cwd=tmp_path, env=environment
     )
-    assert done.stderr.count("goes on without torch.compile") == 1 and "needs a C compiler" in done.stderr
+    assert done.stderr.count("goes on without torch.compile") == 1 and "needs a working C compiler" in done.stderr
     assert [fit["fast_path"] for fit in records(tmp_path / "runs/demo")] == [["CUDA graphs"]] * 6
 
 

@@ -89,8 +89,8 @@ def one_wrong_gradient(graph, inputs):
     return forward
 
 
-def no_compiler(graph, inputs):
-    raise RuntimeError("Failed to find C compiler.\nAnd more.")
+def no_headers(graph, inputs):
+    raise subprocess.CalledProcessError(1, ["gcc", "driver.c"])
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,8 @@ def no_compiler(graph, inputs):
     [
         (wrong_loss, "the loss is not what eager PyTorch gives"),
         (one_wrong_gradient, "the gradient of backbone.layer2.0.conv1.weight is not"),
-        (no_compiler, "RuntimeError: Failed to find C compiler. torch.compile needs a C compiler"),
+        (no_headers, "it needs a working C compiler and Python's headers"),
+        (lambda graph, inputs: 1 / 0, "ZeroDivisionError: division by zero"),
     ],
 )
 def test_a_compiler_that_is_wrong_or_fails_is_named_once_and_left_out(backend, words, gaze_store, compile_with):
