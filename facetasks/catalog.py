@@ -60,6 +60,10 @@ def make_network(task: Task, recipe: Recipe, data: stores.Manifest, weights: Pat
     return own(recipe, data)
 
 
+def runs_own_code(recipe: Recipe) -> bool:
+    return bool(recipe.model.network) or is_import_path(recipe.task)
+
+
 def locate_data(data: str) -> str:
     """`data` as it can be found from any folder."""
     return data if data == DRAWN_FACES else Location.parse(data).url

@@ -40,6 +40,10 @@ def as_list(value: Any) -> Any:
     return [] if value.lower() in NOTHING else [part.strip() for part in value.split(",")]
 
 
+def is_weights_file(source: str) -> bool:
+    return source.lower().endswith(".safetensors")
+
+
 class ModelSettings(Section):
     name: str
     image_size: int = Field(ge=16, le=1024)
@@ -63,8 +67,13 @@ class ModelSettings(Section):
         """As the starting weights expect. A file's, and random ones, are taken to be `backbone`'s."""
         if self.size == "debug":
             return IMAGENET
-        is_timm_name = isinstance(self.pretrained, str) and not self.pretrained.lower().endswith(".safetensors")
+        is_timm_name = isinstance(self.pretrained, str) and not is_weights_file(self.pretrained)
         return input_scale_of(str(self.pretrained) if is_timm_name else self.backbone_weights)
+
+    @property
+    def has_own_input_scale(self) -> bool:
+        """Whether the backbone sets one other than ImageNet's. A starting MODEL and a user's network bring theirs."""
+        return not (self.start_from or self.network) and self.input_scale != IMAGENET
 
     @field_validator("backbone")
     @classmethod
@@ -122,21 +131,16 @@ class Recipe(Section):
         untagged = model.model_copy(
             update={"backbone": DEFAULT_BACKBONE if model.size == "debug" else model.architecture}
         )
-        if model.backbone != untagged.backbone and model.pretrained is not True:
-            # The tag chooses no weights, but it may still say how a file of them was trained.
-            model = model if model.pretrained and model.input_scale != untagged.input_scale else untagged
-        elif untagged.backbone_weights == model.backbone_weights:
-            model = untagged
+        if model.pretrained is True:
+            tag_matters = untagged.backbone_weights != model.backbone_weights
+        else:  # it chooses no weights, but it may still say how a file of them was trained
+            tag_matters = bool(model.pretrained) and model != untagged and model.input_scale != untagged.input_scale
+        model = model if tag_matters else untagged
         steps = sorted(train.step_down_at) if train.schedule == "step" else PIPNET_STEPS
         train = train.model_copy(update={"step_down_at": steps})
         if train.backbone_lr is None:
             train = train.model_copy(update={"backbone_lr": train.lr})
         return self.model_copy(update={"model": model, "train": train})
-
-    @property
-    def runs_own_code(self) -> bool:
-        """Whether the task or the network is a user's `module:Class`."""
-        return bool(self.model.network) or ":" in self.task
 
     @classmethod
     def earlier_values(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -279,9 +283,9 @@ def identity(recipe: Recipe) -> dict[str, Any]:
     return decisive | dict.fromkeys(recipe.corrections(), True)
 
 
-def architecture_of(recipe: Recipe) -> str:
-    """The same for all the recipes that one piece of compiled code serves."""
-    return digest({key: value for key, value in flatten(recipe).items() if not key.startswith(OUTSIDE_THE_GRAPH)})
+def architecture_of(settings: Mapping[str, Any]) -> str:
+    """The same for all the flattened recipes that one piece of compiled code serves."""
+    return digest({key: value for key, value in settings.items() if not key.startswith(OUTSIDE_THE_GRAPH)})
 
 
 def as_stored(kind: type[Recipe], settings: Mapping[str, Any]) -> dict[str, Any]:

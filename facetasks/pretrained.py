@@ -3,9 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from facetasks.config import Recipe
+from facetasks.config import Recipe, is_weights_file
 from facetasks.errors import UserError
-from facetasks.input_scale import IMAGENET
 from facetasks.model_card import find_model
 from facetasks.own_code import is_import_path, source_identity
 from facetasks.storage import Location, reaching
@@ -28,7 +27,7 @@ def weights_file(source: str) -> Path | None:
             f"model.pretrained={source} is a pickle, which can run code when it is opened. "
             "Save its state dict with safetensors.torch.save_file, and name that file."
         )
-    if not source.lower().endswith(".safetensors"):
+    if not is_weights_file(source):
         return None
     location = Location.parse(source)
     with reaching(location):
@@ -45,7 +44,7 @@ def starting_point(task: Task, recipe: Recipe) -> str | None:
     elif source and (file := weights_file(source)):
         state = file.stat()
         source = _digest_once(file, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
-    if not (recipe.model.start_from or recipe.model.network) and recipe.model.input_scale != IMAGENET:
+    if recipe.model.has_own_input_scale:
         source = digest(source, recipe.model.input_scale)
     code = [source_identity(str(path)) for path in (recipe.task, recipe.model.network) if is_import_path(path)]
     return digest(source, code) if code else source

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from facetasks.catalog import runs_own_code
 from facetasks.data.augment import plain_view
 from facetasks.data.store import Images
 from facetasks.data.threads import Job, Result, in_order
@@ -61,7 +62,7 @@ def running(model: SavedModel, faces: int) -> Iterator[Runner]:
     each = -(-threads // MOST_AT_ONCE)
     at_once = threads // each
     # A user's network may not be safe to copy or to call from several threads.
-    if recipe.runs_own_code or faces < FEWEST_TO_PACK * at_once:
+    if runs_own_code(recipe) or faces < FEWEST_TO_PACK * at_once:
         yield Runner(model.network, size, _cpu_batch_size(size, threads))
         return
     batch_size = _cpu_batch_size(size, each)

@@ -109,6 +109,11 @@ class Job:
         return bool(self.share.gpus) if self.run.resources.compile is None else self.run.resources.compile
 
     @property
+    def keeps_compiled_code(self) -> bool:
+        """From fit to fit. Ray Train starts new processes for each, which read what was compiled from the disk."""
+        return self.may_compile and not self.uses_ray_train
+
+    @property
     def uses_ray_train(self) -> bool:
         return self.run.resources.ray_train or self.run.resources.workers > 1
 

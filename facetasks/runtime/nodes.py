@@ -45,9 +45,11 @@ class NodeWatch:
         import ray
 
         new = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self._checked]
+        if not new:
+            return
         others = [node for node in new if node["NodeID"] != ray.get_runtime_context().get_node_id()]
         with_gpus = [node for node in new if self.job.share.gpus and node["Resources"].get("GPU")]
-        silent = self._check_paths(others) | self._check_gpus(with_gpus)
+        silent = self._check_paths(others) | _ask(with_gpus, _gpu_problem, refuse_gpu)
         self._checked |= {node["NodeID"] for node in new} - silent
 
     def _check_paths(self, nodes: list[RayNode]) -> set[str]:
@@ -71,12 +73,9 @@ class NodeWatch:
         finally:
             marker.remove()
 
-    def _check_gpus(self, nodes: list[RayNode]) -> set[str]:
-        """Ray counts every card that the driver knows, whether or not torch can use it."""
-        return _ask(nodes, _gpu_problem, refuse_gpu)
-
 
 def _gpu_problem() -> str | None:
+    """Ray counts every card that the driver knows, whether or not torch can use it."""
     from facetasks.training.gpu import gpu_problem
 
     return gpu_problem(every_card=True)

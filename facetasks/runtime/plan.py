@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from facetasks.config import architecture_of
+from facetasks.config import architecture_of, flatten
 from facetasks.errors import UserError
 from facetasks.report.plan import Cost, Plan
 from facetasks.report.progress import show_warnings
@@ -52,10 +52,8 @@ def make_plan(space: Space) -> Plan:
     resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
     job = Job.of(setup, choose_share(resources, nodes, max(1, raced_fits)), local=True)
     slots = max(1, job.share.workers_on(nodes) // resources.workers)
-    surveyed = max(len(searcher.configurations), SURVEYED_CONFIGURATIONS) if job.may_compile else 1
-    architectures = len({architecture_of(configuration.recipe) for configuration in searcher.examples(surveyed)})
-    # Ray Train starts new processes for every fit, which then read what was compiled from the disk.
-    later_fits = 0 if job.uses_ray_train else max(0, raced_fits / architectures / slots - 1)
+    architectures = _count_architectures(searcher) if job.may_compile else 1
+    later_fits = max(0, raced_fits / architectures / slots - 1) if job.keeps_compiled_code else 0
     try:
         timings = [_time_fit(setup, job, example, later_fits) for example in searcher.examples(TIMED_CONFIGURATIONS)]
     except (RuntimeError, MemoryError) as error:
@@ -91,6 +89,11 @@ def make_plan(space: Space) -> Plan:
         model_bytes=max(timing.model_bytes for timing in timings),
         max_hours=space.run.search.max_hours,
     )
+
+
+def _count_architectures(searcher: Searcher) -> int:
+    surveyed = searcher.examples(max(len(searcher.configurations), SURVEYED_CONFIGURATIONS))
+    return len({architecture_of(flatten(configuration.recipe)) for configuration in surveyed})
 
 
 def _time_fit(setup: Setup, job: Job, configuration: Configuration, later_fits: float) -> Timing:

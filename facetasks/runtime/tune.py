@@ -42,7 +42,7 @@ class _Orders(_Unsaved, Searcher):
     def suggest(self, trial_id: str) -> Any:
         if fit := self.driver.next_fit():
             self.fits[trial_id] = fit
-            later_fits = self.driver.later_fits(fit) if self.job.may_compile else 0
+            later_fits = self.driver.later_fits(fit) if self.job.keeps_compiled_code else 0
             return {"fit": fit.model_dump_json(), "mailbox": trial_id, "later_fits": later_fits}
         return None if self.fits else Searcher.FINISHED
 

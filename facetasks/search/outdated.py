@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from facetasks.config import DEFAULT_BACKBONE, Recipe, as_stored, build, flatten
-from facetasks.input_scale import IMAGENET
 from facetasks.search.records import Record
 from facetasks.search.snapshot import Row, Snapshot
 from facetasks.search.space import Space
@@ -54,7 +53,7 @@ def _reason(row: Row, kind: type[Recipe], today: dict[str, object]) -> str | Non
     recipe = build(kind, settings)
     if corrections := recipe.corrections():
         return f"with faulty {' and '.join(corrections)}."
-    if not (recipe.model.start_from or recipe.model.network) and recipe.model.input_scale != IMAGENET:
+    if recipe.model.has_own_input_scale:
         return "on ImageNet's input scale, which is not their backbone's."
     if _had_hooked_blocks(row.settings):
         return "on a GPU, where TCAM blocks could be left out of this backbone."

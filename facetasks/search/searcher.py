@@ -149,12 +149,12 @@ class Searcher:
 
     def fits_left_like(self, fit: Record) -> float:
         """A guess at how many of those, within the budget, have the architecture of a running fit."""
-        if (place := self._running[fit.key]) is None:
+        if fit.fold == SEALED:
             return 0
         fits = float(self.fits_left())
         if self._seconds:
             fits = min(fits, self.budget.fits_covered(statistics.mean(self._seconds)))
-        alike = self._architectures[architecture_of(self.configurations[place[0]].recipe)]
+        alike = self._architectures[architecture_of(fit.settings)]
         return fits * alike / (len(self.rows) + min(self.rows_to_come, UNKNOWN_ROWS))
 
     def seconds_left(self) -> float | None:
@@ -247,8 +247,8 @@ class Searcher:
     def _add_row(self, configuration: Configuration) -> None:
         row = len(self.configurations)
         self.configurations.append(configuration)
-        self._architectures[architecture_of(configuration.recipe)] += 1
         settings = {sys.intern(key): value for key, value in flatten(configuration.recipe).items()}
+        self._architectures[architecture_of(settings)] += 1
         self.rows.append(
             Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)
         )

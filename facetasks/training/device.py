@@ -45,9 +45,9 @@ def resolve_precision(precision: str, worker: Worker) -> str:
     """
     if precision != "auto":
         return precision
-    on_gpu = worker.device.type == "cuda"
-    has_bf16 = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if all(worker.gather(has_bf16)) else "fp16" if on_gpu else "fp32"
+    if worker.device.type == "cuda":
+        return "bf16" if all(worker.gather(torch.cuda.is_bf16_supported(including_emulation=False))) else "fp16"
+    return "bf16" if all(worker.gather(torch.cpu._is_avx512_bf16_supported())) else "fp32"
 
 
 def device_name(device: torch.device) -> str:

@@ -7,7 +7,8 @@ from subprocess import CalledProcessError
 
 import torch
 
-from facetasks.config import architecture_of
+from facetasks.catalog import runs_own_code
+from facetasks.config import architecture_of, flatten
 from facetasks.training.compiling import compiled_loss, compiling_pays, sharing_compiled_code
 from facetasks.training.cuda_graph import CudaGraph, has_room_for_graph
 from facetasks.training.proof import LOSS, Batch, Proof, Rehearsal, rehearsing
@@ -33,7 +34,7 @@ class FastPath:
     def __init__(self, step: Step, data: str) -> None:
         """`data` tells stores apart, since their labels shape the network."""
         self._step = step
-        self._architecture = digest(architecture_of(step.recipe), data, step.precision, step.worker.count)
+        self._architecture = digest(architecture_of(flatten(step.recipe)), data, step.precision, step.worker.count)
         self.parts: list[str] = []
         self.warnings: list[str] = []
         self.compile_seconds = 0.0
@@ -57,7 +58,7 @@ class FastPath:
     def _choose(self, proof: Proof, more_batches: list[Batch], steps_to_come: float) -> None:
         step, worker = self._step, self._step.worker
         # A graph would freeze whatever a user's own network decides in Python.
-        can_capture = worker.device.type == "cuda" and worker.count == 1 and not step.recipe.runs_own_code
+        can_capture = worker.device.type == "cuda" and worker.count == 1 and not runs_own_code(step.recipe)
         graph = [CUDA_GRAPH] if can_capture and has_room_for_graph() else []
         if not (worker.compile or self._architecture in _compiled):
             self._take(proof, more_batches, graph)
