@@ -11,8 +11,8 @@ from pathlib import Path
 
 from facetasks.config import RunSettings
 from facetasks.data.threads import cores
-from facetasks.runtime.session import ray_session
-from facetasks.runtime.tracking import quieten_mlflow
+from facetasks.runtime.ray.session import ray_session
+from facetasks.runtime.tracking.tracker import quieten_mlflow
 
 
 def sweep(space, data, storage):
@@ -23,7 +23,7 @@ def sweep(space, data, storage):
     from ray.tune.integration.ray_train import TuneReportCallback
 
     from benchmarks.plain_grid import cells
-    from facetasks.runtime.torch_trainer import PrivateTorchConfig  # keeps torch on loopback
+    from facetasks.runtime.ray.torch_trainer import PrivateTorchConfig  # keeps torch on loopback
 
     grid = cells(space, data)
 

@@ -22,7 +22,7 @@ from benchmarks.photos import Photos
 from facetasks.data.threads import cores
 from facetasks.gaze.geometry import angular_error
 from facetasks.gaze.models import GazeNetwork
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 
 
 def read_samples(data):

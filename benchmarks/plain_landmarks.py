@@ -20,8 +20,8 @@ from facetasks.catalog import TASKS
 from facetasks.config import build
 from facetasks.landmarks.pipnet import PipNet
 from facetasks.landmarks.schemes import IBUG_68
+from facetasks.models.weights import starting_weights
 from facetasks.training.gpu import default_device
-from facetasks.training.weights import starting_weights
 
 SIZE, EPOCHS, BATCH, RATE, WARM_UP = 128, 5, 16, 1e-3, 0.1
 

@@ -19,12 +19,12 @@ from benchmarks.prepare import photo
 from benchmarks.timing import hardware, timed
 from facetasks.catalog import TASKS
 from facetasks.config import build
-from facetasks.data.feed import Feed
+from facetasks.data.loader import Loader
 from facetasks.data.store import Labels, Store, finish_store, write_images
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.landmarks.schemes import IBUG_68
 from facetasks.search.setup import EVERYONE, fold_named
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.training.device import Worker
 from facetasks.training.loop import Training
 from facetasks.training.saved_model import save_model
@@ -62,8 +62,8 @@ def write_model(folder, name, rng):
     about = {"format": "noise", "convention": case["convention"], "crop_rule": "none", "synthetic": True}
     finish_store(store, labels, pixels, task=name, size=size, side=size, **about)
     worker = Worker(device=torch.device("cpu"))
-    feed, fold = Feed(Store(store), worker.device), fold_named(EVERYONE, task, labels, None)
-    training = Training(task, recipe, feed, fold, 0, None, worker)
+    loader, fold = Loader(Store(store), worker.device), fold_named(EVERYONE, task, labels, None)
+    training = Training(task, recipe, loader, fold, 0, None, worker)
     with torch.no_grad():  # an untrained ResNet's blocks are switched off, and its norms change nothing
         for norm in training.network.modules():
             if isinstance(norm, torch.nn.BatchNorm2d):

@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import hardware, timed
-from facetasks.search.space import load_space
+from facetasks.models.weights import starting_weights
+from facetasks.search.space.space import load_space
 from facetasks.training.device import Worker, resolve_precision
 from facetasks.training.gpu import default_device
-from facetasks.training.weights import starting_weights
 
 SPACE = "landmarks-quick"
 LONGER = ["model.image_size=128", "train.epochs=5"]

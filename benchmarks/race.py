@@ -13,10 +13,10 @@ import optuna
 
 from benchmarks.score_tables import FAMILIES, Simulation, simulate
 from facetasks.errors import UserError
-from facetasks.search.estimate import assess
-from facetasks.search.replay import run_race
-from facetasks.search.score_file import read_score_file
-from facetasks.search.table import ScoreTable
+from facetasks.results.score_table import ScoreTable
+from facetasks.search.race.estimate import assess
+from facetasks.search.race.replay import run_race
+from facetasks.search.race.score_file import read_score_file
 
 MANY_SLOTS = 8
 OTHER_CONDITIONS: dict[str, dict[str, Any]] = {
@@ -127,7 +127,7 @@ def main() -> None:
     rng, shuffles = np.random.default_rng(args.seed).spawn(2)
     families = {family: [simulate(family, rng) for _ in range(args.count)] for family in FAMILIES}
 
-    print_heading(f"Share of cells trained and mean regret, {args.count} tables each", ["Tables", *COST_HEADINGS])
+    print_heading(f"Resources of cells trained and mean regret, {args.count} tables each", ["Tables", *COST_HEADINGS])
     for family, simulations in families.items():
         print_row(family, *cost([simulation.table for simulation in simulations], shuffles))
     for path, table in real.items():

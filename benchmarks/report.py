@@ -18,15 +18,15 @@ import torch
 from benchmarks.scale_fits import write_store
 from facetasks.data.store import to_table
 from facetasks.gaze.geometry import angular_error
-from facetasks.report.evidence import featured_rows, scored_cells
+from facetasks.report.html.evidence import featured_rows, scored_cells
+from facetasks.results.folder import SweepFolder
+from facetasks.results.records import Epoch
+from facetasks.results.snapshot import Row
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import start_training
-from facetasks.runtime.job import Job, Share
-from facetasks.search.folder import SweepFolder
-from facetasks.search.records import Epoch
+from facetasks.runtime.job import Job, Resources
 from facetasks.search.setup import Setup
-from facetasks.search.snapshot import Row
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.saved_model import save_model
 
@@ -46,7 +46,7 @@ def write_sweep(root: Path, configurations: int, people: int, faces: int) -> Swe
         for (fold, seed), hard in zip(setup.columns, hardness, strict=True):
             score = hard * quality * rng.lognormal(0, 0.05)
             fit = setup.fit(chosen, fold, seed)
-            cells.append(fit.but(status="finished", score=score, seconds=600, epochs_done=fit.epochs))
+            cells.append(fit.replace(status="finished", score=score, seconds=600, epochs_done=fit.epochs))
         rows.append(Row(id=chosen.id, params=chosen.params, settings=cells[-1].settings, control=False))
     snapshot = Driver(setup, folder).snapshot("finished").model_copy(update={"rows": rows, "cells": cells})
     folder.write_snapshot(snapshot)
@@ -54,7 +54,7 @@ def write_sweep(root: Path, configurations: int, people: int, faces: int) -> Swe
     Path(folder.root.url, "predictions").mkdir()
     for cell in (cell for row in featured for cell in scored_cells(snapshot, row)):
         curve = [Epoch(loss=1 / epoch, score=cell.score * (1 + 0.8**epoch)) for epoch in range(1, cell.epochs + 1)]
-        folder.write_record(cell.but(curve=curve))
+        folder.write_record(cell.replace(curve=curve))
         held_out = setup.folds[cell.fold].held_out
         labels = setup.store.labels[held_out]
         predicted = labels.label + rng.normal(0, np.radians(cell.score) / 1.25, labels.label.shape)
@@ -62,7 +62,7 @@ def write_sweep(root: Path, configurations: int, people: int, faces: int) -> Swe
         columns |= {"truth": labels.label, "predicted": predicted, "error": angular_error(predicted, labels.label)}
         pq.write_table(to_table(columns), folder.predictions(cell.key).url)
     first = scored_cells(snapshot, featured[0])[0]
-    training = start_training(Job.of(setup, Share(1, 0), local=True), first, Worker(device=torch.device("cpu")))
+    training = start_training(Job.of(setup, Resources(1, 0), local=True), first, Worker(device=torch.device("cpu")))
     save_model(folder.weights(first.key), training, {})
     return folder
 

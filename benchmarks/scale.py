@@ -21,8 +21,8 @@ from benchmarks.race import print_heading, print_row
 from benchmarks.scale_fits import PEOPLE, grid, overrides, write_store
 from benchmarks.scale_memory import reused_worker, second_worker
 from benchmarks.scale_slots import simulate_slots
-from facetasks.runtime.session import this_machine
-from facetasks.search.space import load_space
+from facetasks.runtime.ray.session import this_machine
+from facetasks.search.space.space import load_space
 
 PARTS = ("driver", "slots", "commands", "memory")
 MB = 1e6

@@ -19,11 +19,11 @@ from benchmarks.scale_fits import reports
 from facetasks.cli.app import app
 from facetasks.data.store import Store, to_table
 from facetasks.gaze.geometry import angular_error
-from facetasks.memory import collect_rarely
+from facetasks.results.records import Record
 from facetasks.runtime import sweep
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.tracking import Tracker
-from facetasks.search.records import Record
+from facetasks.runtime.memory import collect_rarely
+from facetasks.runtime.tracking.tracker import Tracker
 
 
 @cache
@@ -42,9 +42,9 @@ def predictions(store, person):
 def empty_fit(trial, config):
     """In place of `FitTrial._run`: the same reports and files, with no network."""
     folder, started = trial._job.folder, time.time()
-    for fit in reports(Record.model_validate_json(config["fit"]).but(started=started)):
+    for fit in reports(Record.model_validate_json(config["fit"]).replace(started=started)):
         if fit.status != "running":
-            fit = fit.but(seconds=time.time() - started)
+            fit = fit.replace(seconds=time.time() - started)
             (folder.weights(fit.key) / "model.json").write(b"{}")
             folder.predictions(fit.key).write(predictions(trial._job.store_path, fit.fold))
             folder.write_record(fit)
@@ -83,7 +83,7 @@ def with_empty_trials(plan_job):
     """Tune may be imported only once the session has begun, which is when the job is planned."""
 
     def planned(*arguments, **options):
-        from facetasks.runtime import tune
+        from facetasks.runtime.ray import tune
 
         tune.FitTrial = type("EmptyTrial", (tune.FitTrial,), {"_run": empty_fit})
         return plan_job(*arguments, **options)

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.score_tables import PERSON_ERRORS, USUAL_NOISE
 from facetasks.data.store import Labels, finish_store, write_images
 from facetasks.gaze.geometry import ROTATION_ONLY
-from facetasks.search.records import Epoch
+from facetasks.results.records import Epoch
 
 HARDNESS = PERSON_ERRORS["mpii"]
 PEOPLE = len(HARDNESS)
@@ -57,5 +57,5 @@ def reports(fit):
     score = HARDNESS[int(fit.fold[1:])] * quality(fit.settings) * noise
     for number in range(1, fit.epochs + 1):
         epoch = Epoch(loss=1 / number, score=score * (2 - number / fit.epochs))
-        fit = fit.but(curve=[*fit.curve, epoch], epochs_done=number)
-        yield fit if number < fit.epochs else fit.but(status="finished", score=score)
+        fit = fit.replace(curve=[*fit.curve, epoch], epochs_done=number)
+        yield fit if number < fit.epochs else fit.replace(status="finished", score=score)

@@ -15,9 +15,9 @@ import psutil
 
 from facetasks.data.store import IMAGES
 from facetasks.data.threads import cores
-from facetasks.runtime.job import Job, Share
+from facetasks.runtime.job import Job, Resources
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 
 TINY = ["model.image_size=16", "train.epochs=1", "search.keep_weights=0"]
 
@@ -42,12 +42,12 @@ def pages(process, store):
 
 def train(store, storage, batch_size):
     """One fit over the store, as a worker runs it."""
-    from facetasks.runtime.fit import FitRun, claim_share
+    from facetasks.runtime.fit import FitRun, take_resources
 
     space = load_space("demo", [f"data={store}", f"storage={storage}", *TINY, f"train.batch_size={batch_size}"])
     setup = Setup(space, [space.base])
-    job = Job.of(setup, Share(1, 0), local=True)
-    record = FitRun(job, setup.fit(space.base, *setup.columns[0]), claim_share(job)).advance()
+    job = Job.of(setup, Resources(1, 0), local=True)
+    record = FitRun(job, setup.fit(space.base, *setup.columns[0]), take_resources(job)).advance()
     if record.status not in ("finished", "collapsed"):
         raise RuntimeError(f"The fit has {record.status}: {record.error}")
 

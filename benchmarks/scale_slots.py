@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 
 from benchmarks.scale_fits import reports
+from facetasks.results.folder import SweepFolder
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.nodes import Slots
-from facetasks.search.folder import SweepFolder
+from facetasks.runtime.ray.nodes import Slots
 from facetasks.search.setup import Setup
 
 SPREAD = 0.5  # of a fit's log time: one in twenty takes over 2.3 times the median
@@ -34,7 +34,7 @@ def simulate_slots(space, slots, fit_seconds, driver_seconds):
             now += driver_seconds
             seconds = fit_seconds * rng.lognormal(0, SPREAD)
             spans.append((now, now + seconds))
-            *_, record = reports(fit.but(seconds=seconds, started=time.time()))
+            *_, record = reports(fit.replace(seconds=seconds, started=time.time()))
             heapq.heappush(running, (now + seconds, next(order), record))
         if not running:
             break

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.search.table import ScoreTable, column_order
+from facetasks.results.score_table import ScoreTable, column_order
 
 FAMILIES = ("mpii", "eyediap", "wide", "unstable", "tied")
 

@@ -24,9 +24,9 @@ from benchmarks.timing import hardware
 from facetasks.catalog import TASKS
 from facetasks.config import build
 from facetasks.data.dataset import Dataset, Sample
-from facetasks.data.prepare import write_store
+from facetasks.data.ingest.prepare import write_store
 from facetasks.landmarks.schemes import IBUG_68
-from facetasks.memory import keep_freed_memory
+from facetasks.runtime.memory import keep_freed_memory
 from facetasks.training.device import Worker, device_name, resolve_precision
 from facetasks.training.gpu import default_device
 

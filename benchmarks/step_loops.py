@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 from benchmarks.photos import Photos
 from facetasks.catalog import TASKS
 from facetasks.config import build
-from facetasks.data.feed import Feed
+from facetasks.data.loader import Loader
 from facetasks.data.store import Store
 from facetasks.data.threads import cores
 from facetasks.task import Fold
@@ -64,11 +64,11 @@ def start_plain(name, case, fits, precision):
 
 
 def start_ours(name, case, fits, precision, compile):
-    task, feed = TASKS[case.settings["task"]], Feed(Store(case.folder), case.device, 1 / fits)
-    rows = np.arange(len(feed.store.labels))
+    task, loader = TASKS[case.settings["task"]], Loader(Store(case.folder), case.device, 1 / fits)
+    rows = np.arange(len(loader.store.labels))
     fold = Fold(name="", train=rows, held_out=rows)
     recipe = build(task.recipe, case.settings | {"train.precision": precision})
-    training = Training(task, recipe, feed, fold, 0, None, Worker(device=case.device, compile=compile))
+    training = Training(task, recipe, loader, fold, 0, None, Worker(device=case.device, compile=compile))
     _warm_up(name, itertools.chain.from_iterable(training.steps() for _ in itertools.count()), case.device)
     fast_path = training.fast_path
     if fast_path.warnings or fast_path.compile_seconds:

@@ -30,8 +30,8 @@ class Sweep:
     @property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
-        from facetasks.report.results import summarise
-        from facetasks.search.folder import existing_sweep
+        from facetasks.report.summary import summarise
+        from facetasks.results.folder import existing_sweep
 
         return json.loads(json.dumps(summarise(existing_sweep(self.path)[1])))
 
@@ -52,13 +52,13 @@ def prepare(source: Place, out: Place, size: int | None = None, **read: Any) -> 
 
 def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:
     """Search a space, or go on with its sweep, and print the progress and the answer."""
-    from facetasks.search.space import load_space
+    from facetasks.search.space.space import load_space
 
     overrides = _overrides(settings, keys)
     loaded = load_space(str(space), overrides)
     import rich
 
-    from facetasks.report.progress import Progress, print_state
+    from facetasks.report.console.progress import Progress, print_state
     from facetasks.runtime.sweep import run_sweep
     from facetasks.search.winner import space_of_sweep
 
@@ -88,8 +88,8 @@ def load_results(sweep: Place) -> "pd.DataFrame":
     """A row per fit, as in results.csv but with typed values. A sweep that is running gives its rows so far."""
     import pandas as pd
 
-    from facetasks.report.results import result_rows
-    from facetasks.search.folder import existing_sweep
+    from facetasks.report.summary import result_rows
+    from facetasks.results.folder import existing_sweep
 
     header, *rows = result_rows(existing_sweep(str(sweep))[1])
     return pd.DataFrame(rows, columns=header)
@@ -102,9 +102,9 @@ def load_model(model: Place, tracking_uri: str | None = None) -> "Model":
 
     if not str(model).startswith("models:/"):
         return Model(saved_model.load_model(str(model)))
-    from facetasks.runtime.registry import download
-    from facetasks.runtime.tracking import quieten_mlflow
-    from facetasks.runtime.ui import find_tracking_uri, require_database
+    from facetasks.runtime.tracking.tracker import quieten_mlflow
+    from facetasks.runtime.tracking.ui import find_tracking_uri, require_database
+    from facetasks.runtime.tracking.versions import download
 
     uri = tracking_uri or find_tracking_uri(None)
     require_database(uri)

@@ -12,16 +12,17 @@ from filelock import FileLock
 from facetasks.config import ReadSettings, Recipe
 from facetasks.data import store as stores
 from facetasks.data.dataset import Dataset, Format
-from facetasks.data.detect import find_dataset
-from facetasks.data.files import LITTER, files_at
+from facetasks.data.ingest.detect import find_dataset
+from facetasks.data.ingest.files import LITTER, files_at
+from facetasks.data.ingest.label_table import TABLE_NAME
 from facetasks.data.store import Store, is_store
-from facetasks.data.table import TABLE_NAME
 from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
 from facetasks.landmarks.schemes import SCHEMES
 from facetasks.landmarks.task import LandmarkTask
-from facetasks.own_code import is_import_path, load_class
-from facetasks.storage import Location, cache_root, cached, reaching, whole_or_nothing
+from facetasks.models.own_code import is_import_path, load_class
+from facetasks.storage.cache import atomic_dir, cache_root, cached
+from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.task import Task
 from facetasks.versioning import digest
 
@@ -102,7 +103,7 @@ def prepare(source: str, out: str, size: int | None = None, read: ReadSettings |
     """Write a store at `out`. An earlier store there is replaced, once the new one is whole."""
     read = read or ReadSettings()
     target = Location.parse(out)
-    with reaching(target):
+    with wrap_io_errors(target):
         names = {name for name in target.names() if not LITTER.fullmatch(name)}
         if foreign := names - set(stores.FILES):
             raise UserError(f"{out} holds {min(foreign)}, which is no part of a store. Choose a new folder.")
@@ -112,7 +113,7 @@ def prepare(source: str, out: str, size: int | None = None, read: ReadSettings |
         if target.is_local:
             (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
             lock = FileLock(cache_root() / "locks" / digest(target.url))
-            with lock, whole_or_nothing(Path(target.url)) as folder:
+            with lock, atomic_dir(Path(target.url)) as folder:
                 _write(dataset, folder, size or dataset.size, read)
             return Store(Path(target.url))
         with tempfile.TemporaryDirectory(prefix="facetasks-") as scratch:
@@ -130,7 +131,7 @@ def read_dataset(root: Path, read: ReadSettings | None = None, preferred: Sequen
         raise UserError(f"There is no format {read.format}. {suggest(read.format, by_name)}")
     read = read.model_copy(update={name: str(_on_disk(path)) for name, path in _files_of(read).items()})
     known = [by_name[read.format]] if read.format else list(by_name.values())
-    with reaching(Location.parse(root)):
+    with wrap_io_errors(Location.parse(root)):
         for formats in ([f for f in known if f in preferred], [f for f in known if f not in preferred]):
             if formats and (dataset := find_dataset(root, formats, read)):
                 return dataset
@@ -147,7 +148,7 @@ def _files_of(read: ReadSettings) -> dict[str, str]:
 
 def _on_disk(data: str) -> Path:
     location = Location.parse(data)
-    with reaching(location):
+    with wrap_io_errors(location):
         path = location.on_disk(stores.verify_store)
         if not path.exists():
             raise UserError(f"{data} does not exist.")
@@ -185,7 +186,7 @@ def _state(dataset: Dataset) -> str:
 def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings, task: Task | None = None) -> None:
     # OpenCV and SciPy load only when there is work.
     from facetasks.data.contact_sheet import write_contact_sheet
-    from facetasks.data.prepare import write_store
+    from facetasks.data.ingest.prepare import write_store
 
     write_store(dataset, folder, size, read.skip_bad)
     write_contact_sheet(Store(folder), (task or TASKS[dataset.task]).marks)

@@ -15,7 +15,7 @@ from facetasks.errors import UserError, suggest
 from facetasks.input_scale import IMAGENET, InputScale, input_scale_of
 from facetasks.versioning import digest
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Proportion = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0)]
 DEFAULT_BACKBONE = "resnet18"
 PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
@@ -96,7 +96,7 @@ class TrainSettings(Section):
     backbone_lr: Annotated[float, Field(ge=0)] | None = None  # None: the same as lr
     weight_decay: float = Field(0.01, ge=0)
     schedule: Literal["cosine", "constant", "step"] = "cosine"
-    step_down_at: list[Share] = PIPNET_STEPS  # shares of the training at which `step` divides the rate by 10
+    step_down_at: list[Proportion] = PIPNET_STEPS  # shares of the training at which `step` divides the rate by 10
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     optimiser: Annotated[Literal["adamw", "muon"], ADDED] = "adamw"
@@ -105,14 +105,14 @@ class TrainSettings(Section):
 
 
 class AugmentSettings(Section):
-    mirror: Share = 0.5  # a chance
-    shift: Share = 0  # at most this share of the side
+    mirror: Proportion = 0.5  # a chance
+    shift: Proportion = 0  # at most this share of the side
     turn: Annotated[float, Field(ge=0, le=180)] = 0  # at most this many degrees
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0  # at most this share, in or out
-    colour: Share = 0  # at most this change of brightness, contrast and tint
-    occlude: Share = 0  # a chance
-    blur: Share = 0  # a chance
-    grey: Share = 0  # a chance
+    colour: Proportion = 0  # at most this change of brightness, contrast and tint
+    occlude: Proportion = 0  # a chance
+    blur: Proportion = 0  # a chance
+    grey: Proportion = 0  # a chance
 
 
 class Recipe(Section):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 
 ROOT = Path(__file__).parent.parent
 FACETASKS = [sys.executable, "-m", "facetasks"]

@@ -6,13 +6,13 @@ import torch
 
 from facetasks.catalog import TASKS
 from facetasks.config import SearchSettings, build
-from facetasks.data.feed import Feed
+from facetasks.data.loader import Loader
 from facetasks.runtime.fit import FitRun
-from facetasks.runtime.job import Job, Share
+from facetasks.runtime.job import Job, Resources
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
-from facetasks.training import fast_path
+from facetasks.search.space.space import load_space
 from facetasks.training.device import Worker
+from facetasks.training.fast_path import choice as fast_path
 from facetasks.training.loop import Training
 
 QUICK = {"model__name": "integral", "model__stride": 16, "train__optimiser": "muon"}  # as in landmarks-quick
@@ -24,14 +24,14 @@ def recipe_for(task, image_size, /, **settings):
     return build(TASKS[task].recipe, base | {key.replace("__", "."): value for key, value in settings.items()})
 
 
-def start(store, fold=0, seed=0, device="cpu", compile=False, feed=None, **settings):
+def start(store, fold=0, seed=0, device="cpu", compile=False, loader=None, **settings):
     """Settings are named with __ for the dot. Those that a `Worker` has go to it."""
     task = TASKS[store.manifest.task]
     given = {field.name: settings.pop(field.name) for field in fields(Worker) if field.name in settings}
     recipe = recipe_for(task.name, store.manifest.size, **settings)
     worker = Worker(device=torch.device(device), compile=compile, **given)
     chosen = task.folds(store.labels, SearchSettings())[fold]
-    return Training(task, recipe, feed or Feed(store, worker.device), chosen, seed, None, worker)
+    return Training(task, recipe, loader or Loader(store, worker.device), chosen, seed, None, worker)
 
 
 def use_backend(monkeypatch, backend):
@@ -47,7 +47,7 @@ def use_backend(monkeypatch, backend):
 def job_for(space_name, *overrides, gpus=0):
     space = load_space(space_name, map(str, overrides))
     setup = Setup(space, space.extremes())
-    return setup, Job.of(setup, Share(1, gpus), local=True)
+    return setup, Job.of(setup, Resources(1, gpus), local=True)
 
 
 def finish(training):
@@ -58,7 +58,7 @@ def finish(training):
 
 def sweep_here(space_name, *overrides):
     """A whole sweep with no Ray and no MLflow: the real driver, one fit after another."""
-    from facetasks.report.results import write_results
+    from facetasks.report.summary import write_results
     from facetasks.runtime.driver import Driver  # with Optuna, which the CUDA tests do without
 
     setup, job = job_for(space_name, *overrides)

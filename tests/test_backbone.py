@@ -5,11 +5,11 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from facetasks.backbone import trunk
 from facetasks.catalog import TASKS
 from facetasks.errors import UserError
-from facetasks.pretrained import starting_point
-from facetasks.storage import Location
+from facetasks.models.backbone import trunk
+from facetasks.models.pretrained import starting_point
+from facetasks.storage.location import Location
 from facetasks.training.saved_model import load_model, save_model, start_from
 from tests.fits import recipe_for, start
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from facetasks.report.sweep_page import sweep_page
-from facetasks.search.proposer import Proposer
-from facetasks.search.space import load_space
-from facetasks.search.space_file import BUNDLED
+from facetasks.report.html.sweep_page import sweep_page
+from facetasks.search.space.proposer import Proposer
+from facetasks.search.space.space import load_space
+from facetasks.search.space.space_file import BUNDLED
 from facetasks.training.optimiser import rate_factor
 from tests.fits import sweep_here
 

@@ -10,7 +10,7 @@ from facetasks.config import SearchSettings
 from facetasks.data.store import Labels
 from facetasks.errors import UserError
 from facetasks.search.setup import SEALED, Setup, fold_named
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.data.support import write
 
 GAZE, LANDMARKS = TASKS["gaze"], TASKS["landmarks"]

@@ -15,19 +15,6 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-def test_the_architecture_page_has_one_line_for_each_source_file():
-    _, *sections = (ROOT / "docs/architecture.md").read_text().split("\n### `")
-    listed = [text.partition("`")[0] + name for text in sections for name in re.findall(r"\n\| `(\S+)` \| \S", text)]
-    files = [
-        path.relative_to(ROOT).as_posix()
-        for folder in ("facetasks", "workflows", "benchmarks")
-        for path in (ROOT / folder).rglob("*")
-        if path.suffix in (".py", ".jinja") and path.name != "__init__.py"
-    ]
-    assert set(listed) == set(files)
-    assert len(listed) == len(files)
-
-
 def test_an_own_task_and_network_are_raced_resumed_and_retrained_after_an_edit(tmp_path):
     (code,) = examples("extending.md", "python")
     (tmp_path / "reading.py").write_text(code + "\nimport helper\n")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the s
 
 KEPT_MEGABYTES = """
 import psutil
-from facetasks.memory import keep_freed_memory
+from facetasks.runtime.memory import keep_freed_memory
 
 keep_freed_memory()
 before = psutil.Process().memory_info().rss

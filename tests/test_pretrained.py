@@ -3,9 +3,10 @@
 import os
 import time
 
-from facetasks import model_card, pretrained
 from facetasks.catalog import TASKS
-from facetasks.storage import Location
+from facetasks.models import card as model_card
+from facetasks.models import pretrained
+from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.fits import recipe_for, start
 

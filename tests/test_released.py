@@ -8,16 +8,16 @@ import pytest
 
 import facetasks
 from facetasks.data.store import Store, verify_store
-from facetasks.model_card import find_model, write_card
+from facetasks.models.card import find_model, write_card
+from facetasks.results.folder import SweepFolder
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.fit import FitRun, claim_share
-from facetasks.runtime.job import Job, Share
-from facetasks.search.folder import SweepFolder
+from facetasks.runtime.fit import FitRun, take_resources
+from facetasks.runtime.job import Job, Resources
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from facetasks.search.winner import space_of_sweep
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
 from tests.fits import QUICK, finish, job_for, start
 
@@ -39,8 +39,8 @@ def test_a_released_sweep_opens_and_resumes_from_its_records_and_checkpoint(tmp_
     space = load_space(str(FIRST / "space.yaml"), [f"data={FIRST}/gaze-store", f"storage={tmp_path}"])
     driver = Driver(Setup(space, space.extremes()), SweepFolder.of(space.run))
     assert driver.searcher.reused == 5
-    job = Job.of(driver.setup, Share(1, 0), local=True)
-    run = FitRun(job, driver.next_fit(), claim_share(job))
+    job = Job.of(driver.setup, Resources(1, 0), local=True)
+    run = FitRun(job, driver.next_fit(), take_resources(job))
     assert run.training.epochs_done == 1
     assert run.advance().score == pytest.approx(15.0476, rel=0.05)
 
@@ -103,21 +103,21 @@ def test_a_released_record_whose_tcam_blocks_may_have_been_left_out_is_not_used(
     network = [f"model.backbone={backbone}", "model.pretrained=false", "model.image_size=64", "model.tcam.stages=[1]"]
     fixed = ["train.lr=1e-3", "train.backbone_lr=1e-3", f"data={FIRST}/landmark-store", f"storage={tmp_path}"]
     setup, job = job_for("landmarks", *network, *fixed)
-    today = setup.fit(setup.space.base, *setup.columns[0]).but(status="finished", score=5, device=device)
+    today = setup.fit(setup.space.base, *setup.columns[0]).replace(status="finished", score=5, device=device)
     settings = {key: value for key, value in today.settings.items() if key != "model.tcam.global_attention"}
-    assert [Searcher(setup, [record]).reused for record in (today, today.but(settings=settings))] == [1, reused]
+    assert [Searcher(setup, [record]).reused for record in (today, today.replace(settings=settings))] == [1, reused]
 
     driver = Driver(setup, job.folder)
     fit = driver.next_fit()
-    job.folder.write_record(today.but(settings=settings))
+    job.folder.write_record(today.replace(settings=settings))
     driver.worker_lost(fit, "gone")
     assert len(driver.searcher.cells) == reused
 
-    run = FitRun(job, fit, claim_share(job))
+    run = FitRun(job, fit, take_resources(job))
     run.training.epochs_done = 1
-    run.checkpoints.save(run.training, today.but(settings=settings).model_dump())
+    run.checkpoints.save(run.training, today.replace(settings=settings).model_dump())
     finish_writing()
-    assert FitRun(job, fit, claim_share(job)).training.epochs_done == reused
+    assert FitRun(job, fit, take_resources(job)).training.epochs_done == reused
 
 
 def test_a_released_integral_model_scores_as_it_did():

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from facetasks import UserError, storage
-from facetasks.search import claim as claims
-from facetasks.storage import Location, wait_out_outages
+from facetasks import UserError
+from facetasks.storage import location as storage
+from facetasks.storage import locks as claims
+from facetasks.storage.location import Location, wait_out_outages
 
 ROOT = Location("s3://faces/runs/demo")
 

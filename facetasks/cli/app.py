@@ -13,7 +13,7 @@ from facetasks import __version__, api
 from facetasks.cli import data, report, use
 from facetasks.cli.arguments import AsJson, SweepPath
 from facetasks.errors import TrainingFailed, UserError
-from facetasks.memory import collect_rarely, keep_freed_memory
+from facetasks.runtime.memory import collect_rarely, keep_freed_memory
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -47,10 +47,10 @@ app.command()(data.prepare)
 @app.command()
 def plan(space: SpaceName, overrides: Overrides = None) -> None:
     """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
-    from facetasks.search.space import load_space
+    from facetasks.search.space.space import load_space
 
     loaded = load_space(space, overrides or [])
-    from facetasks.report.plan import describe_plan
+    from facetasks.report.console.estimates import describe_plan
     from facetasks.runtime.plan import make_plan
 
     keep_freed_memory()  # as the workers will
@@ -87,7 +87,7 @@ def fit(
     from facetasks.search.winner import space_or_sweep
 
     loaded, _ = space_or_sweep(space, _parsed(overrides), config)
-    from facetasks.report.progress import print_epoch
+    from facetasks.report.console.progress import print_epoch
     from facetasks.runtime.debug import run_one_fit
 
     record = run_one_fit(loaded, fold, seed, print_epoch)
@@ -100,8 +100,8 @@ def status(sweep: SweepPath) -> None:
     """Show a sweep's table, also while it runs."""
     import rich
 
-    from facetasks.report.progress import headline, print_state
-    from facetasks.search.folder import existing_sweep
+    from facetasks.report.console.progress import headline, print_state
+    from facetasks.results.folder import existing_sweep
 
     _, snapshot = existing_sweep(sweep)
     print(f"{headline(snapshot)} State: {snapshot.phase}.", flush=True)
@@ -117,9 +117,9 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Open MLflow's UI on the right database."""
-    from facetasks.runtime.tracking import is_server
-    from facetasks.runtime.ui import describe_links, find_tracking_uri, serve
-    from facetasks.storage import without_credentials
+    from facetasks.runtime.tracking.tracker import is_server
+    from facetasks.runtime.tracking.ui import describe_links, find_tracking_uri, serve
+    from facetasks.storage.location import without_credentials
 
     uri = find_tracking_uri(sweep)
     if is_server(uri):
@@ -135,8 +135,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run the race over finished tables, with no training."""
-    from facetasks.report.replay import describe_replay, replay_summary
-    from facetasks.search.replay import replay_file
+    from facetasks.report.console.replays import describe_replay, replay_summary
+    from facetasks.search.race.replay import replay_file
 
     for table in tables:
         result = replay_file(table, slots)
@@ -149,7 +149,7 @@ app.command()(use.export)
 
 
 def _parsed(overrides: list[str] | None) -> dict[str, Any]:
-    from facetasks.search.space_file import parse_overrides
+    from facetasks.search.space.space_file import parse_overrides
 
     return parse_overrides(overrides or [])
 
@@ -178,7 +178,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _task_of(space: str) -> str | None:
-    from facetasks.search.space_file import find_space, read_space
+    from facetasks.search.space.space_file import find_space, read_space
 
     try:
         return str(read_space(find_space(space)).get("task", "")).lower() or None

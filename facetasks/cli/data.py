@@ -8,7 +8,7 @@ import typer
 
 from facetasks import api
 from facetasks.cli.arguments import AsJson, ModelName
-from facetasks.memory import keep_freed_memory
+from facetasks.runtime.memory import keep_freed_memory
 
 FormatName = Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")]
 Convention = Annotated[
@@ -45,7 +45,7 @@ def prepare(
     skip_bad: SkipBad = False,
 ) -> None:
     """Decode and crop a dataset once, into a store."""
-    from facetasks.report.data import describe_store
+    from facetasks.report.console.datasets import describe_store
 
     print(*describe_store(api.prepare(source, out, size, **_read_options(context.params)), out), sep="\n")
 
@@ -64,7 +64,7 @@ def evaluate(
     skip_bad: SkipBad = False,
 ) -> None:
     """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
-    from facetasks.report.data import describe_evaluation, evaluation_warnings
+    from facetasks.report.console.datasets import describe_evaluation, evaluation_warnings
 
     keep_freed_memory()
     result = api.load_model(model).evaluate(data, **_read_options(context.params))

@@ -28,28 +28,28 @@ def report(
 
 
 def _redraw(sweep: str, no_faces: bool) -> None:
-    from facetasks.report.writing import PAGE, write_report
-    from facetasks.runtime.ui import log_report
-    from facetasks.search.folder import existing_sweep
-    from facetasks.storage import reaching
+    from facetasks.report.html.writing import PAGE, write_report
+    from facetasks.results.folder import existing_sweep
+    from facetasks.runtime.tracking.ui import log_report
+    from facetasks.storage.location import wrap_io_errors
 
     folder, snapshot = existing_sweep(sweep)
-    with reaching(folder.root):
+    with wrap_io_errors(folder.root):
         write_report(folder, snapshot, snapshot.settings["report.faces"] and not no_faces)
     log_report(folder, snapshot)
     print(f"The report is {folder.root / PAGE}")
 
 
 def _compare(sweep: str, other: str, out: str | None) -> None:
-    from facetasks.search.folder import existing_sweep
-    from facetasks.storage import Location, reaching
+    from facetasks.results.folder import existing_sweep
+    from facetasks.storage.location import Location, wrap_io_errors
 
     first, second = existing_sweep(sweep), existing_sweep(other)
-    from facetasks.report.comparison import comparison_page
+    from facetasks.report.html.comparison import comparison_page
 
     page = comparison_page(first, second)
     target = Location.parse(out) if out else first[0].root / f"versus-{second[0].root.url.rpartition('/')[2]}.html"
-    with reaching(target):
+    with wrap_io_errors(target):
         target.write(page.html())
     for card in page.cards:
         print(f"{card.label}: {card.headline}", *card.lines, sep="\n  ")

@@ -13,7 +13,7 @@ import typer
 from facetasks import api
 from facetasks.cli.arguments import ModelName
 from facetasks.errors import UserError
-from facetasks.memory import keep_freed_memory
+from facetasks.runtime.memory import keep_freed_memory
 
 
 def predict(
@@ -27,15 +27,15 @@ def predict(
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
 ) -> None:
     """Predict gaze in degrees, or landmarks in each image's own pixels."""
-    from facetasks.data.csv_file import as_text
-    from facetasks.storage import Location, reaching
+    from facetasks.data.ingest.csv_file import as_text
+    from facetasks.storage.location import Location, wrap_io_errors
 
     if out and not out.lower().endswith((".csv", ".json")):
         raise UserError(f"--out {out} should end in .csv or .json.")
     if out and boxes and Location.parse(out) == Location.parse(boxes):
         raise UserError(f"--out would overwrite the boxes in {boxes}.")
     saved = api.load_model(model).saved
-    from facetasks.inference.answers import find_answers
+    from facetasks.inference.prediction_rows import find_answers
 
     keep_freed_memory()
     found = find_answers(saved, images, boxes, draw)  # and not Model.predict, whose pandas is slow to import
@@ -50,7 +50,7 @@ def predict(
     if out is None:
         sys.stdout.write(text)
         return
-    with reaching(target := Location.parse(out)):
+    with wrap_io_errors(target := Location.parse(out)):
         target.write(text.encode(errors="replace"))
     print(f"Wrote {len(found.images)} faces to {out}.")
 

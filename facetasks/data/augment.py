@@ -9,7 +9,7 @@ from torch import Tensor
 
 from facetasks.config import AugmentSettings
 
-DICE = 24  # random numbers per image
+DRAWS = 24  # random numbers per image
 GEOMETRY_CHANCE = 0.5  # of each of a shift, a turn and a zoom
 MAX_OCCLUDED_SIDE = 0.4
 MAX_BLUR = 5 / 256  # sigma, as a share of the side
@@ -29,9 +29,9 @@ class Warp:
         return self.zoom * (points @ self.rotation.mT) + self.shift
 
 
-def roll_dice(count: int, generator: torch.Generator) -> Tensor:
+def random_draws(count: int, generator: torch.Generator) -> Tensor:
     """All the randomness of a batch. Workers take their rows of it, so their number changes no image."""
-    return torch.rand(count, DICE, generator=generator, device=generator.device)
+    return torch.rand(count, DRAWS, generator=generator, device=generator.device)
 
 
 def plain_view(crops: Tensor, box_share: float, size: int) -> Tensor:
@@ -41,10 +41,10 @@ def plain_view(crops: Tensor, box_share: float, size: int) -> Tensor:
 
 
 def augmented_view(
-    crops: Tensor, box_share: float, size: int, settings: AugmentSettings, dice: Tensor
+    crops: Tensor, box_share: float, size: int, settings: AugmentSettings, draws: Tensor
 ) -> tuple[Tensor, Warp]:
     """Like `plain_view`, with a random warp, which the task applies to the labels, and a random look."""
-    for_warp, for_colour, for_occlusion, for_blur, for_grey = dice.split([8, 5, 8, 2, 1], dim=1)
+    for_warp, for_colour, for_occlusion, for_blur, for_grey = draws.split([8, 5, 8, 2, 1], dim=1)
     warp = _draw_warp(settings, for_warp)
     back = warp.rotation.mT / warp.zoom
     images = _sample(crops, torch.cat([back, -back @ warp.shift.mT], dim=2), box_share, size)
@@ -59,10 +59,10 @@ def augmented_view(
     return images, warp
 
 
-def _draw_warp(settings: AugmentSettings, dice: Tensor) -> Warp:
-    mirrored = dice[:, 0] < settings.mirror
-    turned, zoomed, shifted = (dice[:, 1:4] < GEOMETRY_CHANCE).unbind(1)
-    amount = dice[:, 4:] * 2 - 1
+def _draw_warp(settings: AugmentSettings, draws: Tensor) -> Warp:
+    mirrored = draws[:, 0] < settings.mirror
+    turned, zoomed, shifted = (draws[:, 1:4] < GEOMETRY_CHANCE).unbind(1)
+    amount = draws[:, 4:] * 2 - 1
     angle = turned * amount[:, 0] * math.radians(settings.turn)
     cos, sin, flip = angle.cos(), angle.sin(), 1 - 2 * mirrored.float()
     return Warp(
@@ -86,25 +86,25 @@ def _sample(crops: Tensor, to_box: Tensor, box_share: float, size: int) -> Tenso
     return F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False).div_(255)
 
 
-def _recolour(images: Tensor, strength: float, dice: Tensor) -> Tensor:
-    change = (dice[..., None, None] * 2 - 1) * strength
+def _recolour(images: Tensor, strength: float, draws: Tensor) -> Tensor:
+    change = (draws[..., None, None] * 2 - 1) * strength
     gain = (1 + change[:, :1]) * (1 + change[:, 2:] / 2)
     contrast = 1 + change[:, 1:2]
     offset = images.mean((1, 2, 3), keepdim=True) * (1 - contrast)
     return torch.addcmul(offset * gain, images, contrast * gain).clamp_(0, 1)
 
 
-def _occlude(images: Tensor, chance: float, dice: Tensor) -> Tensor:
-    extent = dice[:, 1:3, None] * MAX_OCCLUDED_SIDE * (dice[:, :1, None] < chance)
-    start = dice[:, 3:5, None] * (1 - extent)
+def _occlude(images: Tensor, chance: float, draws: Tensor) -> Tensor:
+    extent = draws[:, 1:3, None] * MAX_OCCLUDED_SIDE * (draws[:, :1, None] < chance)
+    start = draws[:, 3:5, None] * (1 - extent)
     position = (torch.arange(images.shape[-1], device=images.device) + 0.5) / images.shape[-1]
     columns, rows = ((position >= start) & (position < start + extent)).unbind(1)
-    return torch.where(rows[:, None, :, None] & columns[:, None, None, :], dice[:, 5:, None, None], images)
+    return torch.where(rows[:, None, :, None] & columns[:, None, None, :], draws[:, 5:, None, None], images)
 
 
-def _blur(images: Tensor, chance: float, dice: Tensor) -> Tensor:
+def _blur(images: Tensor, chance: float, draws: Tensor) -> Tensor:
     size = images.shape[-1]
-    sigma = ((dice[:, 0] < chance) * dice[:, 1] * MAX_BLUR * size).clamp(min=0.05).view(-1, 1, 1, 1)
+    sigma = ((draws[:, 0] < chance) * draws[:, 1] * MAX_BLUR * size).clamp(min=0.05).view(-1, 1, 1, 1)
     position = torch.arange(size, device=images.device)
     exponent = ((position[:, None] - position) / sigma).square() / -2
     # Cut the far tails to exactly 0: denormal floats slow a CPU many times over.

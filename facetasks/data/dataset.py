@@ -23,7 +23,7 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-Row = TypeVar("Row")
+Item = TypeVar("Item")
 Image = NDArray[np.uint8]  # (height, width, RGB)
 Unpack = Callable[[Path, Sequence[Any]], Iterator[Image | str]]  # each wanted frame of a file, or what is wrong with it
 
@@ -103,7 +103,7 @@ class Findings:
         except ValueError as error:
             self.problems.append(f"{origin}: {error}")
 
-    def each(self, file: Path, rows: Iterable[Row]) -> Iterator[Row]:
+    def each(self, file: Path, rows: Iterable[Item]) -> Iterator[Item]:
         """A label file with no rows is a problem: an export has failed."""
         is_empty = True
         for row in rows:

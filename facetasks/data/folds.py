@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.config import SearchSettings
-from facetasks.data.files import files_at, folded, portable
+from facetasks.data.ingest.files import files_at, folded, portable
+from facetasks.data.ingest.text import read_lines
 from facetasks.data.store import Labels, Rows
-from facetasks.data.text import read_lines
 from facetasks.errors import UserError, refuse_problems
-from facetasks.storage import Location, reaching
+from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def with_fold_lists(search: SearchSettings) -> SearchSettings:
     if not search.fold_lists or isinstance(search, ListedSearch):
         return search
     location = Location.parse(search.fold_lists)
-    with reaching(location):
+    with wrap_io_errors(location):
         files = files_at(location.on_disk(), r".*\.(txt|label)")
     if not files:
         raise UserError(f"search.fold_lists: {location} is neither a .txt or .label file, nor a folder of them.")

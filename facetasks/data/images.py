@@ -22,7 +22,7 @@ warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)  
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class DecodedImage:
     """An image, perhaps decoded at a fraction of its size."""
 
     pixels: Image
@@ -31,7 +31,7 @@ class Picture:
     padding: tuple[int, int] = (0, 0)  # full-size pixels that the first column and row reach past the edge
 
     @classmethod
-    def of(cls, pixels: Image) -> "Picture":
+    def of(cls, pixels: Image) -> "DecodedImage":
         return cls(pixels, (pixels.shape[1], pixels.shape[0]))
 
     def reduce(self, box: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -65,7 +65,7 @@ class ImageFile:
         """The upright width and height."""
         return self._size if self._is_jpeg else self.decode().size
 
-    def decode(self, spare: float = 1) -> Picture:
+    def decode(self, spare: float = 1) -> DecodedImage:
         """A JPEG comes out up to `spare` times smaller, which saves most of the work."""
         reduction = next((factor for factor in REDUCTIONS if self._is_jpeg and factor <= spare), 1)
         flags = cv2.IMREAD_COLOR_RGB | REDUCTIONS.get(reduction, 0)
@@ -76,9 +76,11 @@ class ImageFile:
         if pixels is None:
             raise ValueError("it is not a whole image")
         if reduction == 1:
-            return Picture.of(pixels)
+            return DecodedImage.of(pixels)
         (width, height), (across, down) = self._size, REVERSED_AXES.get(self._orientation, (0, 0))
-        return Picture(pixels, self._size, reduction, (across * (-width % reduction), down * (-height % reduction)))
+        return DecodedImage(
+            pixels, self._size, reduction, (across * (-width % reduction), down * (-height % reduction))
+        )
 
     def spare(self, box: NDArray[np.float64] | None, size: int) -> float:
         """How many of its pixels there are to each of a crop's, along the shorter side."""

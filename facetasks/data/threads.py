@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-Job = TypeVar("Job")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -14,7 +14,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int, ahead: int) -> Iterator[Result]:
+def in_order(work: Callable[[Item], Result], jobs: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
     """Like `map`, for work that releases the GIL. Only `ahead` jobs beyond one a thread are in memory."""
     pool = ThreadPoolExecutor(threads)
     waiting: deque[Future[Result]] = deque()

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from facetasks.data.dataset import natural_order
 from facetasks.exhibits import Analysis, Evidence, Exhibit, Note, Picture, Predictions, Table, Value, mean_by
+from facetasks.exhibits.plotting import panels, png, wrapped
 from facetasks.gaze.calibration import DRAWS, SAMPLE_COUNTS, calibrated_error
 from facetasks.gaze.published import Benchmark, matching_benchmark
-from facetasks.plotting import panels, png, wrapped
 from facetasks.task import Floats
 
 SAMPLES_PER_BIN, MAX_BINS, LEAST_IN_A_BIN = 12, 30, 3

@@ -9,10 +9,10 @@ from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
 
-from facetasks.backbone import from_timm, trunk
 from facetasks.data.augment import Warp
 from facetasks.gaze.settings import SWIN, GazeModel
 from facetasks.gaze.swin import pad_before_shifting
+from facetasks.models.backbone import from_timm, trunk
 from facetasks.network import Network
 
 

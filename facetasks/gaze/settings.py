@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from facetasks.config import ADDED, DEFAULT_BACKBONE, AugmentSettings, ModelSettings, Recipe, Share
+from facetasks.config import ADDED, DEFAULT_BACKBONE, AugmentSettings, ModelSettings, Proportion, Recipe
 
 DEFAULT_WINDOW = 2
 DEFAULT_DROP_PATH = 0.1  # the paper has DropPath and gives no rate; this is timm's for Swin-T
@@ -44,7 +44,7 @@ class GazeModel(ModelSettings):
 
 
 class GazeAugment(AugmentSettings):
-    colour: Share = 0.2
+    colour: Proportion = 0.2
 
 
 class GazeRecipe(Recipe):

@@ -11,7 +11,8 @@ from facetasks.data.dataset import Format, natural_order
 from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
-from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze, table
+from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze
+from facetasks.gaze.formats import gaze_table as table
 from facetasks.gaze.geometry import angular_error, to_vector
 from facetasks.gaze.settings import GazeRecipe
 from facetasks.task import Floats, Fold

@@ -10,11 +10,11 @@ from facetasks.config import ReadSettings, build
 from facetasks.data.crop import crop, whole_box
 from facetasks.data.store import Images
 from facetasks.errors import UserError
-from facetasks.inference.answers import Place, find_answers
 from facetasks.inference.evaluate import evaluate
 from facetasks.inference.export import crop_answers, to_onnx
 from facetasks.inference.predict import predict_crops
-from facetasks.storage import Location, reaching
+from facetasks.inference.prediction_rows import Place, find_answers
+from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.task import Floats
 from facetasks.training.saved_model import SavedModel
 
@@ -64,5 +64,5 @@ class Model:
     def export_onnx(self, file: Place) -> None:
         """The graph takes `crops` of the model's image size in any number, and gives what `predict_crops` does."""
         target = Location.parse(file)
-        with reaching(target):
+        with wrap_io_errors(target):
             target.write(to_onnx(self.saved))

@@ -9,8 +9,8 @@ import numpy as np
 from facetasks.data.contact_sheet import BOX, MARK, draw_lines
 from facetasks.data.images import ImageFile
 from facetasks.data.store import Labels
-from facetasks.inference.faces import Photo
-from facetasks.storage import Location, reaching
+from facetasks.inference.photos import Photo
+from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.task import Task
 
 SMALLEST_SIDE = 224  # a smaller photo is enlarged, so that the marks do not hide it
@@ -35,5 +35,5 @@ class Pictures:
                 cv2.rectangle(picture, top_left, bottom_right, BOX)
                 draw_lines(picture, corner + np.clip(marks, -9, 9) * extent, MARK, max(1, extent.min() / SMALLEST_SIDE))
             target = self.folder / f"{Path(name).resolve().relative_to(self.root).as_posix()}.png"
-            with reaching(target):
+            with wrap_io_errors(target):
                 target.write(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

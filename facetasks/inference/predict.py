@@ -13,7 +13,7 @@ from facetasks.data.dataset import Image
 from facetasks.data.images import ImageFile
 from facetasks.data.store import Images, Labels, Manifest
 from facetasks.data.threads import cores, in_order
-from facetasks.inference.faces import Box, Photo, count_faces
+from facetasks.inference.photos import Box, Photo, count_faces
 from facetasks.inference.runner import Runner, running
 from facetasks.task import Floats
 from facetasks.training.saved_model import SavedModel

@@ -6,10 +6,10 @@ import numpy as np
 
 from facetasks.data.store import subset_rows
 from facetasks.exhibits import Analysis, Evidence, Exhibit, Note, Picture, Predictions, Table, Value
+from facetasks.exhibits.plotting import MAX_LINES, legend, panels, png
 from facetasks.landmarks import metrics
 from facetasks.landmarks.published import published
 from facetasks.landmarks.schemes import PARTS, Scheme, scheme_of
-from facetasks.plotting import MAX_LINES, legend, panels, png
 
 METRICS = {"nme_inter_pupil": "NME inter-pupil", "failure_rate": "FR@0.1", "auc": "AUC@0.1"}
 

@@ -7,12 +7,12 @@ import torch
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
-from facetasks.backbone import append_to_stage, trunk
 from facetasks.data.augment import Warp
 from facetasks.errors import UserError
 from facetasks.landmarks.schemes import Scheme
 from facetasks.landmarks.settings import STRIDE, LandmarkModel
 from facetasks.landmarks.tcam import Tcam
+from facetasks.models.backbone import append_to_stage, trunk
 from facetasks.network import Network
 
 

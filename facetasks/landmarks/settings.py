@@ -8,10 +8,10 @@ from facetasks.config import (
     ADDED,
     AugmentSettings,
     ModelSettings,
+    Proportion,
     Rate,
     Recipe,
     Section,
-    Share,
     TrainSettings,
     as_list,
 )
@@ -61,12 +61,12 @@ class LandmarkTrain(TrainSettings):
 
 
 class LandmarkAugment(AugmentSettings):
-    shift: Share = 0.12
+    shift: Proportion = 0.12
     turn: Annotated[float, Field(ge=0, le=180)] = 30
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.15  # PIPNet has none, and then suffers from a detector's boxes
-    occlude: Share = 0.5
-    blur: Share = 0.3
-    grey: Share = 0.2
+    occlude: Proportion = 0.5
+    blur: Proportion = 0.3
+    grey: Proportion = 0.2
 
 
 class LandmarkRecipe(Recipe):

@@ -12,7 +12,8 @@ from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
 from facetasks.landmarks import metrics
-from facetasks.landmarks.formats import coco, cofw, dlib, ibug300w, table, wflw
+from facetasks.landmarks.formats import coco, cofw, dlib, ibug300w, wflw
+from facetasks.landmarks.formats import landmark_table as table
 from facetasks.landmarks.schemes import scheme_of
 from facetasks.landmarks.settings import LandmarkRecipe
 from facetasks.task import Floats, Fold

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from facetasks.report.names import configuration_name, count, duration
-from facetasks.report.results import summarise
-from facetasks.search.snapshot import Snapshot
+from facetasks.report.summary import summarise
+from facetasks.results.snapshot import Snapshot
 
 MAX_RIVALS = 5
 SYNTHETIC = "The data is synthetic (drawn faces): these scores say nothing about real ones."

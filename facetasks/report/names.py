@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from facetasks.search.snapshot import Row, Snapshot
-from facetasks.search.table import ScoreTable
+from facetasks.results.score_table import ScoreTable
+from facetasks.results.snapshot import Row, Snapshot
 
 
 def show(value: Any) -> str:

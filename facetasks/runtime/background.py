@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from facetasks.storage import without_credentials
+from facetasks.storage.location import without_credentials
 
 REST = 25  # seconds of pause for each of work, which in a large sweep is taken from the control loop
 log = logging.getLogger(__name__)

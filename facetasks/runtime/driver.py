@@ -8,17 +8,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from facetasks.config import flatten
-from facetasks.report.progress import show_warnings
+from facetasks.report.console.progress import show_warnings
+from facetasks.results.folder import SweepFolder
+from facetasks.results.records import Record
+from facetasks.results.snapshot import Phase, Snapshot
 from facetasks.runtime.failures import FailureStreak
 from facetasks.runtime.job import MEMORY_ADVICE
-from facetasks.runtime.nodes import Slots
-from facetasks.search.folder import SweepFolder
+from facetasks.runtime.ray.nodes import Slots
 from facetasks.search.outdated import is_trusted, outdated_fits
-from facetasks.search.records import Record
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
-from facetasks.search.snapshot import Phase, Snapshot
-from facetasks.storage import without_credentials
+from facetasks.storage.location import without_credentials
 
 TRIES_PER_FIT = 3  # when its worker dies
 
@@ -92,7 +92,7 @@ class Driver:
             with self._lock:
                 self.searcher.fit_lost(fit)
             return
-        failed = fit.but(
+        failed = fit.replace(
             status="failed",
             started=time.time(),
             error=f"Its worker died {TRIES_PER_FIT} times ({without_credentials(cause)[:200]}). "

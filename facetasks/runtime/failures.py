@@ -1,7 +1,7 @@
 """Tell an error that hits every fit from one that belongs to a few configurations."""
 
+from facetasks.results.records import Record
 from facetasks.runtime.job import OUT_OF_MEMORY
-from facetasks.search.records import Record
 
 IN_A_ROW, IN_A_ROW_AFTER_SCORES = 3, 10
 

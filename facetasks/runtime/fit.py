@@ -13,40 +13,40 @@ import torch
 
 from facetasks.catalog import open_data, task_named
 from facetasks.config import ReadSettings, build
-from facetasks.data.feed import Feed
+from facetasks.data.loader import Loader
 from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
-from facetasks.pretrained import starting_point
+from facetasks.models.pretrained import starting_point
+from facetasks.models.weights import starting_weights
+from facetasks.results.records import Epoch, Record, Status
 from facetasks.runtime.job import Job, describe_failure, refuse_gpu
 from facetasks.search.outdated import is_trusted
-from facetasks.search.records import Epoch, Record, Status
 from facetasks.search.setup import EVERYONE, fold_named
-from facetasks.storage import cache_root
+from facetasks.storage.cache import cache_root
 from facetasks.training.checkpoint import Checkpoints, finish_writing, notes_of, restore
 from facetasks.training.device import Worker, device_name
 from facetasks.training.gpu import gpu_problem
 from facetasks.training.loop import Diverged, Training
 from facetasks.training.saved_model import save_model, start_from
 from facetasks.training.scoring import Scored
-from facetasks.training.weights import starting_weights
 
 
-def claim_share(
+def take_resources(
     job: Job, rank: int = 0, count: int = 1, device: torch.device | None = None, later_fits: float = 0
 ) -> Worker:
     """Hold this process to its share of the machine."""
-    torch.set_num_threads(max(1, int(job.share.cpus)))
-    device = device or torch.device("cuda" if job.share.gpus else "cpu")
+    torch.set_num_threads(max(1, int(job.resources.cpus)))
+    device = device or torch.device("cuda" if job.resources.gpus else "cpu")
     if device.type == "cuda":
         refuse_gpu(gpu_problem(), os.uname().nodename)
         torch.backends.cudnn.benchmark = True
-        torch.cuda.set_per_process_memory_fraction(float(job.share.gpus), torch.cuda.current_device())
+        torch.cuda.set_per_process_memory_fraction(float(job.resources.gpus), torch.cuda.current_device())
     compile, cache = job.run.resources.compile, job.compile_cache
     return Worker(device=device, rank=rank, count=count, compile=compile, later_fits=later_fits, compile_cache=cache)
 
 
 @lru_cache(maxsize=1)  # a warm worker keeps its store mapped, or on its GPU, from fit to fit
-def _feed(
+def _loader(
     data: str,
     read: ReadSettings,
     path: str,
@@ -55,18 +55,18 @@ def _feed(
     fingerprint: str,
     device: torch.device,
     gpus: float,
-) -> Feed:
+) -> Loader:
     known = cache_root() / path
     store = Store(known) if is_store(known) else open_data(data, task_named(task), image_size, read)
     if store.manifest.fingerprint != fingerprint:
         raise UserError(f"{data} on {os.uname().nodename} is not the data that the sweep started with.")
-    return Feed(store, device, gpus)
+    return Loader(store, device, gpus)
 
 
 def start_training(job: Job, fit: Record, worker: Worker) -> Training:
     task = task_named(fit.settings["task"])
     recipe = build(task.recipe, fit.settings)
-    feed = _feed(
+    loader = _loader(
         job.run.data,
         job.run.read,
         job.store_path,
@@ -74,14 +74,14 @@ def start_training(job: Job, fit: Record, worker: Worker) -> Training:
         job.image_size,
         fit.data_fingerprint,
         worker.device,
-        job.share.gpus,
+        job.resources.gpus,
     )
-    fold = fold_named(fit.fold, task, feed.store.labels, job.run.search)
+    fold = fold_named(fit.fold, task, loader.store.labels, job.run.search)
     if starting_point(task, recipe) != fit.starting_weights:
         raise UserError("The starting weights, or your own code, have changed since the sweep started.")
-    training = Training(task, recipe, feed, fold, fit.seed, starting_weights(task, recipe), worker)
+    training = Training(task, recipe, loader, fold, fit.seed, starting_weights(task, recipe), worker)
     if recipe.model.start_from:
-        start_from(training.network, recipe, feed.store.manifest)
+        start_from(training.network, recipe, loader.store.manifest)
     return training
 
 
@@ -101,14 +101,14 @@ def release_memory() -> None:
 def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None, None]:
     run = None
     try:
-        run = FitRun(job, fit, claim_share(job, later_fits=later_fits))
+        run = FitRun(job, fit, take_resources(job, later_fits=later_fits))
         while run.record.status == "running":
             yield run.advance()
         return
     except torch.AcceleratorError:
         raise  # the CUDA context is lost, so this process must go
     except Exception as error:
-        failed = (run.record if run else fit).but(status="failed", error=describe_failure(error))
+        failed = (run.record if run else fit).replace(status="failed", error=describe_failure(error))
     finally:
         if run:
             run.close()
@@ -130,14 +130,14 @@ class FitRun:
         self._has_unsaved_epochs = False  # and is between two of them
         started = time.time()
         self.training = start_training(job, fit, worker)
-        self.record = fit.but(
+        self.record = fit.replace(
             started=started, device=device_name(worker.device), precision=self.training.step.precision
         )
         self.checkpoints = Checkpoints(self.folder.checkpoint(fit.key))
         tensors = self.checkpoints.read()
         if tensors and is_trusted(earlier := Record.model_validate(notes_of(tensors))):
             restore(self.training, tensors)
-            self.record = self.record.but(started=earlier.started, seconds=earlier.seconds, curve=earlier.curve)
+            self.record = self.record.replace(started=earlier.started, seconds=earlier.seconds, curve=earlier.curve)
 
     def advance(self) -> Record:
         """Train an epoch. The record is `running` until the fit has ended and is stored."""
@@ -183,7 +183,7 @@ class FitRun:
     def _update(self, **changes: object) -> None:
         now, fast_path = time.monotonic(), self.training.fast_path
         changes |= {"fast_path": fast_path.parts, "warnings": fast_path.warnings}
-        self.record = self.record.but(seconds=self.record.seconds + now - self._since, **changes)
+        self.record = self.record.replace(seconds=self.record.seconds + now - self._since, **changes)
         self._since = now
 
     def _store_outputs(self, scored: Scored | None) -> None:
@@ -194,7 +194,7 @@ class FitRun:
         elif self.job.run.search.keep_weights:
             save_model(self.folder.weights(key), training, about)
         if scored:
-            labels = training.feed.store.labels[training.fold.held_out]
+            labels = training.loader.store.labels[training.fold.held_out]
             predicted = training.task.to_labels(scored.predictions, labels)
             columns = {
                 "name": labels.name,

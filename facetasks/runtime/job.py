@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from facetasks.config import ResourceSettings, RunSettings
 from facetasks.errors import UserError
-from facetasks.search.folder import SweepFolder
+from facetasks.results.folder import SweepFolder
 from facetasks.search.setup import Setup
-from facetasks.storage import cache_root, without_credentials
+from facetasks.storage.cache import cache_root
+from facetasks.storage.location import without_credentials
 
 if TYPE_CHECKING:
     from facetasks.training.device import CompileCache
@@ -27,7 +28,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Share:
+class Resources:
     """One worker's part of a node."""
 
     cpus: float
@@ -43,24 +44,24 @@ class Share:
         )
 
 
-def choose_share(resources: ResourceSettings, nodes: list[Node], most_fits: int) -> Share:
+def choose_resources(resources: ResourceSettings, nodes: list[Node], most_fits: int) -> Resources:
     """Use every GPU, or else every core. Many small fits at once beat a few wide ones."""
     gpus = resources.gpus if resources.gpus is not None else float(any(node.gpus for node in nodes))
     if resources.cpus is not None:
-        return Share(resources.cpus, gpus)
+        return Resources(resources.cpus, gpus)
     usable = [node for node in nodes if node.cpus and (node.gpus or not gpus)]
     if not usable:
-        return Share(1, gpus)
+        return Resources(1, gpus)
     if gpus:
         per_gpu_share = min(node.cpus * gpus / node.gpus for node in usable)
-        return Share(min(math.floor(per_gpu_share * 100) / 100, MAX_CPUS_PER_GPU_WORKER), gpus)
+        return Resources(min(math.floor(per_gpu_share * 100) / 100, MAX_CPUS_PER_GPU_WORKER), gpus)
     smallest = min(usable, key=lambda node: node.cpus)
     wanted = math.ceil(most_fits * resources.workers / len(usable))
     room = max(min(smallest.memory / BYTES_PER_CPU_FIT, smallest.cpus) // 1, math.ceil(resources.workers / len(usable)))
-    return Share(max(1, smallest.cpus // min(wanted, room)), 0)
+    return Resources(max(1, smallest.cpus // min(wanted, room)), 0)
 
 
-def require_room(resources: ResourceSettings, share: Share, nodes: list[Node], local: bool) -> None:
+def require_room(resources: ResourceSettings, share: Resources, nodes: list[Node], local: bool) -> None:
     """Ray would wait for ever for what is not there."""
     if share.workers_on(nodes) >= resources.workers:
         return
@@ -85,18 +86,18 @@ class Job:
     run: RunSettings
     store_path: str  # relative to the cache if it lies there, for each node has its own
     image_size: int
-    share: Share
+    resources: Resources  # of each worker
     local: bool  # on a Ray of this machine alone
     compile_cache: "CompileCache | None" = None
 
     @classmethod
-    def of(cls, setup: Setup, share: Share, local: bool) -> "Job":
+    def of(cls, setup: Setup, share: Resources, local: bool) -> "Job":
         path = setup.store.path
         return cls(
             run=setup.run.model_copy(update={"tracking_uri": None}),  # it may hold a password
             store_path=str(path.relative_to(cache_root()) if path.is_relative_to(cache_root()) else path),
             image_size=setup.image_size,
-            share=share,
+            resources=share,
             local=local,
         )
 
@@ -106,7 +107,7 @@ class Job:
 
     @property
     def may_compile(self) -> bool:
-        return bool(self.share.gpus) if self.run.resources.compile is None else self.run.resources.compile
+        return bool(self.resources.gpus) if self.run.resources.compile is None else self.run.resources.compile
 
     @property
     def keeps_compiled_code(self) -> bool:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from facetasks.catalog import make_network
 from facetasks.config import DEFAULT_BACKBONE
-from facetasks.pretrained import weights_source
-from facetasks.runtime.job import Job, Share, choose_share, require_room
-from facetasks.runtime.session import Session
+from facetasks.models.pretrained import weights_source
+from facetasks.runtime.job import Job, Resources, choose_resources, require_room
+from facetasks.runtime.ray.session import Session
 from facetasks.search.setup import Setup
-from facetasks.search.space import Configuration
+from facetasks.search.space.space import Configuration
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ def check_networks(setup: Setup, configurations: list[Configuration]) -> None:
             source or model.start_from or model.network or model.backbone != DEFAULT_BACKBONE
         ):
             continue  # a debug sweep is spared loading torch here
+        from facetasks.models.weights import starting_weights
         from facetasks.training.saved_model import start_from
-        from facetasks.training.weights import starting_weights
 
         built = make_network(setup.task, recipe, setup.store.manifest, starting_weights(setup.task, recipe))
         if model.start_from:
@@ -36,16 +36,16 @@ def check_networks(setup: Setup, configurations: list[Configuration]) -> None:
 
 def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:
     resources, nodes = setup.run.resources, session.possible_nodes(setup.run.resources)
-    share = choose_share(resources, nodes, most_fits)
+    share = choose_resources(resources, nodes, most_fits)
     require_room(resources, share, nodes, session.local)
     job = Job.of(setup, share, session.local)
     if session.local or not job.may_compile:  # one machine's workers share torch's cache on its disk
         return job
-    from facetasks.runtime.compile_cache import RayCompileCache  # only now may Ray be imported
+    from facetasks.runtime.ray.compile_cache import RayCompileCache  # only now may Ray be imported
 
     return replace(job, compile_cache=RayCompileCache())
 
 
-def describe_share(share: Share, workers: int) -> str:
+def describe_resources(share: Resources, workers: int) -> str:
     each = f"{share.gpus:g} GPU" if share.gpus else f"{share.cpus:g} CPU{'s' * (share.cpus != 1)}"
     return each if workers == 1 else f"{workers} workers of {each}"

@@ -12,19 +12,19 @@ import torch
 
 from facetasks.config import architecture_of, flatten
 from facetasks.errors import UserError
-from facetasks.report.plan import Cost, Plan
-from facetasks.report.progress import show_warnings
-from facetasks.runtime.fit import claim_share, release_memory, start_training
-from facetasks.runtime.job import Job, choose_share, describe_failure
-from facetasks.runtime.launch import describe_share
-from facetasks.runtime.session import check_this_machine, this_machine
-from facetasks.search import race
-from facetasks.search.folder import SweepFolder
-from facetasks.search.halving import expected_share_of_epochs
+from facetasks.report.console.estimates import Cost, Plan
+from facetasks.report.console.progress import show_warnings
+from facetasks.results.folder import SweepFolder
+from facetasks.runtime.fit import release_memory, start_training, take_resources
+from facetasks.runtime.job import Job, choose_resources, describe_failure
+from facetasks.runtime.launch import describe_resources
+from facetasks.runtime.ray.session import check_this_machine, this_machine
+from facetasks.search.race import race
+from facetasks.search.race.halving import expected_share_of_epochs
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
-from facetasks.search.space import Configuration, Space
-from facetasks.storage import reaching
+from facetasks.search.space.space import Configuration, Space
+from facetasks.storage.location import wrap_io_errors
 from facetasks.training.scoring import predict
 
 TIMED_CONFIGURATIONS, SURVEYED_CONFIGURATIONS = 3, 30
@@ -42,7 +42,7 @@ def make_plan(space: Space) -> Plan:
     check_this_machine(space.run)
     setup = Setup(space, space.extremes())
     folder = SweepFolder.of(space.run)
-    with reaching(folder.root):
+    with wrap_io_errors(folder.root):
         records = folder.records()
     searcher = Searcher(setup, records)
     table, to_come = searcher.table, searcher.rows_to_come
@@ -50,8 +50,8 @@ def make_plan(space: Space) -> Plan:
     raced_fits = race.expected_fits(table, to_come)
 
     resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
-    job = Job.of(setup, choose_share(resources, nodes, max(1, raced_fits)), local=True)
-    slots = max(1, job.share.workers_on(nodes) // resources.workers)
+    job = Job.of(setup, choose_resources(resources, nodes, max(1, raced_fits)), local=True)
+    slots = max(1, job.resources.workers_on(nodes) // resources.workers)
     architectures = _count_architectures(searcher) if job.may_compile else 1
     later_fits = max(0, raced_fits / architectures / slots - 1) if job.keeps_compiled_code else 0
     try:
@@ -68,7 +68,7 @@ def make_plan(space: Space) -> Plan:
         return Cost(
             fits=fits,
             seconds=rounds * each + min(rounds, architectures) * compile_seconds,
-            gpu_hours=busy_seconds * job.share.gpus * resources.workers / 3600,
+            gpu_hours=busy_seconds * job.resources.gpus * resources.workers / 3600,
         )
 
     halved = expected_share_of_epochs(space.base.recipe.train.epochs, raced_fits) if len(setup.folds) == 1 else 1
@@ -82,9 +82,9 @@ def make_plan(space: Space) -> Plan:
         compile_seconds=compile_seconds if job.may_compile else None,
         architectures=architectures,
         slots=slots,
-        share=describe_share(job.share, resources.workers),
+        share=describe_resources(job.resources, resources.workers),
         memory=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-        gpu_memory=torch.cuda.max_memory_reserved() if job.share.gpus else 0,
+        gpu_memory=torch.cuda.max_memory_reserved() if job.resources.gpus else 0,
         store_bytes=sum(chunk.nbytes for chunk in setup.store.chunks),
         model_bytes=max(timing.model_bytes for timing in timings),
         max_hours=space.run.search.max_hours,
@@ -98,10 +98,10 @@ def _count_architectures(searcher: Searcher) -> int:
 
 def _time_fit(setup: Setup, job: Job, configuration: Configuration, later_fits: float) -> Timing:
     release_memory()  # the last one's
-    worker, recipe = claim_share(job, later_fits=later_fits), configuration.recipe
+    worker, recipe = take_resources(job, later_fits=later_fits), configuration.recipe
     fit = setup.fit(configuration, *setup.columns[0])
     one_workers_batch = {"train.batch_size": recipe.train.batch_size // job.run.resources.workers}
-    training = start_training(job, fit.but(settings=fit.settings | one_workers_batch), worker)
+    training = start_training(job, fit.replace(settings=fit.settings | one_workers_batch), worker)
     next(training.steps()).item()  # the first step allocates, and may compile
     show_warnings(training.fast_path.warnings)
     step_seconds: list[float] = []
@@ -116,7 +116,7 @@ def _time_fit(setup: Setup, job: Job, configuration: Configuration, later_fits: 
     rows = training.fold.held_out[: training.batch_size]
     for _ in range(2):
         start = time.perf_counter()
-        predict(training.network, training.feed, rows, recipe.model.image_size, training.batch_size)
+        predict(training.network, training.loader, rows, recipe.model.image_size, training.batch_size)
     scoring = (time.perf_counter() - start) * len(training.fold.held_out) / len(rows)
     epoch = statistics.median(step_seconds) * training.steps_per_epoch + scoring
     model_bytes = sum(tensor.nbytes for tensor in training.network.state_dict().values())

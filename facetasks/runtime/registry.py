@@ -1,23 +1,9 @@
-"""A MODEL in MLflow's registry. MLflow loads it through this module, so nothing is pickled."""
+"""How MLflow loads a registered MODEL, so that nothing is pickled."""
 
-import re
-import tempfile
-import warnings
-from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
-from facetasks.errors import UserError
-from facetasks.model_card import find_model
-from facetasks.storage import Location, without_credentials
-from facetasks.versioning import digest
 
 if TYPE_CHECKING:
     from facetasks.inference.model import Model
-
-LIBRARIES = ("torch", "timm", "safetensors", "numpy")
 
 
 class _Pyfunc:
@@ -34,55 +20,3 @@ def _load_pyfunc(path: str) -> _Pyfunc:
     from facetasks.training.saved_model import load_model
 
     return _Pyfunc(Model(load_model(path)))
-
-
-def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[str, str]) -> str:
-    """Log the model under the run, make it a version of `name` unless it is one, and return its URI."""
-    from mlflow import pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import Schema, TensorSpec
-
-    _, card = find_model(folder.url)
-    tags = tags | {"content": digest(card)}
-    earlier = client.search_model_versions(f"run_id = '{run_id}'")
-    for known in earlier:
-        if known.name == name and known.tags.get("content") == tags["content"]:
-            return f"models:/{name}/{known.version}"
-    place = f"model-{len(earlier) + 1}" if earlier else "model"  # an earlier version keeps its files
-    signature = ModelSignature(
-        Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
-        Schema([TensorSpec(np.dtype(np.float32), (-1, *card["data"]["label_shape"]))]),
-    )
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        pyfunc.save_model(
-            f"{scratch}/model",
-            loader_module=__name__,
-            data_path=str(folder.on_disk()),
-            signature=signature,
-            # Not facetasks itself: a package index would offer a stranger's under that name.
-            pip_requirements=[f"{library}=={version(library).partition('+')[0]}" for library in LIBRARIES],
-        )
-        client.log_artifacts(run_id, f"{scratch}/model", place)
-    if not client.search_registered_models(f"name = '{name}'"):
-        client.create_registered_model(name)
-    source = f"{client.get_run(run_id).info.artifact_uri}/{place}"
-    return f"models:/{name}/{client.create_model_version(name, source, run_id, tags, await_creation_for=0).version}"
-
-
-def download(uri: str, tracking_uri: str, folder: Path) -> str:
-    """MLflow's own lookup of a `models:/` URI asks its global registry, whichever one it is given."""
-    from mlflow import MlflowClient
-    from mlflow.artifacts import download_artifacts
-
-    named = re.fullmatch(r"models:/([^/']+)(?:/(\d+|latest)|@([\w-]+))", uri)
-    if named is None:
-        raise UserError(f"{uri} should be models:/NAME/VERSION, models:/NAME/latest or models:/NAME@ALIAS.")
-    name, number, alias = named.groups()
-    try:
-        client = MlflowClient(tracking_uri, tracking_uri)
-        if number == "latest":
-            number = max((int(known.version) for known in client.search_model_versions(f"name = '{name}'")), default=1)
-        found = client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, str(number))
-        return download_artifacts(found.source, dst_path=str(folder), tracking_uri=tracking_uri)
-    except Exception as error:  # MLflow's, the database's or the bucket's
-        raise UserError(without_credentials(f"Cannot fetch {uri} from {tracking_uri}: {str(error)[:300]}")) from None

@@ -3,22 +3,22 @@
 import logging
 from contextlib import ExitStack
 
-from facetasks.report.progress import Progress
-from facetasks.report.results import write_results
-from facetasks.report.writing import report_on_sweep
+from facetasks.report.console.progress import Progress
+from facetasks.report.html.writing import report_on_sweep
+from facetasks.report.summary import write_results
+from facetasks.results.folder import HEARTBEAT_SECONDS, SweepFolder
+from facetasks.results.retention import Retention
+from facetasks.results.snapshot import Phase, Snapshot
 from facetasks.runtime.background import repeating
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.launch import check_networks, describe_share, plan_job
-from facetasks.runtime.mlflow_runs import changing_runs, sweep_runs
-from facetasks.runtime.nodes import NodeWatch
-from facetasks.runtime.session import check_this_machine, ray_session
-from facetasks.runtime.tracking import Tracker
-from facetasks.search.claim import claim
-from facetasks.search.folder import HEARTBEAT_SECONDS, SweepFolder
-from facetasks.search.retention import Retention
+from facetasks.runtime.launch import check_networks, describe_resources, plan_job
+from facetasks.runtime.ray.nodes import NodeWatch
+from facetasks.runtime.ray.session import check_this_machine, ray_session
+from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
+from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.setup import SEALED, Setup
-from facetasks.search.snapshot import Phase, Snapshot
-from facetasks.search.space import Space
+from facetasks.search.space.space import Space
+from facetasks.storage.locks import claim
 
 log = logging.getLogger(__name__)
 
@@ -81,13 +81,17 @@ def _train(driver: Driver, tracker: Tracker, retention: Retention, progress: Pro
         stack.enter_context(repeating(publish, 1, HEARTBEAT_SECONDS, f"Cannot write to {folder.root}; still trying."))
         session = stack.enter_context(ray_session(driver.setup.run))
         job = plan_job(driver.setup, session, most_fits=max(1, driver.searcher.fits_left()))
-        driver.budget.gpus_per_fit = job.share.gpus * workers
+        driver.budget.gpus_per_fit = job.resources.gpus * workers
         nodes = NodeWatch(session, job)
         driver.count_slots = nodes.slots
-        log.info("Training up to %d at a time, each on %s.", nodes.slots().training, describe_share(job.share, workers))
+        log.info(
+            "Training up to %d at a time, each on %s.",
+            nodes.slots().training,
+            describe_resources(job.resources, workers),
+        )
         stack.enter_context(progress.live())
         stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
         stack.enter_context(tracker.following(changing_runs(driver.snapshot, folder)))
-        from facetasks.runtime.tune import run_trials  # only now may Ray be imported
+        from facetasks.runtime.ray.tune import run_trials  # only now may Ray be imported
 
         run_trials(driver, job, session)

@@ -6,22 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from facetasks.errors import TrainingFailed, UserError
-from facetasks.model_card import find_model, read_weights, write_card
-from facetasks.report.data import describe_evaluation
-from facetasks.report.progress import print_epoch
-from facetasks.report.results import summarise
-from facetasks.runtime.launch import check_networks, describe_share, plan_job
-from facetasks.runtime.mailbox import Mailbox
-from facetasks.runtime.mlflow_runs import Run, fit_run
-from facetasks.runtime.nodes import NodeWatch
-from facetasks.runtime.session import Session, check_this_machine, ray_session
-from facetasks.runtime.tracking import Tracker
-from facetasks.search.claim import claim
-from facetasks.search.folder import SweepFolder
-from facetasks.search.records import Record
+from facetasks.models.card import find_model, read_weights, write_card
+from facetasks.report.console.datasets import describe_evaluation
+from facetasks.report.console.progress import print_epoch
+from facetasks.report.summary import summarise
+from facetasks.results.folder import SweepFolder
+from facetasks.results.records import Record
+from facetasks.results.snapshot import Snapshot
+from facetasks.runtime.launch import check_networks, describe_resources, plan_job
+from facetasks.runtime.ray.mailbox import Mailbox
+from facetasks.runtime.ray.nodes import NodeWatch
+from facetasks.runtime.ray.session import Session, check_this_machine, ray_session
+from facetasks.runtime.tracking.runs import Run, fit_run
+from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.setup import EVERYONE, Setup
-from facetasks.search.snapshot import Snapshot
-from facetasks.search.space import Space
+from facetasks.search.space.space import Space
+from facetasks.storage.locks import claim
 from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
@@ -68,11 +68,11 @@ def run_training(space: Space, sweep: Snapshot | None = None) -> str:
 
 
 def _train(setup: Setup, session: Session, fit: Record) -> Iterator[Record]:
-    from facetasks.runtime.torch_trainer import fit_on_ray_train  # only now may Ray be imported
+    from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
 
     job = plan_job(setup, session, most_fits=1)
     NodeWatch(session, job).check_new_nodes()
-    log.info("Training on %s.", describe_share(job.share, setup.run.resources.workers))
+    log.info("Training on %s.", describe_resources(job.resources, setup.run.resources.workers))
     return fit_on_ray_train(job, fit, Mailbox(session.scratch, "train"))
 
 

@@ -5,16 +5,9 @@ import time
 from collections.abc import Callable
 
 from facetasks.config import SearchSettings
-from facetasks.search.records import Stored
+from facetasks.results.snapshot import Spent
 
 CAUTION = 1.15  # fits vary in length
-
-
-class Spent(Stored):
-    seconds: float = 0  # while at least one fit ran
-    gpu_seconds: float = 0
-    slots: int = 1
-    gpus_per_fit: float = 0
 
 
 class Budget:

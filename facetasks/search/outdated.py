@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from facetasks.config import DEFAULT_BACKBONE, Recipe, as_stored, build, flatten
-from facetasks.search.records import Record
-from facetasks.search.snapshot import Row, Snapshot
-from facetasks.search.space import Space
+from facetasks.results.records import Record
+from facetasks.results.snapshot import Row, Snapshot
+from facetasks.search.space.space import Space
 
 
 def is_trusted(record: Record) -> bool:

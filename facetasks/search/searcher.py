@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from facetasks.config import architecture_of, flatten
-from facetasks.search import race
+from facetasks.results.records import SCORED, Record
+from facetasks.results.snapshot import Row, Snapshot, empty_table, enter, with_row
 from facetasks.search.budget import Budget, Spent
-from facetasks.search.effects import Floats
-from facetasks.search.forecaster import Forecaster
 from facetasks.search.outdated import is_trusted
-from facetasks.search.proposer import Proposer
-from facetasks.search.records import SCORED, Record
+from facetasks.search.race import race
+from facetasks.search.race.effects import Floats
+from facetasks.search.race.forecaster import Forecaster
+from facetasks.search.race.race import Position
 from facetasks.search.setup import SEALED, Setup
-from facetasks.search.snapshot import Row, Snapshot, empty_table, enter, with_row
-from facetasks.search.space import Configuration, Params
+from facetasks.search.space.proposer import Proposer
+from facetasks.search.space.space import Configuration, Params
 
 if TYPE_CHECKING:
-    from facetasks.search.halving import Halving
+    from facetasks.search.race.halving import Halving
 
 RECENT_FITS = 30  # whose times predict the next ones
 UNKNOWN_ROWS = 8  # while few rows are known, at most so many of those to come are taken to differ from them
-Place = tuple[int, int]  # row, column
 
 
 class Searcher:
@@ -40,18 +40,18 @@ class Searcher:
         self.configurations: list[Configuration] = []
         self.rows: list[Row] = []  # the same, as a snapshot has them
         self.table = empty_table(setup.columns, [])
-        self.cells: dict[Place, Record] = {}  # those that have ended are abridged
+        self.cells: dict[Position, Record] = {}  # those that have ended are abridged
         self.sealed: Record | None = None
         self.cut_short = False  # by the budget
-        self._running: dict[str, Place | None] = {}
+        self._running: dict[str, Position | None] = {}
         self._seconds: deque[float] = deque(maxlen=RECENT_FITS)
         self._forecaster = Forecaster()
         self._proposer = Proposer(setup.space)
         self._limit = self._proposer.limit
         self._halving = self._make_halving()
         self._looks = {record.key: record for record in records if record.fold == SEALED}
-        self._reused: set[Place] = set()
-        self._to_redo: list[Place] = []
+        self._reused: set[Position] = set()
+        self._to_redo: list[Position] = []
         self._architectures: Counter[str] = Counter()  # of the rows
         begun = {row.id: row.settings | row.params for row in earlier.rows} if earlier else {}
         begun |= {record.config: record.settings | record.params for record in records}
@@ -120,7 +120,7 @@ class Searcher:
             return None
         if not halving.should_stop(fit) or self.table.controls[place[0]]:
             return None
-        return fit.but(status="stopped", score=fit.curve[-1].score)
+        return fit.replace(status="stopped", score=fit.curve[-1].score)
 
     def fit_ended(self, record: Record) -> None:
         self._enter(self._release(record), record)
@@ -165,7 +165,7 @@ class Searcher:
         fits = self.fits_left() + sum(1 - fit.epochs_done / fit.epochs for fit in running)
         return min(fits * statistics.mean(paces) / self.budget.slots, self.budget.seconds_left)
 
-    def _choose(self) -> tuple[Place | None, Record] | None:
+    def _choose(self) -> tuple[Position | None, Record] | None:
         if (place := self._next_place()) is not None:
             return place, self.setup.fit(self.configurations[place[0]], *self.table.columns[place[1]])
         if not self.search.sealed or self.running or self.sealed or not (ranking := self.table.ranking()):
@@ -178,7 +178,7 @@ class Searcher:
         self.cut_short |= self.budget.exhausted
         return None if self.budget.exhausted else (None, fit)
 
-    def _next_place(self) -> Place | None:
+    def _next_place(self) -> Position | None:
         if not self.budget.limited:
             return self._open_place()
         table = self.table
@@ -193,7 +193,7 @@ class Searcher:
         # What is left goes to giving one row, and then the controls, all their folds.
         return self._closing_place(seconds_each) or next(iter(controls), None)
 
-    def _closing_place(self, seconds_each: float) -> Place | None:
+    def _closing_place(self, seconds_each: float) -> Position | None:
         """The leader's next cell if the budget can complete it, or else that of the row nearest to complete."""
         table = self.table
         if self.budget.covers(race.fits_to_winner(table, self._forecaster), seconds_each):
@@ -203,7 +203,7 @@ class Searcher:
             return None
         return int(left.argmin()), int(table.unstarted[left.argmin()].argmax())
 
-    def _open_place(self) -> Place | None:
+    def _open_place(self) -> Position | None:
         self.cut_short = False
         if self._to_redo:
             return self._to_redo[0]
@@ -215,7 +215,7 @@ class Searcher:
                 return place
             self._propose()
 
-    def _among_rows(self) -> Place | None:
+    def _among_rows(self) -> Position | None:
         if self.search.race:
             return race.next_fit(self.table, self._forecaster)
         for row in np.flatnonzero(self.table.unstarted.any(axis=1)).tolist():
@@ -272,7 +272,7 @@ class Searcher:
             if record.status == "failed" or (record.status == "stopped" and must_finish):
                 self._to_redo.append((row, column))
 
-    def _reopen(self, place: Place) -> None:
+    def _reopen(self, place: Position) -> None:
         self.cells.pop(place, None)
         self._reused.discard(place)
         row = place[0]
@@ -281,7 +281,7 @@ class Searcher:
             if cell := self.cells.get((row, column)):
                 enter(self.table, row, column, cell)
 
-    def _enter(self, place: Place | None, fit: Record) -> None:
+    def _enter(self, place: Position | None, fit: Record) -> None:
         if place is None:
             self.sealed = fit
             return
@@ -291,7 +291,7 @@ class Searcher:
         if fit.status in SCORED:
             self._seconds.append(fit.seconds)
 
-    def _release(self, fit: Record) -> Place | None:
+    def _release(self, fit: Record) -> Position | None:
         place = self._running.pop(fit.key)
         self.budget.set_running(self.running)
         return place
@@ -299,7 +299,7 @@ class Searcher:
     def _make_halving(self) -> "Halving | None":
         if not self.search.race or len(self.setup.folds) > 1:
             return None
-        from facetasks.search.halving import Halving
+        from facetasks.search.race.halving import Halving
 
         return Halving()
 

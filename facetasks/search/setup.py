@@ -11,11 +11,11 @@ from facetasks.config import Recipe, SearchSettings, flatten, identity
 from facetasks.data.folds import hold_out
 from facetasks.data.store import Labels
 from facetasks.errors import UserError, suggest
-from facetasks.model_card import find_model, trained_on
-from facetasks.pretrained import starting_point
-from facetasks.search.records import Record
-from facetasks.search.space import Configuration, Space
-from facetasks.search.table import Column, column_order
+from facetasks.models.card import find_model, trained_on
+from facetasks.models.pretrained import starting_point
+from facetasks.results.records import Record
+from facetasks.results.score_table import Column, column_order
+from facetasks.search.space.space import Configuration, Space
 from facetasks.task import Fold, Task, baseline
 from facetasks.versioning import RECIPE_VERSION, code_version, digest
 

@@ -7,9 +7,9 @@ from typing import Any
 from facetasks.catalog import task_named
 from facetasks.config import RunSettings, as_stored
 from facetasks.errors import UserError, suggest
-from facetasks.search.folder import existing_sweep
-from facetasks.search.snapshot import Row, Snapshot
-from facetasks.search.space import Space, load_space
+from facetasks.results.folder import existing_sweep
+from facetasks.results.snapshot import Row, Snapshot
+from facetasks.search.space.space import Space, load_space
 
 
 def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None = None) -> tuple[Space, Snapshot | None]:

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.training.loop import Training
 from facetasks.versioning import dump_versioned, load_versioned
 

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from facetasks.catalog import make_network
 from facetasks.config import Recipe
-from facetasks.data.augment import roll_dice
-from facetasks.data.feed import Feed
+from facetasks.data.augment import random_draws
+from facetasks.data.loader import Loader
 from facetasks.task import Floats, Fold, Task
 from facetasks.training.device import Worker
-from facetasks.training.fast_path import PROOF_BATCHES, FastPath
+from facetasks.training.fast_path.choice import PROOF_BATCHES, FastPath
+from facetasks.training.fast_path.proof import Batch
 from facetasks.training.gpu import need_no_compiler
 from facetasks.training.optimiser import rate_factor
-from facetasks.training.proof import Batch
 from facetasks.training.scoring import Scored, predict, score
 from facetasks.training.step import Step
 from facetasks.versioning import digest
@@ -40,13 +40,13 @@ class Training:
         self,
         task: Task,
         recipe: Recipe,
-        feed: Feed,
+        loader: Loader,
         fold: Fold,
         seed: int,
         weights: Path | None,
         worker: Worker,
     ) -> None:
-        self.task, self.recipe, self.feed = task, recipe, feed
+        self.task, self.recipe, self.loader = task, recipe, loader
         self.fold, self.seed, self.worker = fold, seed, worker
         if worker.device.type == "cuda":
             need_no_compiler()
@@ -55,18 +55,18 @@ class Training:
         self.epochs_done = 0
         self.first_loss: float | None = None
 
-        labels = feed.store.labels
+        labels = loader.store.labels
         targets = task.targets(labels[fold.train])
         self.targets = torch.full((len(labels), *targets.shape[1:]), torch.nan)  # no other label is in reach
         self.targets[fold.train] = torch.from_numpy(targets).float()
         self.targets = self.targets.to(worker.device)
 
         torch.manual_seed(self._seed_for("start"))
-        self.network = make_network(task, recipe, feed.store.manifest, weights)
+        self.network = make_network(task, recipe, loader.store.manifest, weights)
         self.network.adapt(torch.from_numpy(task.constant(targets)).float())
         self.network.to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.step = Step(self.network, recipe, feed.box_share, worker)
-        self.fast_path = FastPath(self.step, feed.store.manifest.fingerprint)
+        self.step = Step(self.network, recipe, loader.box_share, worker)
+        self.fast_path = FastPath(self.step, loader.store.manifest.fingerprint)
         self._has_stepped = False
 
     @property
@@ -98,9 +98,9 @@ class Training:
             self.fast_path.choose(list(islice(self._batches(), PROOF_BATCHES)), epochs_to_come * self.steps_per_epoch)
         self._has_stepped = True
         torch.manual_seed(self._seed_for("dropout", epoch, worker.rank))
-        for number, (crops, targets, dice) in enumerate(self._batches(), epoch * self.steps_per_epoch):
+        for number, (crops, targets, draws) in enumerate(self._batches(), epoch * self.steps_per_epoch):
             rate = rate_factor(self.recipe.train, number, epochs * self.steps_per_epoch)
-            yield self.step(crops, targets, dice, rate, len(crops) * worker.count / self.batch_size)
+            yield self.step(crops, targets, draws, rate, len(crops) * worker.count / self.batch_size)
 
     def _batches(self) -> Iterator[Batch]:
         worker, epoch = self.worker, self.epochs_done
@@ -108,12 +108,12 @@ class Training:
         order = np.random.default_rng(self._seed_for("order", epoch)).permutation(self.fold.train)
         batches = order[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
         mine = slice(worker.rank, None, worker.count)
-        for rows, crops in self.feed.batches(list(batches[:, mine])):
-            yield crops, self.targets[rows], roll_dice(self.batch_size, generator)[mine]
+        for rows, crops in self.loader.batches(list(batches[:, mine])):
+            yield crops, self.targets[rows], random_draws(self.batch_size, generator)[mine]
 
     def score_held_out(self) -> Scored:
         """Every held-out sample counts once, however many workers there are."""
-        store, rows = self.feed.store, self.fold.held_out
+        store, rows = self.loader.store, self.fold.held_out
         scored = score(self.task, self._predict(), store.labels[rows], store.manifest.convention)
         if not math.isfinite(scored.score):
             raise Diverged(f"The predictions are not finite after epoch {self.epochs_done}.")
@@ -122,11 +122,11 @@ class Training:
     def _predict(self) -> Floats:
         worker, size = self.worker, self.recipe.model.image_size
         if worker.count == 1:
-            return predict(self.network, self.feed, self.fold.held_out, size, self.batch_size)
+            return predict(self.network, self.loader, self.fold.held_out, size, self.batch_size)
         for buffer in self.network.buffers():
             dist.broadcast(buffer, 0)  # the first worker's batch-norm statistics are the ones that are saved
         rows = np.array_split(self.fold.held_out, worker.count)[worker.rank]
-        mine = predict(self.network, self.feed, rows, size, self.batch_size) if len(rows) else None
+        mine = predict(self.network, self.loader, rows, size, self.batch_size) if len(rows) else None
         return np.concatenate([part for part in worker.gather(mine) if part is not None])
 
     def _over_workers(self, value: Tensor) -> float:

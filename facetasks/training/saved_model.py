@@ -14,14 +14,14 @@ from facetasks.config import Recipe, as_stored, build, flatten
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
 from facetasks.input_scale import InputScale
-from facetasks.model_card import TRAINED_ON, WEIGHTS, Card, find_model, read_weights, trained_on, write_card
+from facetasks.models.card import TRAINED_ON, WEIGHTS, Card, find_model, read_weights, trained_on, write_card
+from facetasks.models.uninitialised import NoRandomWeights
 from facetasks.network import Network
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.task import Floats, Task
 from facetasks.training.checkpoint import network_tensors
 from facetasks.training.gpu import default_device
 from facetasks.training.loop import Training
-from facetasks.training.uninitialised import NoRandomWeights
 from facetasks.versioning import code_version
 
 STARTING_WEIGHTS = {"model.pretrained", "model.start_from"}
@@ -40,7 +40,7 @@ class SavedModel:
 
 def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> None:
     """`fit` says how the model came about."""
-    store, start = training.feed.store, training.recipe.model.start_from
+    store, start = training.loader.store, training.recipe.model.start_from
     labels = store.labels[training.fold.train]
     seen = np.concatenate([labels.image_hash, trained_on(start)]) if start else labels.image_hash
     weights = safetensors.torch.save(network_tensors(training.network) | {TRAINED_ON: torch.tensor(seen)})

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from facetasks.data.augment import plain_view
-from facetasks.data.feed import Feed
+from facetasks.data.loader import Loader
 from facetasks.data.store import Labels, Rows
 from facetasks.network import Network
 from facetasks.task import Floats, Task
@@ -31,11 +31,11 @@ class Scored:
 
 @torch.no_grad()
 @true_fp32()
-def predict(network: Network, feed: Feed, rows: Rows, image_size: int, batch_size: int) -> Floats:
+def predict(network: Network, loader: Loader, rows: Rows, image_size: int, batch_size: int) -> Floats:
     """In fp32 whatever the training used, so that a saved model gives the same score anywhere."""
     network.eval()
-    batches = feed.batches([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
-    parts = [network.decode(network(plain_view(crops, feed.box_share, image_size))) for _, crops in batches]
+    batches = loader.batches([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
+    parts = [network.decode(network(plain_view(crops, loader.box_share, image_size))) for _, crops in batches]
     return torch.cat(parts).cpu().numpy()
 
 

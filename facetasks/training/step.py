@@ -43,10 +43,10 @@ class Step:
             self.objective = nn.parallel.DistributedDataParallel(self.objective, gradient_as_bucket_view=True)
         self.fast_backward: Backward | None = None
 
-    def __call__(self, crops: Tensor, targets: Tensor, dice: Tensor, rate: float, weight: float = 1) -> Tensor:
+    def __call__(self, crops: Tensor, targets: Tensor, draws: Tensor, rate: float, weight: float = 1) -> Tensor:
         """Train on a batch at `rate` times the peak rates, and return its loss times `weight`."""
         scale = self.scaler.scale(torch.full((), weight, dtype=torch.float32, device=crops.device))
-        loss = (self.fast_backward or self.backward)(crops, targets, dice, scale)
+        loss = (self.fast_backward or self.backward)(crops, targets, draws, scale)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * rate
@@ -56,10 +56,10 @@ class Step:
         return loss * weight  # a new tensor: a CUDA graph overwrites its own
 
     def backward(
-        self, crops: Tensor, targets: Tensor, dice: Tensor, scale: Tensor, loss_function: LossFunction = network_loss
+        self, crops: Tensor, targets: Tensor, draws: Tensor, scale: Tensor, loss_function: LossFunction = network_loss
     ) -> Tensor:
         """Augment a batch, return its loss, and leave `scale` times its gradient with the parameters."""
-        images, warp = augmented_view(crops, self.box_share, self.recipe.model.image_size, self.recipe.augment, dice)
+        images, warp = augmented_view(crops, self.box_share, self.recipe.model.image_size, self.recipe.augment, draws)
         targets = self.network.move_targets(targets, warp)
         dtype = DTYPES[self.precision]
         with torch.autocast(crops.device.type, dtype, enabled=self.precision != "fp32", cache_enabled=False):

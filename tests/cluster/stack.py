@@ -9,7 +9,7 @@ import urllib.request
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from facetasks.runtime.session import STAY_LOCAL
+from facetasks.runtime.ray.session import STAY_LOCAL
 from tests.commands import ROOT, free_port, listens, running, wait_for
 
 BIN = Path(sys.executable).parent

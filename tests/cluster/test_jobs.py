@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from facetasks.search.folder import SweepFolder
-from facetasks.storage import Location, wait_out_outages
+from facetasks.results.folder import SweepFolder
+from facetasks.storage.location import Location, wait_out_outages
 from tests.cluster.stack import Stack
 from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
 

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facetasks.config import AugmentSettings
-from facetasks.data.augment import augmented_view, plain_view, roll_dice
+from facetasks.data.augment import augmented_view, plain_view, random_draws
 
 GEOMETRY = AugmentSettings(mirror=0.5, shift=0.12, turn=30, zoom=0.15)
 
 
-def dice(count, seed=0):
-    return roll_dice(count, torch.Generator().manual_seed(seed))
+def draws(count, seed=0):
+    return random_draws(count, torch.Generator().manual_seed(seed))
 
 
 def crops_with_spots(points, size, side):
@@ -31,13 +31,13 @@ def centres(images):
 def test_images_and_points_move_together(seed, sizes):
     size, side, wanted = sizes
     points = np.random.default_rng(seed).uniform(-0.3, 0.3, (8, 2))
-    images, warp = augmented_view(crops_with_spots(points, size, side), size / side, wanted, GEOMETRY, dice(8, seed))
+    images, warp = augmented_view(crops_with_spots(points, size, side), size / side, wanted, GEOMETRY, draws(8, seed))
     moved = warp.move(torch.tensor(points).float()[:, None])[:, 0]
     assert (centres(images) - moved).abs().max() * wanted / 2 < 0.1  # pixels
 
 
 def test_each_image_gets_its_own_warp():
-    _, warp = augmented_view(torch.zeros(200, 8, 8, 3, dtype=torch.uint8), 1, 8, GEOMETRY, dice(200))
+    _, warp = augmented_view(torch.zeros(200, 8, 8, 3, dtype=torch.uint8), 1, 8, GEOMETRY, draws(200))
     assert 70 < warp.mirrored.sum() < 130
     assert len(warp.rotation[:, 1, 1].unique()) > 70
     assert 0.2 < warp.shift.abs().max() <= 0.24
@@ -57,7 +57,7 @@ def test_shrinking_averages_instead_of_skipping_pixels():
 @pytest.mark.parametrize("look", ["colour", "occlude", "blur", "grey"])
 def test_a_look_changes_some_images_and_keeps_the_range(look):
     crops = torch.randint(256, (64, 64, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    images, _ = augmented_view(crops, 1, 64, AugmentSettings(mirror=0, **{look: 0.5}), dice(64))
+    images, _ = augmented_view(crops, 1, 64, AugmentSettings(mirror=0, **{look: 0.5}), draws(64))
     changed = (images - plain_view(crops, 1, 64)).abs().amax((1, 2, 3)) > 0.01
     assert changed.sum() == 64 if look == "colour" else 15 < changed.sum() < 45
     assert images.min() >= 0 and images.max() <= 1 + 1e-5

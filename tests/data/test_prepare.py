@@ -12,10 +12,10 @@ from facetasks import catalog
 from facetasks.catalog import TASKS, open_data
 from facetasks.cli.app import main
 from facetasks.config import ReadSettings
-from facetasks.data import prepare as preparing
+from facetasks.data.ingest import prepare as preparing
 from facetasks.data.store import Store, is_store
 from facetasks.errors import UserError
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.data.support import backdrop, pixels, prepare, refusal, rewrite, save, write
 from tests.gaze.formats import writers
 from tests.landmarks.formats import writers as landmark_writers
@@ -24,7 +24,7 @@ GAZE = TASKS["gaze"]
 KILLED_WHILE_WRITING = """
 import os, signal, sys
 from facetasks import catalog
-from facetasks.data import prepare
+from facetasks.data.ingest import prepare
 prepare.finish_store = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
 catalog.prepare(*sys.argv[1:], 32)
 """

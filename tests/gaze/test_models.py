@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from facetasks.catalog import TASKS
 from facetasks.config import AugmentSettings
-from facetasks.data.augment import augmented_view, roll_dice
+from facetasks.data.augment import augmented_view, random_draws
 from facetasks.gaze.geometry import to_vector
 from facetasks.training.device import Worker
 from facetasks.training.step import Step
@@ -30,8 +30,8 @@ def test_full_size_models_take_training_steps(name, window, millions):
     assert sum(parameter.numel() for parameter in model.parameters()) / 1e6 == pytest.approx(millions, abs=0.1)
     step = Step(model, recipe, 1, Worker(device=torch.device("cpu")))
     crops = torch.randint(256, (2, 224, 224, 3), dtype=torch.uint8)
-    dice = roll_dice(2, torch.Generator().manual_seed(0))
-    before, after = (step(crops, torch.ones(2, 2), dice, 1) for _ in range(2))
+    draws = random_draws(2, torch.Generator().manual_seed(0))
+    before, after = (step(crops, torch.ones(2, 2), draws, 1) for _ in range(2))
     assert after < before
     assert all(parameter in step.optimisers[0].state for parameter in model.parameters())
 
@@ -64,8 +64,8 @@ def test_windows_that_count_as_one_really_are_one_network(name):
 def test_a_mirror_or_turn_moves_the_gaze_with_the_image(seed):
     model, _ = network(image_size=16, model__size="debug")
     gaze = torch.tensor(np.random.default_rng(seed).uniform(-0.9, 0.9, (16, 2))).float()
-    dice = roll_dice(16, torch.Generator().manual_seed(seed))
-    _, warp = augmented_view(torch.zeros(16, 8, 8, 3, dtype=torch.uint8), 1, 8, AugmentSettings(turn=40), dice)
+    draws = random_draws(16, torch.Generator().manual_seed(seed))
+    _, warp = augmented_view(torch.zeros(16, 8, 8, 3, dtype=torch.uint8), 1, 8, AugmentSettings(turn=40), draws)
     before, after = to_vector(gaze.numpy()), to_vector(model.move_targets(gaze, warp).numpy())
     arrow_in_image = warp.move(torch.tensor(before[:, None, :2]).float())[:, 0]
     assert after[:, :2] == pytest.approx(arrow_in_image.numpy(), abs=1e-5)

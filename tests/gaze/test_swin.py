@@ -11,7 +11,7 @@ from torchvision.models import swin_transformer as reference
 from facetasks.catalog import TASKS
 from facetasks.gaze.settings import padding_order_matters
 from facetasks.gaze.swin import pad_before_shifting
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.fits import recipe_for
 
 

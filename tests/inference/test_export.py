@@ -8,7 +8,7 @@ import pytest
 
 import facetasks
 from facetasks.runtime.registry import register
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.commands import ROOT
 from tests.fits import QUICK, start

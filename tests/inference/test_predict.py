@@ -10,7 +10,7 @@ import facetasks
 from facetasks.catalog import TASKS
 from facetasks.cli.app import app
 from facetasks.inference import runner
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.fits import finish, start
 

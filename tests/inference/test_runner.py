@@ -13,7 +13,7 @@ from facetasks.gaze.models import GazeOutput
 from facetasks.inference import runner
 from facetasks.inference.packing import packed
 from facetasks.inference.predict import predict_crops
-from facetasks.storage import Location
+from facetasks.storage.location import Location
 from facetasks.training.saved_model import load_model, save_model
 from tests.fits import QUICK, start
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from facetasks.errors import UserError
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.fits import QUICK, start
 
 

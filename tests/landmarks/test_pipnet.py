@@ -3,7 +3,7 @@ from itertools import combinations
 import pytest
 import torch
 
-from facetasks.data.augment import augmented_view, roll_dice
+from facetasks.data.augment import augmented_view, random_draws
 from facetasks.landmarks import encoding
 from facetasks.landmarks.settings import TcamSettings
 from facetasks.landmarks.tcam import SparseGlobalAttention, Tcam
@@ -45,8 +45,8 @@ def test_the_loss_weighs_its_terms_as_pipnet_does(landmark_store):
 def test_augmented_points_stay_on_the_drawn_face(landmark_store):
     training = start(landmark_store, augment__occlude=0, augment__blur=0, augment__grey=0, augment__zoom=0.1)
     rows = training.fold.train[:32]
-    crops, dice = torch.tensor(landmark_store.images(rows)), roll_dice(32, torch.Generator().manual_seed(0))
-    images, warp = augmented_view(crops, training.feed.box_share, 128, training.recipe.augment, dice)
+    crops, draws = torch.tensor(landmark_store.images(rows)), random_draws(32, torch.Generator().manual_seed(0))
+    images, warp = augmented_view(crops, training.loader.box_share, 128, training.recipe.augment, draws)
     points = training.network.move_targets(training.targets[rows], warp)
 
     def brightness(shift):

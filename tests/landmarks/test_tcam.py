@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from facetasks.landmarks.settings import TcamSettings
 from facetasks.landmarks.tcam import LOCAL_BRANCHES, SparseGlobalAttention, Tcam
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.fits import recipe_for, start
 
 VALUES = {

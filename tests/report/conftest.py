@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from facetasks.catalog import read_dataset
-from facetasks.data.prepare import write_store
-from facetasks.search.folder import existing_sweep
+from facetasks.data.ingest.prepare import write_store
+from facetasks.results.folder import existing_sweep
 from tests.fits import sweep_here
 from tests.report.support import AWKWARD, SMALL
 

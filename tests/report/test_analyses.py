@@ -14,7 +14,7 @@ from facetasks.gaze.published import EYEDIAP, MPIIFACEGAZE
 from facetasks.landmarks import figures as landmarks
 from facetasks.landmarks.metrics import normalised_errors
 from facetasks.landmarks.schemes import IBUG_68, PARTS, SCHEMES
-from facetasks.report.parameters import explained, factors
+from facetasks.report.html.parameters import explained, factors
 from tests.drawn import face_points
 from tests.report.support import evidence, predictions, tables
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from facetasks.cli.report import report
 from facetasks.errors import UserError
-from facetasks.report.comparison import Pairing, comparison_page
+from facetasks.report.html.comparison import Pairing, comparison_page
 from tests.fits import sweep_here
 from tests.report.support import AWKWARD, SMALL, predictions, tables
 

@@ -9,10 +9,10 @@ import pytest
 
 from facetasks.cli.report import report
 from facetasks.exhibits import Note, Picture
-from facetasks.report import sweep_page as pages
-from facetasks.report.cards import answer_cards, seconds_saved
-from facetasks.report.results import results_csv
-from facetasks.report.writing import report_on_sweep, write_report
+from facetasks.report.html import sweep_page as pages
+from facetasks.report.html.cards import answer_cards, seconds_saved
+from facetasks.report.html.writing import report_on_sweep, write_report
+from facetasks.report.summary import results_csv
 from tests.browser import chromium_page
 from tests.commands import read_json
 from tests.report.support import AWKWARD, tables
@@ -116,7 +116,7 @@ def test_without_faces_no_picture_of_one_is_left_anywhere(gaze_copy, gaze_page):
     ],
 )
 def test_what_is_gone_is_named_and_the_rest_is_drawn(gaze_copy, gaze_page, gaze_store, gone, said, lost, monkeypatch):
-    monkeypatch.setattr("facetasks.plotting.Figure.savefig", lambda *_, **__: None)  # the slow part
+    monkeypatch.setattr("facetasks.exhibits.plotting.Figure.savefig", lambda *_, **__: None)  # the slow part
     folder, snapshot = gaze_copy
     if gone == "weights":
         shutil.rmtree((folder.root / gone).url)

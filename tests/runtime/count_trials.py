@@ -10,13 +10,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.scale_driver import empty_fit
+from facetasks.results.folder import SweepFolder
 from facetasks.runtime.driver import Driver
-from facetasks.runtime.job import Job, Share
-from facetasks.runtime.nodes import Slots
-from facetasks.runtime.session import ray_session
-from facetasks.search.folder import SweepFolder
+from facetasks.runtime.job import Job, Resources
+from facetasks.runtime.ray.nodes import Slots
+from facetasks.runtime.ray.session import ray_session
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 
 alive = []
 
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     with ray_session(space.run) as session:
         from ray.air.execution._internal.actor_manager import RayActorManager as Manager
 
-        from facetasks.runtime import tune
+        from facetasks.runtime.ray import tune
 
         class EmptyTrial(tune.FitTrial):
             _run = empty_fit
@@ -50,5 +50,5 @@ if __name__ == "__main__":
 
         tune.FitTrial, driver.count_slots = EmptyTrial, lambda: Slots(2, 2)
         with patch.object(Manager, "add_actor", autospec=True, side_effect=Manager.add_actor) as asked:
-            tune.run_trials(driver, Job.of(driver.setup, Share(0.5, 0), local=True), session)
+            tune.run_trials(driver, Job.of(driver.setup, Resources(0.5, 0), local=True), session)
     print(len(driver.folder.records()), max(alive), asked.call_count)

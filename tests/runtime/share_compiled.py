@@ -4,9 +4,9 @@ import sys
 from dataclasses import replace
 
 from facetasks.runtime.launch import plan_job
-from facetasks.runtime.session import ray_session
+from facetasks.runtime.ray.session import ray_session
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 
 if __name__ == "__main__":
     space = load_space("demo", [*sys.argv[1:], "resources.compile=true"])

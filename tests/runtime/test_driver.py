@@ -2,17 +2,17 @@
 
 import pytest
 
+from facetasks.results.folder import SweepFolder
+from facetasks.results.records import Epoch
+from facetasks.results.retention import Retention
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import OUT_OF_MEMORY
-from facetasks.runtime.mlflow_runs import changing_runs, sweep_runs
-from facetasks.runtime.nodes import Slots
-from facetasks.runtime.tracking import Tracker
-from facetasks.search.folder import SweepFolder
-from facetasks.search.records import Epoch
-from facetasks.search.retention import Retention
+from facetasks.runtime.ray.nodes import Slots
+from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
+from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
-from facetasks.storage import without_credentials
+from facetasks.search.space.space import load_space
+from facetasks.storage.location import without_credentials
 from tests.commands import free_port, mlflow_runs
 
 
@@ -29,8 +29,8 @@ def start(tmp_path):
 
 def end(driver, fit, error=None):
     score = fit.settings["model.window_size"] + 1 / fit.settings["train.lr"] / 1000
-    finished = after_an_epoch(fit).but(status="finished", score=score, seconds=1)
-    record = fit.but(status="failed", error=error) if error else finished
+    finished = after_an_epoch(fit).replace(status="finished", score=score, seconds=1)
+    record = fit.replace(status="failed", error=error) if error else finished
     for file in (driver.folder.weights(fit.key) / "model.json", driver.folder.predictions(fit.key)):
         file.write(b"{}")
     driver.folder.write_record(record)
@@ -46,7 +46,7 @@ def run(driver, error=lambda fit: None):
 
 
 def after_an_epoch(fit):
-    return fit.but(epochs_done=fit.epochs_done + 1, curve=[*fit.curve, Epoch(loss=1, score=9)])
+    return fit.replace(epochs_done=fit.epochs_done + 1, curve=[*fit.curve, Epoch(loss=1, score=9)])
 
 
 def test_the_same_error_everywhere_ends_the_sweep_but_lack_of_memory_does_not(start):
@@ -79,10 +79,10 @@ def test_a_fit_fails_only_when_it_loses_three_workers_without_getting_further(st
     driver = start()
     first = driver.next_fit()
     for epochs_done in (1, 2, 3, 4, 5, 4):  # from an older checkpoint, it repeats some
-        driver.epoch_ended(after_an_epoch(first).but(epochs_done=epochs_done))
+        driver.epoch_ended(after_an_epoch(first).replace(epochs_done=epochs_done))
         driver.worker_lost(first, "gone")
         assert driver.next_fit() == first
-    driver.epoch_ended(after_an_epoch(first).but(epochs_done=5))
+    driver.epoch_ended(after_an_epoch(first).replace(epochs_done=5))
     driver.worker_lost(first, "gone")
     assert driver.folder.record(first.key).status == "failed"
 

@@ -8,7 +8,7 @@ from benchmarks.scale_fits import PEOPLE, grid, overrides, write_store
 from benchmarks.scale_memory import reused_worker, train
 from benchmarks.scale_slots import simulate_slots
 from facetasks.data.store import IMAGES
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.commands import ROOT, facetasks
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -3,12 +3,12 @@ import torch
 
 from facetasks import UserError
 from facetasks.catalog import prepare
-from facetasks.runtime.fit import claim_share, start_training
-from facetasks.runtime.job import Job, Share
+from facetasks.runtime.fit import start_training, take_resources
+from facetasks.runtime.job import Job, Resources
 from facetasks.runtime.launch import check_networks
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
-from facetasks.storage import Location
+from facetasks.search.space.space import load_space
+from facetasks.storage.location import Location
 from facetasks.training.saved_model import load_model, save_model
 from tests import drawn
 from tests.commands import TINY
@@ -34,8 +34,8 @@ def set_up(data, model, *overrides):
 
 
 def first_fit(setup):
-    job = Job.of(setup, Share(1, 0), local=True)
-    return start_training(job, setup.fit(setup.space.base, *setup.columns[0]), claim_share(job))
+    job = Job.of(setup, Resources(1, 0), local=True)
+    return start_training(job, setup.fit(setup.space.base, *setup.columns[0]), take_resources(job))
 
 
 def test_a_fit_starts_from_the_model_and_inherits_what_it_has_seen(pretrained, gaze_store, tmp_path, caplog):

@@ -15,10 +15,10 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from facetasks.runtime.fit import FitRun, claim_share
-from facetasks.runtime.job import Job, Share
+from facetasks.runtime.fit import FitRun, take_resources
+from facetasks.runtime.job import Job, Resources
 from facetasks.search.setup import Setup
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 from tests.commands import (
     FACETASKS,
     ROOT,
@@ -136,8 +136,8 @@ def test_a_warm_worker_gives_the_result_of_a_fresh_one(swept, gaze_data, tmp_pat
     last = max((record for record in records if record["score"]), key=lambda record: record["started"])
     space = load_space("demo", [f"data={gaze_data}", f"storage={tmp_path}", *GRID])
     setup = Setup(space, space.extremes())
-    job = Job.of(setup, Share(1, 0), local=True)
-    run = FitRun(job, setup.fit(space.configuration(last["params"]), last["fold"], 0), claim_share(job))
+    job = Job.of(setup, Resources(1, 0), local=True)
+    run = FitRun(job, setup.fit(space.configuration(last["params"]), last["fold"], 0), take_resources(job))
     while run.advance().status == "running":
         pass
     assert (run.record.key, run.record.score) == (last["key"], last["score"])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.score_tables import finished_table, simulate
-from facetasks.search.estimate import Rival, Verdict, assess
-from facetasks.search.replay import run_race
+from facetasks.search.race.estimate import Rival, Verdict, assess
+from facetasks.search.race.replay import run_race
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

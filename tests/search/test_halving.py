@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from facetasks.search.halving import Halving
-from facetasks.search.records import Epoch
+from facetasks.results.records import Epoch
+from facetasks.search.race.halving import Halving
 
 
 def at_first_rung(key, loss, score):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from benchmarks.score_tables import finished_table, simulate
-from facetasks.search import forecaster
-from facetasks.search.forecast import forecast
-from facetasks.search.proposer import Proposer
-from facetasks.search.race import next_fit
-from facetasks.search.replay import run_race
-from facetasks.search.snapshot import with_row
-from facetasks.search.space import load_space
+from facetasks.results.snapshot import with_row
+from facetasks.search.race import forecaster
+from facetasks.search.race.forecast import forecast
+from facetasks.search.race.race import next_fit
+from facetasks.search.race.replay import run_race
+from facetasks.search.space.proposer import Proposer
+from facetasks.search.space.space import load_space
 
 
 def wide_table(rows):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from benchmarks.score_tables import finished_table, simulate
-from facetasks.search.estimate import assess
-from facetasks.search.race import (
+from facetasks.search.race.estimate import assess
+from facetasks.search.race.race import (
     adjusted_scores,
     expected_fits,
     fits_to_winner,
@@ -16,8 +16,8 @@ from facetasks.search.race import (
     next_fit,
     next_for_winner,
 )
-from facetasks.search.replay import run_race
-from facetasks.search.score_model import fit_model
+from facetasks.search.race.replay import run_race
+from facetasks.search.race.score_model import fit_model
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

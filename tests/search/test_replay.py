@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.score_tables import simulate
 from facetasks.errors import UserError
-from facetasks.search.replay import replay_file, run_race
+from facetasks.search.race.replay import replay_file, run_race
 
 
 def write(path, rows, header="config,fold,score"):
@@ -64,5 +64,5 @@ def test_refuses_zero_slots(tmp_path):
 
 
 def test_imports_no_training_library():
-    code = "import sys, facetasks.search.replay; print({'torch', 'ray', 'mlflow', 'optuna'} & set(sys.modules))"
+    code = "import sys, facetasks.search.race.replay; print({'torch', 'ray', 'mlflow', 'optuna'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

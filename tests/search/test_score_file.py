@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from facetasks.errors import UserError
-from facetasks.search import score_file
-from facetasks.search.score_file import read_score_file
+from facetasks.search.race import score_file
+from facetasks.search.race.score_file import read_score_file
 
 PLAIN = "config,fold,score\na,p1,1.5\na,p2,2.25\nb,p1,3\nb,p2,0\n"
 SWEEP = "config,fold,seed,status,score,control\na,p1,0,finished,1,true\na,p2,0,collapsed,9,true\n"

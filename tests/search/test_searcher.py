@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from facetasks.errors import UserError
+from facetasks.results.records import Epoch
 from facetasks.search.budget import Budget
-from facetasks.search.records import Epoch
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import SEALED, Setup, fold_named
-from facetasks.search.space import load_space
+from facetasks.search.space.space import load_space
 
 SECONDS_A_FIT = 36  # a hundredth of an hour
 
@@ -49,15 +49,15 @@ class Sweep:
 
     def train(self, fit, status):
         if status != "finished":
-            return fit.but(status=status)
+            return fit.replace(status=status)
         for epoch in range(1, fit.epochs + 1):
-            fit = fit.but(
+            fit = fit.replace(
                 curve=[*fit.curve, Epoch(loss=made_up_score(fit), score=made_up_score(fit) * (2 - epoch / fit.epochs))],
                 epochs_done=epoch,
             )
             if epoch < fit.epochs and (stopped := self.searcher.epoch_ended(fit)):
                 return stopped
-        return fit.but(status=status, score=made_up_score(fit), seconds=SECONDS_A_FIT)
+        return fit.replace(status=status, score=made_up_score(fit), seconds=SECONDS_A_FIT)
 
     @property
     def winner(self):

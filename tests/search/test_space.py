@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facetasks.errors import UserError
-from facetasks.search.proposer import Proposer
-from facetasks.search.space import load_space
-from facetasks.search.space_file import parse_yaml
+from facetasks.search.space.proposer import Proposer
+from facetasks.search.space.space import load_space
+from facetasks.search.space.space_file import parse_yaml
 
 CLEAN = """\
 task: gaze

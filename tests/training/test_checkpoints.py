@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from facetasks.runtime.fit import FitRun, claim_share
-from facetasks.storage import Location
+from facetasks.runtime.fit import FitRun, take_resources
+from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing
 from tests.commands import TINY
 from tests.fits import job_for, start
@@ -60,11 +60,11 @@ def test_a_fit_that_is_put_off_saves_its_last_epoch_but_never_half_of_one(breaks
     monkeypatch.setattr(Checkpoints, "is_due", lambda *_: False)
     setup, job = job_for("demo", f"data={gaze_store.path}", f"storage={tmp_path}", *TINY, "train.epochs=4")
     fit = setup.fit(setup.space.base, "p1", 0)
-    run = FitRun(job, fit, claim_share(job))
+    run = FitRun(job, fit, take_resources(job))
     run.advance(), run.advance()
     if breaks:
         run.training.step.optimisers = None
         with pytest.raises(TypeError):
             run.advance()
     run.close()
-    assert FitRun(job, fit, claim_share(job)).training.epochs_done == (0 if breaks else 2)
+    assert FitRun(job, fit, take_resources(job)).training.epochs_done == (0 if breaks else 2)

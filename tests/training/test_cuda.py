@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import facetasks
-from facetasks.data.feed import Feed
+from facetasks.data.loader import Loader
 from facetasks.runtime.fit import fit_on_warm_worker, release_memory
-from facetasks.storage import Location
-from facetasks.training import fast_path
+from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
+from facetasks.training.fast_path import choice as fast_path
 from facetasks.training.saved_model import save_model
 from tests import null_gpu
 from tests.commands import TINY
@@ -60,9 +60,11 @@ def share_of(megabytes):
 
 def test_a_small_store_lives_on_the_gpu_and_a_share_too_small_reads_the_file(store):
     cuda = torch.device("cuda")
-    resident, mapped = Feed(store, cuda), Feed(store, cuda, gpu_share=1e-9)
+    resident, mapped = Loader(store, cuda), Loader(store, cuda, gpu_share=1e-9)
     assert resident.resident.is_cuda and mapped.resident is None
-    first, second = (finish(start(store, device="cuda", compile=None, feed=feed))[0] for feed in (resident, mapped))
+    first, second = (
+        finish(start(store, device="cuda", compile=None, loader=loader))[0] for loader in (resident, mapped)
+    )
     assert first == pytest.approx(second, rel=0.01)
 
 

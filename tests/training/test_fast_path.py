@@ -14,8 +14,8 @@ from torch._dynamo.backends.common import aot_autograd
 
 from facetasks.data.store import Store
 from facetasks.landmarks.tcam import Tcam
-from facetasks.training import fast_path
-from facetasks.training.compiling import compiling_pays
+from facetasks.training.fast_path import choice as fast_path
+from facetasks.training.fast_path.compiling import compiling_pays
 from tests.fits import QUICK, finish, start, use_backend
 
 SMALL = {"model__name": "resnet18-pure"}

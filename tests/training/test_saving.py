@@ -9,11 +9,11 @@ import torch
 from facetasks.catalog import TASKS
 from facetasks.errors import UserError
 from facetasks.inference.evaluate import evaluate
-from facetasks.storage import Location
+from facetasks.models.weights import starting_weights
+from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing, notes_of, restore
 from facetasks.training.saved_model import load_model, save_model
 from facetasks.training.scoring import predict
-from facetasks.training.weights import starting_weights
 from tests.fits import finish, recipe_for, start
 
 
@@ -54,7 +54,7 @@ def test_a_truncated_checkpoint_counts_as_none(gaze_store, tmp_path):
 def test_a_saved_model_predicts_as_the_trained_one_did(store, tmp_path):
     training = saved(store, tmp_path)
     model = load_model(str(tmp_path), torch.device("cpu"))
-    again = predict(model.network, training.feed, training.fold.held_out, store.manifest.size, 16)
+    again = predict(model.network, training.loader, training.fold.held_out, store.manifest.size, 16)
     assert np.array_equal(again, training.score_held_out().predictions)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", "model.safetensors"]
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample
-from facetasks.data.files import child, entries
+from facetasks.data.ingest.files import child, entries
+from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.data.limits import require_few_pixels
-from facetasks.data.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from facetasks.config import ReadSettings
-from facetasks.data.csv_file import MAX_TITLE_ROWS
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
-from facetasks.data.files import Finder, child, files_at, folded, portable
-from facetasks.data.text import numbers, read_lines
+from facetasks.data.ingest.csv_file import MAX_TITLE_ROWS
+from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
+from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, mpiifacegaze
 from facetasks.gaze.formats.checks import SYSTEMATIC_SHARE, gaze_dataset

@@ -7,8 +7,8 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample, Split, natural_order
-from facetasks.data.files import entries, files_at
-from facetasks.data.hdf5 import has_key, open_hdf5, read_array, read_pixels, unpacker
+from facetasks.data.ingest.files import entries, files_at
+from facetasks.data.ingest.hdf5 import has_key, open_hdf5, read_array, read_pixels, unpacker
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import fixed_convention, gaze_dataset
 from facetasks.gaze.formats.mpiifacegaze import LISTED_COUNTS

@@ -8,8 +8,8 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
-from facetasks.data.files import Finder, child, entries, folded, portable
-from facetasks.data.text import numbers, read_lines
+from facetasks.data.ingest.files import Finder, child, entries, folded, portable
+from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY, rotation_matrix

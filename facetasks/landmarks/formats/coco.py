@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
-from facetasks.data.files import Finder, child, files_at, folded, mentions, portable, split_in_name
-from facetasks.data.text import numbers, read_text
+from facetasks.data.ingest.files import Finder, child, files_at, folded, mentions, portable, split_in_name
+from facetasks.data.ingest.text import numbers, read_text
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.faces import GIVEN_RULE, Faces, box_at, scaled_box, split_and_subset
-from facetasks.landmarks.scheme_file import choose_scheme
+from facetasks.landmarks.formats.annotations import GIVEN_RULE, Faces, box_at, scaled_box, split_and_subset
+from facetasks.landmarks.formats.scheme_file import choose_scheme
 from facetasks.landmarks.schemes import Scheme
 
 MAX_BYTES = 256 * 2**20  # JSON is parsed whole, at several times its size

@@ -7,9 +7,9 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Image, Sample, Split
-from facetasks.data.files import files_at
-from facetasks.data.hdf5 import open_hdf5, read_array, read_pixels, unpacker
-from facetasks.landmarks.formats.faces import Faces, box_at
+from facetasks.data.ingest.files import files_at
+from facetasks.data.ingest.hdf5 import open_hdf5, read_array, read_pixels, unpacker
+from facetasks.landmarks.formats.annotations import Faces, box_at
 from facetasks.landmarks.schemes import COFW_29
 
 KEY_ENDINGS: dict[Split, str] = {"train": "Tr", "test": "T"}

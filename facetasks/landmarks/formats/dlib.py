@@ -10,11 +10,11 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
-from facetasks.data.files import Finder, files_at, folded, mentions, portable
-from facetasks.data.text import numbers, require_small_enough
+from facetasks.data.ingest.files import Finder, files_at, folded, mentions, portable
+from facetasks.data.ingest.text import numbers, require_small_enough
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.faces import Faces, box_at, split_and_subset
-from facetasks.landmarks.scheme_file import choose_scheme
+from facetasks.landmarks.formats.annotations import Faces, box_at, split_and_subset
+from facetasks.landmarks.formats.scheme_file import choose_scheme
 
 BLOCK_BYTES, MAX_NESTING = 2**20, 32
 

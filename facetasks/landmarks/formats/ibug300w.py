@@ -10,10 +10,10 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample, Split
-from facetasks.data.files import entries, folded, portable, subfolders
-from facetasks.data.text import numbers, read_lines
+from facetasks.data.ingest.files import entries, folded, portable, subfolders
+from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.faces import Faces
+from facetasks.landmarks.formats.annotations import Faces
 from facetasks.landmarks.schemes import IBUG_68
 from facetasks.task import Floats
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
-from facetasks.data.files import Finder, child, entries, files_at, folded, portable
-from facetasks.data.text import numbers, read_lines
+from facetasks.data.ingest.files import Finder, child, entries, files_at, folded, portable
+from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.faces import Faces, scaled_box, split_and_subset
+from facetasks.landmarks.formats.annotations import Faces, scaled_box, split_and_subset
 from facetasks.landmarks.schemes import WFLW_98
 
 SUBSETS = {"pose": 326, "expression": 314, "illumination": 698, "makeup": 206, "occlusion": 736, "blur": 773}

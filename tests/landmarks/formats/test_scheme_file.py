@@ -8,7 +8,7 @@ from facetasks.catalog import TASKS
 from facetasks.config import build
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
-from facetasks.landmarks.scheme_file import read_scheme
+from facetasks.landmarks.formats.scheme_file import read_scheme
 from facetasks.landmarks.schemes import SCHEMES
 from tests.data.support import joined, prepare, read, refusal, write
 from tests.landmarks.formats import writers

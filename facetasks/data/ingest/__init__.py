@@ -1,0 +1,1 @@
+"""What the readers of datasets share, and packing a dataset into a store."""

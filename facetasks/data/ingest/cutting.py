@@ -1,0 +1,90 @@
+"""Cut every sample's crop, in order, on all cores and with a few in memory at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetasks.data.crop import crop, lies_outside, render, whole_box
+from facetasks.data.dataset import Dataset, Image, Sample
+from facetasks.data.images import DecodedImage, ImageFile
+from facetasks.data.ingest.near_duplicates import perceptual_hash, thumbnail
+from facetasks.data.store import image_hash
+from facetasks.data.threads import cores, in_order
+
+JOB_SAMPLES = 8
+MAX_FACES_A_DECODE = 64
+JOBS_AHEAD = 4  # beyond one a core, so that no core waits while a chunk is written
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    pixels: Image
+    box: NDArray[np.float64]
+    image_hash: int
+    look: NDArray[np.uint64]
+    thumbnail: Image | None
+
+
+@dataclass(frozen=True)
+class Cutter:
+    dataset: Dataset
+    size: int
+    side: int
+
+    def __iter__(self) -> Iterator[Cut | str]:
+        """For each sample its crop, or what is wrong with it."""
+        for cuts in in_order(self._run, self._jobs(), cores(), JOBS_AHEAD):  # OpenCV and hashlib release the GIL
+            yield from cuts
+
+    def _jobs(self) -> Iterator[list[list[Sample]]]:
+        """A job is a few runs of samples, each from one file."""
+        dataset = self.dataset
+        longest = len(dataset.samples) if dataset.sequential else JOB_SAMPLES if dataset.unpack else MAX_FACES_A_DECODE
+        job: list[list[Sample]] = []
+        for _, of_file in groupby(dataset.samples, lambda sample: sample.image):
+            samples = list(of_file)
+            for start in range(0, len(samples), longest):
+                job.append(samples[start : start + longest])
+                if sum(map(len, job)) >= JOB_SAMPLES:
+                    yield job
+                    job = []
+        yield job
+
+    def _run(self, job: list[list[Sample]]) -> list[Cut | str]:
+        return [cut for samples in job for cut in self._from_file(samples)]
+
+    def _from_file(self, samples: list[Sample]) -> Iterator[Cut | str]:
+        path = samples[0].image
+        if self.dataset.unpack:
+            for sample, image in zip(samples, self.dataset.unpack(path, [s.frame for s in samples]), strict=True):
+                if isinstance(image, str):
+                    yield f"{sample.origin}: {image}"
+                else:
+                    yield self._cut(sample, DecodedImage.of(image), image_hash(image.data))
+            return
+        try:
+            file = ImageFile(path)
+            picture = file.decode(min(1 if s.view else file.spare(s.box, self.size) for s in samples))
+        except ValueError as error:
+            yield from (f"{sample.origin}: {path}: {error}" for sample in samples)
+            return
+        content_hash = image_hash(file.content)
+        yield from (self._cut(sample, picture, content_hash) for sample in samples)
+
+    def _cut(self, sample: Sample, picture: DecodedImage, source_hash: int) -> Cut | str:
+        if sample.stated_size and sample.stated_size != picture.size:
+            stated, found = ("x".join(map(str, size)) for size in (sample.stated_size, picture.size))
+            return f"{sample.origin}: the labels are for a {stated} image, and {sample.image}, upright, is {found}"
+        if sample.view:
+            picture = DecodedImage.of(render(picture.pixels, sample.view, self.size))
+        frame = whole_box(*picture.size)
+        box = frame if sample.box is None else sample.box
+        if lies_outside(box, frame) or (sample.view and not picture.pixels.any()):
+            return f"{sample.origin}: the face lies outside {sample.image}"
+        pixels = crop(picture.pixels, picture.reduce(box), self.size, self.side)
+        inner = slice((self.side - self.size) // 2, (self.side + self.size) // 2)
+        face = pixels[inner, inner]
+        return Cut(pixels, box, source_hash, perceptual_hash(face), thumbnail(face) if self.dataset.aligned else None)

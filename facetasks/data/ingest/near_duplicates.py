@@ -1,0 +1,154 @@
+"""Near-identical faces under different names, found by a perceptual hash."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from facetasks.data.store import Labels, Rows
+
+FREQUENCIES = 16  # a hash has this many bits, squared
+HASH_SHAPE = (2, 4)  # the face as it is and mirrored, in 64-bit words
+TWIN_BITS = 60  # on 300W, twins lie within this many bits and other faces, with few exceptions, beyond
+# Aligned faces of two people can hash alike, so their twins must be closer, and have the same colours throughout.
+ALIGNED_TWIN_BITS, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
+MAX_COMPARED_IN_FULL = 12_000  # faces; the cost of comparing every pair grows with the square
+BLOCK, ROUNDS, NEIGHBOURS = 32, 64, 4
+FEWEST_SHARING_A_BLANK = 4
+MAX_NAMED = 10
+MIRROR_SIGNS = np.stack([np.ones(FREQUENCIES), (-1) ** np.arange(FREQUENCIES)])[:, None].astype(np.float32)
+
+Hashes = NDArray[np.uint64]  # (n, *HASH_SHAPE)
+Pairs = tuple[Rows, Rows]
+
+
+def perceptual_hash(face: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    grey = cv2.resize(cv2.cvtColor(face, cv2.COLOR_RGB2GRAY), (64, 64), interpolation=cv2.INTER_AREA)
+    both = (cv2.dct(grey.astype(np.float32))[:FREQUENCIES, :FREQUENCIES] * MIRROR_SIGNS).reshape(2, -1)
+    median = np.sort(both)[:, FREQUENCIES**2 // 2 - 1, None]
+    return np.packbits(both > median, axis=1).view(np.uint64)
+
+
+def thumbnail(face: NDArray[np.uint8]) -> NDArray[Any]:
+    return cv2.resize(face, THUMBNAIL_SHAPE[:2], interpolation=cv2.INTER_AREA)
+
+
+def _same_colours(thumbnails: NDArray[np.uint8], first: Rows, second: Rows) -> Pairs:
+    for line in range(THUMBNAIL_SHAPE[0]):  # a line at a time, so that few pairs are left to compare
+        apart = np.abs(thumbnails[first, line].astype(np.int16) - thumbnails[second, line])
+        close = (apart <= MAX_COLOUR_DIFFERENCE).all(axis=(1, 2))
+        first, second = first[close], second[close]
+    return first, second
+
+
+def near_duplicate_pairs(hashes: Hashes, max_bits: int) -> Iterator[Pairs]:
+    """Batches of pairs within `max_bits`, as they are or with one mirrored. A pair may come more than once."""
+    words = np.ascontiguousarray(hashes.transpose(2, 1, 0))  # (word, way, face): summing whole rows is quick
+    search = _every_pair if len(hashes) <= MAX_COMPARED_IN_FULL else _neighbouring_pairs
+    return search(words, max_bits)
+
+
+def _distance(first: Hashes, second: Hashes) -> NDArray[np.uint16]:
+    return sum(np.bitwise_count(a ^ b).astype(np.uint16) for a, b in zip(first, second, strict=True))  # type: ignore[return-value]
+
+
+def _every_pair(words: Hashes, max_bits: int) -> Iterator[Pairs]:
+    for start in range(0, words.shape[2], BLOCK):
+        end = start + BLOCK
+        later, earlier = np.nonzero(
+            _distance(words[:, :1, start:end, None], words[:, :, None, :end]).min(axis=0) <= max_bits
+        )
+        distinct = earlier < later + start
+        yield earlier[distinct], later[distinct] + start
+
+
+def _neighbouring_pairs(words: Hashes, max_bits: int) -> Iterator[Pairs]:
+    """Sort by a random choice of bits, many times over: close hashes soon land side by side."""
+    rng = np.random.default_rng(0)
+    count, words = words.shape[2], words.reshape(len(words), -1)
+    places = np.uint64(1) << np.arange(64, dtype=np.uint64)
+    for _ in range(ROUNDS):
+        key, source = np.zeros(words.shape[1], np.uint64), rng.integers(len(words), size=64)
+        for index, turn in enumerate(rng.integers(1, 64, len(words), np.uint64)):
+            key |= (words[index] << turn | words[index] >> (64 - turn)) & places[source == index].sum()
+        order = np.argsort(key, kind="stable")  # stable, so that every machine finds the same pairs
+        ordered = words.take(order, axis=1)
+        for gap in range(1, NEIGHBOURS + 1):
+            close = np.flatnonzero(_distance(ordered[:, gap:], ordered[:, :-gap]) <= max_bits)
+            yield order[close] % count, order[close + gap] % count
+
+
+def _join(sets: Rows, first: Rows, second: Rows) -> Rows:
+    """`sets` numbers each row's set; the answer has the sets of each pair of rows merged."""
+    apart = sets[first] != sets[second]
+    if not apart.any():
+        return sets
+    links = coo_array((np.ones(apart.sum(), bool), (sets[first[apart]], sets[second[apart]])), (len(sets),) * 2)
+    return connected_components(links, directed=False)[1][sets]
+
+
+def _numbered(values: NDArray[Any]) -> Rows:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _first_of_set(sets: Rows) -> Rows:
+    _, first, inverse = np.unique(sets, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def group_near_duplicates(
+    labels: Labels, hashes: Hashes, thumbnails: NDArray[np.uint8] | None, grouped_by: str
+) -> tuple[NDArray[np.str_], NDArray[np.int64], list[str]]:
+    """Each row's group and twin number, and what to tell the user. Photos with twins become one group.
+
+    `thumbnails` are given for aligned faces.
+    """
+    rows, groups, is_test = np.arange(len(labels)), _numbered(labels.group), labels.split == "test"
+    twins = _numbered(_numbered(labels.image_hash) * 2 + is_test)
+    training_twin = np.full(len(labels), -1)  # for each test row
+
+    def note_crossing(first: Rows, second: Rows) -> None:
+        for test, train in ((first, second), (second, first)):
+            crossing = is_test[test] & ~is_test[train]
+            training_twin[test[crossing]] = train[crossing]
+
+    by_split = np.argsort(is_test, kind="stable")
+    note_crossing(by_split, by_split[_first_of_set(labels.image_hash[by_split])])
+    for first, second in near_duplicate_pairs(hashes, TWIN_BITS if thumbnails is None else ALIGNED_TWIN_BITS):
+        # A person's own frames are left apart: they would chain a whole recording to one stray copy.
+        apart = (groups[first] != groups[second]) | (is_test[first] != is_test[second])
+        first, second = first[apart], second[apart]
+        if thumbnails is not None:
+            first, second = _same_colours(thumbnails, first, second)
+        note_crossing(first, second)
+        wanted = is_test[first] == is_test[second]
+        twins = _join(twins, first[wanted], second[wanted])
+
+    repeated = np.flatnonzero(training_twin >= 0)
+    notes = _listing(
+        labels, repeated, training_twin, "Test faces whose image, or a near-identical one, is among the training faces"
+    )
+    first_twin = _first_of_set(twins)
+    if grouped_by == "photo":
+        by_name = np.argsort(groups, kind="stable")
+        first_group = np.empty_like(rows)
+        first_group[by_name] = by_name[_first_of_set(_join(groups, rows, first_twin)[by_name])]
+        return np.array(labels.group[first_group].tolist()), twins.astype(np.int64), notes
+    people = np.bincount(np.unique(np.column_stack([twins, groups]), axis=0)[:, 0])[twins]
+    blank = people >= max(FEWEST_SHARING_A_BLANK, (groups.max() + 1) // 2 + 1)
+    notes += _listing(labels, np.flatnonzero(blank), first_twin, "Images that most people share, as blank frames would")
+    twins = np.where(blank, twins.max() + 1 + rows, twins)  # such an image is nobody's face, so it gives nobody away
+    shared = np.flatnonzero((groups != groups[first_twin]) & ~blank)
+    notes += _listing(labels, shared, first_twin, "Faces that repeat another person's image, and so sit out that fold")
+    if both := np.intersect1d(labels.group[is_test], labels.group[~is_test]).tolist():
+        notes.append(f"The given split has these people on both sides: {', '.join(both[:MAX_NAMED])}.")
+    return labels.group, twins.astype(np.int64), notes
+
+
+def _listing(labels: Labels, rows: Rows, partners: Rows, what: str) -> list[str]:
+    pairs = [f"{labels.name[row]} and {labels.name[partners[row]]}" for row in rows[:MAX_NAMED]]
+    return [f"{what} ({len(rows)}): {'; '.join(pairs)}{'; ...' * (len(rows) > MAX_NAMED)}"] if pairs else []

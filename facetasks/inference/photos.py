@@ -1,0 +1,98 @@
+"""The faces to predict: whole images, or the boxes that a CSV file gives."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os.path import normpath
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetasks.data.ingest.csv_file import CsvFile, parse_number
+from facetasks.data.ingest.files import entries, folded, portable
+from facetasks.data.ingest.label_table import BOX, column_name
+from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES
+from facetasks.errors import UserError, refuse_problems
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm")
+MAX_DEPTH = 12
+log = logging.getLogger(__name__)
+Box = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Photo:
+    path: Path
+    boxes: list[Box] | None = None  # None: the whole image is one face
+
+
+def find_photos(places: Iterable[str | Path], boxes: str | Path | None = None) -> list[Photo]:
+    places = [Path(place).expanduser() for place in places]
+    files = list(dict.fromkeys(file for place in places for file in (_walk(place) if place.is_dir() else [place])))
+    if not files:
+        raise UserError(f"There are no images in {', '.join(map(str, places))}.")
+    if boxes is None:
+        return [Photo(file) for file in files]
+    found = _read_boxes(Path(boxes).expanduser(), files)
+    if without := [file for file in files if file not in found]:
+        log.warning("%s has no box for %d of the images, such as %s.", boxes, len(without), without[0])
+    return [Photo(file, found[file]) for file in files if file in found]
+
+
+def count_faces(photos: list[Photo]) -> int:
+    return sum(len(photo.boxes or [None]) for photo in photos)
+
+
+def _walk(folder: Path, depth: int = 0) -> Iterable[Path]:
+    for entry in entries(folder):
+        if entry.suffix.lower() in IMAGE_SUFFIXES:
+            yield entry
+        elif depth < MAX_DEPTH and entry.is_dir():
+            yield from _walk(entry, depth + 1)
+
+
+def _read_boxes(path: Path, files: list[Path]) -> dict[Path, list[Box]]:
+    wanted = ("image", *BOX)
+    table = CsvFile(
+        path, MAX_LABEL_FILE_BYTES, lambda cells: set(wanted) <= set(map(column_name, cells)), ", ".join(wanted)
+    )
+    header = [column_name(cell) for cell in table.header]
+    image_column, *box_columns = (header.index(name) for name in wanted)
+    decimal_commas = table.has_decimal_commas(box_columns)
+    by_ending: dict[str, list[Path]] = defaultdict(list)
+    for file in files:
+        parts = folded(Path(normpath(file.absolute())).as_posix()).split("/")
+        for start in range(len(parts)):
+            by_ending["/".join(parts[start:])].append(file)
+
+    def named(name: str) -> list[Path]:
+        """A path from the table's folder or from here; else any image whose path ends so."""
+        exact = (folded(Path(normpath(folder.absolute() / name)).as_posix()) for folder in (path.parent, Path()))
+        return next((by_ending[key] for key in (*exact, folded(name)) if key in by_ending), [])
+
+    found: dict[Path, list[Box]] = defaultdict(list)
+    problems: list[tuple[int, str]] = []
+    unmatched = []
+    for line, cells in table.rows(problems):
+        try:
+            box = np.array([parse_number(cells[column], decimal_commas, header[column]) for column in box_columns])
+            matches = named(portable(cells[image_column]))
+            if (box[2:] - box[:2] < 1).any():
+                raise ValueError("right must exceed left, and bottom top, by a pixel or more")
+            if len(matches) > 1:
+                raise ValueError(f"{cells[image_column]} may be {matches[0]} or {matches[1]}. Give more of its path")
+        except ValueError as error:
+            problems.append((line, str(error)))
+            continue
+        if matches:
+            found[matches[0]].append(box)
+        else:
+            unmatched.append(f"{cells[image_column]} in row {line}")
+    refuse_problems(path, [f"row {line}: {problem}" for line, problem in sorted(problems)])
+    if not found:
+        raise UserError(f"{path} has no box for any of the images given.")
+    if unmatched:
+        log.warning("%d boxes of %s are of images that were not given, such as %s.", len(unmatched), path, unmatched[0])
+    return found

@@ -1,0 +1,48 @@
+"""What `predict` gives: a row for each face of the photos."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from facetasks.data.ingest.label_table import BOX
+from facetasks.errors import UserError
+from facetasks.inference.photos import count_faces, find_photos
+from facetasks.inference.pictures import Pictures
+from facetasks.inference.predict import predict_photos
+from facetasks.task import Floats
+from facetasks.training.saved_model import SavedModel
+
+Place = str | Path
+
+
+@dataclass(frozen=True)
+class Answers:
+    images: list[str]
+    columns: list[str]  # of `values`: the box, then the task's answers
+    values: Floats
+
+
+def find_answers(model: SavedModel, images: Iterable[Place], boxes: Place | None, draw: Place | None) -> Answers:
+    task, photos = model.task, find_photos(images, boxes)
+    pictures = Pictures(draw, photos, task) if draw else None
+    console = Console(stderr=True)
+    names, values = [], []
+    with (
+        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+        closing(predict_photos(model, photos)) as batches,
+    ):
+        bar = progress.add_task("Predicting", total=count_faces(photos))
+        for faces in batches:
+            names += faces.name.tolist()
+            values.append(np.column_stack([faces.box, task.answers(faces).reshape(len(faces), -1)]))
+            if pictures:
+                pictures.draw(faces)
+            progress.advance(bar, len(faces))
+    if not names:
+        raise UserError("None of the images could be read.")
+    return Answers(names, [*BOX, *task.answer_names(model.data.label_shape)], np.concatenate(values))

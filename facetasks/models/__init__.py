@@ -1,0 +1,1 @@
+"""Backbones, starting weights, a user's own classes, and a MODEL's files."""

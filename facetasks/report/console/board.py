@@ -1,0 +1,115 @@
+"""The configuration x fold table."""
+
+import numpy as np
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+from facetasks.data.dataset import natural_order
+from facetasks.report.names import configuration_name, count, duration, fold_name, row_states, short_key, show
+from facetasks.results.records import SCORED, Cell
+from facetasks.results.score_table import Column, ScoreTable
+from facetasks.results.snapshot import Snapshot
+from facetasks.search.race import race
+
+STATE_STYLES = {
+    "winner": "bold green",
+    "dropped": "dim",
+    "stopped": "dim",
+    "diverged": "red",
+    "failed": "red",
+}
+LEGEND = {
+    "collapsed": "! ignores the image",
+    "running": "n/m epochs done",
+    "stopped": "stop: stopped early, losing",
+    "diverged": "div: diverged",
+}
+ENDINGS = {"stopped": "stop", "diverged": "div", "failed": "fail"}
+
+
+def row_order(snapshot: Snapshot, table: ScoreTable) -> list[int]:
+    """The best first. Once a sweep is over, the complete rows come before the others."""
+    adjusted = np.nan_to_num(race.adjusted_scores(table), nan=np.inf)
+    behind = ~table.complete & (snapshot.phase != "running")
+    return sorted(range(len(snapshot.rows)), key=lambda row: (table.out[row], behind[row], adjusted[row]))
+
+
+def reading_order(snapshot: Snapshot) -> list[Column]:
+    return sorted(snapshot.columns, key=lambda column: (column[1], natural_order(column[0])))
+
+
+def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
+    """The best rows first. Where the folds do not fit in `width`, each shrinks to a mark."""
+    table = snapshot.table()
+    states, adjusted = row_states(snapshot, table), race.adjusted_scores(table)
+    cells = {(cell.config, cell.fold, cell.seed): cell for cell in snapshot.cells}
+    columns, order = reading_order(snapshot), row_order(snapshot, table)
+    busy = [index for index in order[max_rows:] if table.running[index].any() or table.controls[index]][: max_rows // 2]
+    order = order[: max_rows - len(busy)] + busy
+    baselines = {(cell.fold, cell.seed): cell.baseline for cell in snapshot.cells}
+    known = [baselines.get(column) for column in columns]
+
+    def build(numbers: bool) -> Table:
+        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+        folds = [fold_name(snapshot, *column) for column in columns] if numbers else ["folds"]
+        for title in [*map(short_key, snapshot.keys), *folds, "mean"]:
+            grid.add_column(Text(title), justify="right", no_wrap=True)
+        grid.add_column("", no_wrap=True)
+        for index in order:
+            row = snapshot.rows[index]
+            own = [cells.get((row.id, *column)) for column in columns]
+            values = [Text(show(row.params[key]) if key in row.params else "-") for key in snapshot.keys]
+            scores = [_number(cell) for cell in own] if numbers else [Text("".join(map(_mark, own)))]
+            known_mean = not (table.out[index] or np.isnan(adjusted[index]))
+            mean = f"{'' if table.complete[index] else '~'}{adjusted[index]:.2f}" if known_mean else ""
+            state = states[index] + (", control" if row.control else "")
+            grid.add_row(*values, *scores, mean, state, style=STATE_STYLES.get(states[index]))
+        floor = [f"{value:.2f}" if value else "" for value in known] if numbers else [""]
+        mean = f"{np.mean(known):.2f}" if None not in known else ""  # type: ignore[arg-type]
+        grid.add_row(*[""] * len(snapshot.keys), *floor, mean, "baseline", style="italic")
+        return grid
+
+    grid = build(numbers=True)
+    statuses = {cell.status for cell in snapshot.cells}
+    notes = [note for status, note in LEGEND.items() if status in statuses]
+    if Console(width=10_000).measure(grid).maximum > width:
+        grid, notes = (
+            build(numbers=False),
+            ["# done", "> running", "! ignores the image", "x out", ". not trained"],
+        )
+    if any(not (table.complete[i] or table.out[i] or np.isnan(adjusted[i])) for i in order):
+        notes.append("~ from some folds, adjusted for how hard they are")
+    if len(order) < len(snapshot.rows):
+        notes.append(f"{len(snapshot.rows) - len(order)} more in results.csv")
+    return Group(grid, *([Text("; ".join(notes), style="dim")] if notes else []))
+
+
+def standing(snapshot: Snapshot) -> str:
+    """Fits done, the best so far and the time left, on one line."""
+    table = snapshot.table()
+    running = int(table.running.sum())
+    parts = [f"{count(len(snapshot.cells) - running, 'fit')} done" + (f", {running} running" if running else "")]
+    adjusted = np.where(table.out, np.nan, race.adjusted_scores(table))
+    if not np.isnan(adjusted).all():
+        best = int(np.nanargmin(adjusted))
+        score = f"{'' if table.complete[best] else '~'}{adjusted[best]:.2f}"
+        parts.append(f"best so far {score} ({configuration_name(snapshot.rows[best])})")
+    if snapshot.seconds_left is not None:
+        parts.append(f"about {duration(snapshot.seconds_left)} left")
+    return "; ".join(parts)
+
+
+def _number(cell: Cell | None) -> Text:
+    if cell is None:
+        return Text(".", style="dim")
+    if cell.status in SCORED:
+        return Text(f"{cell.score:.2f}!", style="yellow") if cell.status == "collapsed" else Text(f"{cell.score:.2f}")
+    if cell.status == "running":
+        return Text(f"{cell.epochs_done}/{cell.epochs}", style="cyan")
+    return Text(ENDINGS[cell.status])
+
+
+def _mark(cell: Cell | None) -> str:
+    return "." if cell is None else {"finished": "#", "collapsed": "!", "running": ">"}.get(cell.status, "x")

@@ -1,0 +1,116 @@
+"""A sweep's progress: a live table on a terminal, and plain lines anywhere else."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from facetasks.report.answer import SYNTHETIC, answer
+from facetasks.report.console.board import board, standing
+from facetasks.report.names import configuration_name, count, duration, fold_name
+from facetasks.results.records import Cell, Record
+from facetasks.results.snapshot import Snapshot
+
+MAX_ROWS, PIPE_WIDTH = 40, 400
+PLAIN_EPOCHS_AFTER_SECONDS = 30  # a fit longer than this also gets a plain line an epoch
+log = logging.getLogger(__name__)
+_shown_warnings: set[str] = set()
+
+
+def say(console: Console, line: str) -> None:
+    console.print(Text(line), soft_wrap=True)
+
+
+def show_warnings(warnings: Iterable[str]) -> None:
+    """Each once, however many workers have it."""
+    for warning in warnings:
+        if warning not in _shown_warnings:
+            _shown_warnings.add(warning)
+            log.warning(warning)
+
+
+def print_epoch(fit: Record) -> None:
+    show_warnings(fit.warnings)
+    if len(fit.curve) and not fit.error:
+        last = fit.curve[-1]
+        held_out = "" if last.score is None else f", held out {last.score:.3f}"
+        print(
+            f"epoch {fit.epochs_done} of {fit.epochs}: loss {last.loss:.4f}{held_out}, {duration(fit.seconds)}",
+            flush=True,
+        )
+
+
+def print_state(console: Console, snapshot: Snapshot) -> None:
+    """What `status` prints, and a sweep at its end."""
+    width = console.width if console.is_terminal else PIPE_WIDTH
+    Console(file=console.file, width=width).print(board(snapshot, MAX_ROWS, width))
+    for line in [standing(snapshot)] if snapshot.phase == "running" else answer(snapshot):
+        say(console, line)
+
+
+def headline(snapshot: Snapshot) -> str:
+    folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
+    return (
+        f"{snapshot.name}: {snapshot.task}, {count(folds, 'fold')} x {count(seeds, 'seed')}; "
+        f"{snapshot.metric} in {snapshot.unit}; labels: {snapshot.data['convention']}."
+    )
+
+
+class Progress:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self._live: Live | None = None
+        self._told: dict[str, tuple[str, int]] = {}
+
+    def begin(self, snapshot: Snapshot) -> None:
+        say(self.console, headline(snapshot))
+        if snapshot.data["synthetic"]:
+            say(self.console, SYNTHETIC)
+        if snapshot.reused:
+            say(self.console, f"Found the records of {count(snapshot.reused, 'fit')}.")
+        self._told = {cell.key: (cell.status, cell.epochs_done) for cell in snapshot.cells}
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if not self.console.is_terminal:
+            yield
+            return
+        with Live(console=self.console, auto_refresh=False, transient=True) as self._live:
+            yield
+
+    def update(self, snapshot: Snapshot) -> None:
+        if self._live and self._live.is_started:
+            rows = max(3, min(MAX_ROWS, self.console.height - 8))
+            self._live.update(Group(board(snapshot, rows, self.console.width), Text(standing(snapshot))), refresh=True)
+        elif not self.console.is_terminal:
+            self._print_news(snapshot)
+
+    def _print_news(self, snapshot: Snapshot) -> None:
+        news = [
+            cell
+            for cell in snapshot.cells
+            if self._told.get(cell.key) != (cell.status, cell.epochs_done)
+            and (cell.status != "running" or cell.seconds > PLAIN_EPOCHS_AFTER_SECONDS)
+        ]
+        if not news:
+            return
+        rows = {row.id: row for row in snapshot.rows}
+        for cell in news:
+            self._told[cell.key] = cell.status, cell.epochs_done
+            where = f"{configuration_name(rows[cell.config])} | {fold_name(snapshot, cell.fold, cell.seed)}"
+            say(self.console, f"{where}: {_outcome(cell)}, {duration(cell.seconds)}")
+        if snapshot.phase == "running" and any(cell.status != "running" for cell in news):
+            say(self.console, f"  {standing(snapshot)}")
+
+
+def _outcome(cell: Cell) -> str:
+    if cell.status == "running":
+        return f"epoch {cell.epochs_done} of {cell.epochs}"
+    if cell.status == "stopped":
+        return f"stopped after epoch {cell.epochs_done} of {cell.epochs}, at {cell.score:.2f}"
+    if cell.score is None:
+        return cell.status
+    return f"{cell.status} {cell.score:.2f} (baseline {cell.baseline:.2f})"

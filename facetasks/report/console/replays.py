@@ -1,0 +1,25 @@
+"""What `replay` prints."""
+
+from dataclasses import asdict
+from typing import Any
+
+from facetasks.report.answer import interval
+from facetasks.search.race.replay import Replay
+
+
+def replay_summary(result: Replay) -> dict[str, Any]:
+    summary = asdict(result)
+    for rival in summary["rivals"].values():
+        del rival["row"]
+    return summary
+
+
+def describe_replay(result: Replay) -> str:
+    text = f"{result.table}: {result.fits} of {result.cells} fits ({result.fits / result.cells:.0%}); "
+    if result.winner is None:
+        return f"{text}no winner"
+    text += f"winner {result.winner}, score {result.score:.3f}"
+    if result.estimate is not None:
+        text += f", estimate {result.estimate:.3f}{interval(result.interval)}"
+    ties = [name for name, rival in result.rivals.items() if rival.verdict == "tie"]
+    return text + (f"; tied with {', '.join(ties[:8])}{' and more' * (len(ties) > 8)}" if ties else "")

@@ -1,0 +1,67 @@
+"""The answer that a report begins with: the winner, how sure that is, and the compute."""
+
+from collections import Counter
+from typing import Any
+
+from facetasks.report.answer import no_winner, rival_line, sealed_lines, winner_lines
+from facetasks.report.html.page import Card
+from facetasks.report.names import configuration_name, count, duration, row_states
+from facetasks.report.summary import summarise
+from facetasks.results.records import Cell
+from facetasks.results.snapshot import Snapshot
+
+
+def answer_cards(snapshot: Snapshot) -> list[Card]:
+    summary = summarise(snapshot)
+    if not (best := summary["best"]):
+        return [Card(label="Winner", headline="None", lines=[no_winner(snapshot)]), _compute(snapshot)]
+    names = {row.id: configuration_name(row) for row in snapshot.rows}
+    title, *lines = winner_lines(snapshot, best, names[best["config"]])
+    winner = Card(
+        label=title.partition(":")[0], headline=names[best["config"]], lines=[*lines, *sealed_lines(snapshot, summary)]
+    )
+    return [winner, _certainty(summary["rivals"], names, len(snapshot.rows) - 1), _compute(snapshot)]
+
+
+def _certainty(rivals: list[dict[str, Any]], names: dict[str, str], others: int) -> Card:
+    if not rivals:
+        return Card(label="How sure", headline="No rival to compare with", lines=[])
+    verdicts = Counter(rival["verdict"] for rival in rivals)
+    if verdicts["tie"]:
+        headline = f"Tied with {count(verdicts['tie'], 'rival')}"
+    else:
+        headline = "Not settled" if verdicts["unknown"] or len(rivals) < others else "Better than every rival"
+    words = {"worse": "worse", "tie": "tied", "unknown": "with too few fits to tell", "out": "out or not started"}
+    verdicts["out"] = others - len(rivals)
+    tally = ", ".join(f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict])
+    lines = [f"Of {count(others, 'rival')}: {tally}."]
+    lines.append(f"Closest: {rival_line(rivals[0], names)}.")
+    lines += [f"{rival_line(rival, names)}." for rival in rivals[1:] if rival["control"]][:1]
+    return Card(label="How sure", headline=headline, lines=lines)
+
+
+def seconds_saved(snapshot: Snapshot) -> float:
+    """What the rows that the race dropped or stopped would still have taken, each at its own pace."""
+    states = zip(snapshot.rows, row_states(snapshot, snapshot.table()), strict=True)
+    left_behind: dict[str, list[Cell]] = {row.id: [] for row, state in states if state in ("dropped", "stopped")}
+    for cell in snapshot.cells:
+        if cell.config in left_behind:
+            left_behind[cell.config].append(cell)
+    saved = 0.0
+    for cells in left_behind.values():
+        if done := sum(cell.epochs_done for cell in cells):
+            saved += sum(cell.seconds for cell in cells) * (cells[0].epochs * len(snapshot.columns) / done - 1)
+    return saved
+
+
+def _compute(snapshot: Snapshot) -> Card:
+    ended = [cell for cell in snapshot.cells if cell.status != "running"]
+    spent, saved = sum(cell.seconds for cell in ended), seconds_saved(snapshot)
+    gpus = f", {snapshot.spent.gpu_seconds / 3600:.2f} GPU-hours" * bool(snapshot.spent.gpu_seconds)
+    lines = [f"They took {duration(spent)} in all; {duration(snapshot.spent.seconds)} on the clock{gpus}."]
+    if saved:
+        lines.append(f"The race saved about {duration(saved)}, or {saved / (spent + saved):.0%} of the full table.")
+    elif not snapshot.settings["search.race"]:
+        lines.append("The race was off, so it saved nothing.")
+    cells = len(snapshot.rows) * len(snapshot.columns)
+    return Card(label="Compute", headline=f"{len(ended)} of {count(cells, 'fit')} trained", lines=lines)

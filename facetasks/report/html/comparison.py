@@ -1,0 +1,137 @@
+"""Two sweeps' winners, person by person."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from facetasks.data.dataset import natural_order
+from facetasks.errors import UserError
+from facetasks.exhibits import Exhibit, Picture, Predictions, Table, mean_by
+from facetasks.exhibits.plotting import BLUE, ORANGE, clipped, panels, png
+from facetasks.report.answer import cautions, interval
+from facetasks.report.html.evidence import evidence_of, read_predictions
+from facetasks.report.html.page import Card, Page, drawn
+from facetasks.report.html.sweep_page import describe_data, task_exhibits
+from facetasks.report.names import configuration_name, show
+from facetasks.results.folder import SweepFolder
+from facetasks.results.snapshot import Snapshot
+from facetasks.search.race.estimate import LEVEL, Interval
+from facetasks.task import Floats
+
+MAX_NAMED = 40  # people along an axis
+NO_BEARING = ("name", "storage", "tracking_uri", "report.")  # on a score
+CHOSEN = "Each winner was chosen on these same samples, which favours the sweep that tried more configurations."
+Sweep = tuple[SweepFolder, Snapshot]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    groups: list[str]  # people, or photos
+    first: Floats  # each one's mean error
+    second: Floats
+
+    @classmethod
+    def of(cls, first: Predictions, second: Predictions) -> "Pairing":
+        errors = [mean_by(model.group, model.error) for model in (first, second)]
+        groups = sorted(errors[0], key=natural_order)
+        return cls(groups, *(np.array([own[group] for group in groups]) for own in errors))
+
+    @property
+    def differences(self) -> Floats:
+        return self.second - self.first
+
+    @property
+    def interval(self) -> Interval | None:
+        """Student's paired interval for the mean difference."""
+        if (size := len(self.groups)) < 2:
+            return None
+        mean, margin = self.differences.mean(), stdtrit(size - 1, (1 + LEVEL) / 2) * self.differences.std(ddof=1)
+        return float(mean - margin / size**0.5), float(mean + margin / size**0.5)
+
+
+def comparison_page(first: Sweep, second: Sweep) -> Page:
+    snapshot, other = first[1], second[1]
+    for key, what in (("task", "tasks"), ("convention", "label conventions"), ("fingerprint", "data")):
+        if snapshot.data[key] != other.data[key]:
+            raise UserError(
+                f"{first[0].root} and {second[0].root} cannot be paired: they have different {what} "
+                f"({snapshot.data[key]} and {other.data[key]}). Run both sweeps on one store."
+            )
+    whole_a, whole_b = _winner(*first, "A"), _winner(*second, "B")
+    a, b = whole_a.shared_with(whole_b), whole_b.shared_with(whole_a)
+    if not len(a.row):
+        raise UserError(f"{first[0].root} and {second[0].root} cannot be paired: they held out no sample in common.")
+    pairing, group = Pairing.of(a, b), snapshot.data["grouped_by"]
+    notes = [*cautions(snapshot), *cautions(other), *[CHOSEN] * (len(snapshot.rows) + len(other.rows) > 2)]
+    sections = {f"By {group}": drawn({"The paired errors": lambda: _paired(pairing, group, snapshot.unit)})}
+    sections["Settings"] = drawn({"The settings": lambda: _settings(a, b)})
+    if len(a.row) < len(whole_a.row) or len(b.row) < len(whole_b.row):
+        notes.append("The sweeps held out different samples. Only those that both scored are compared.")
+        # A fit's baseline is that of all its samples.
+        a = replace(a, baseline=np.where(np.isin(a.fit, whole_a.fit[~np.isin(whole_a.row, a.row)]), np.nan, a.baseline))
+    sections["Errors"] = task_exhibits(evidence_of(snapshot, [a, b]))
+    sides = [
+        Card(
+            label=label, headline=f"{errors.mean():.2f} {snapshot.unit}", lines=[model.name.removeprefix(f"{label}: ")]
+        )
+        for label, model, errors in (("A", a, pairing.first), ("B", b, pairing.second))
+    ]
+    return Page(
+        title=f"{snapshot.name} against {other.name}",
+        about=f"A is {first[0].root}, and B is {second[0].root}. {describe_data(snapshot)}",
+        cards=[_verdict(pairing, group, snapshot.unit), *sides],
+        cautions=list(dict.fromkeys(notes)),
+        sections=sections,
+    )
+
+
+def _winner(folder: SweepFolder, snapshot: Snapshot, label: str) -> Predictions:
+    if not (ranking := snapshot.table().ranking()):
+        raise UserError(f"{folder.root} has no configuration that finished all its folds.")
+    row = snapshot.rows[ranking[0]]
+    return read_predictions(folder, snapshot, row, f"{label}: {snapshot.name}, {configuration_name(row)}")
+
+
+def _verdict(pairing: Pairing, group: str, unit: str) -> Card:
+    ends, differences = pairing.interval, pairing.differences
+    headline = (
+        "A is better" if ends and ends[0] > 0 else "B is better" if ends and ends[1] < 0 else "No clear difference"
+    )
+    lines = [
+        f"B minus A: {differences.mean():+.2f} {unit}{interval(ends, '+')}, each {group} counting once.",
+        f"Of {len(differences)}, A is better on {(differences > 0).sum()} and B on {(differences < 0).sum()}.",
+    ]
+    if group != "person":  # all photos are scored by the same few fits
+        lines.append(f"The interval covers the choice of {group}s, and not the luck of a seed.")
+    return Card(label="Answer", headline=headline, lines=lines)
+
+
+def _paired(pairing: Pairing, group: str, unit: str) -> Iterator[Exhibit]:
+    differences = pairing.differences
+    figure, (panel,) = panels(height=2.8)
+    if len(differences) <= MAX_NAMED:
+        panel.bar(range(len(differences)), differences, color=np.where(differences > 0, BLUE, ORANGE).tolist())
+        names = [clipped(name, 16) for name in pairing.groups]
+        panel.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 90 else 0)
+        panel.set(ylabel=f"B minus A, {unit}")
+    else:
+        panel.hist(differences, 40, color=BLUE)
+        panel.axvline(0, color="black", linewidth=0.8)
+        panel.set(xlabel=f"B minus A, {unit}", ylabel="count")
+    yield Picture(name="differences", title="The differences", note="Above zero, A is better.", png=png(figure))
+    columns = pairing.groups, pairing.first.tolist(), pairing.second.tolist(), differences.tolist()
+    yield Table(
+        name="paired",
+        title=f"Error per {group}, in {unit}",
+        columns=[group, "A", "B", "B minus A"],
+        rows=list(zip(*columns, strict=True)),
+    )
+
+
+def _settings(first: Predictions, second: Predictions) -> Iterator[Exhibit]:
+    keys = [key for key in first.settings if not key.startswith(NO_BEARING)]
+    rows = [[key, show(first.settings[key]), show(second.settings.get(key))] for key in keys]
+    if differing := [row for row in rows if row[1] != row[2]]:
+        yield Table(name="settings", title="Settings that differ", columns=["setting", "A", "B"], rows=differing)

@@ -1,0 +1,76 @@
+"""A sweep's predictions and data, read back for its report."""
+
+import io
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from facetasks.catalog import open_data, task_named
+from facetasks.config import ReadSettings, as_stored, build
+from facetasks.data.store import Manifest, Store
+from facetasks.errors import UserError
+from facetasks.exhibits import Evidence, Predictions
+from facetasks.report.console.board import row_order
+from facetasks.report.names import configuration_name
+from facetasks.results.folder import SweepFolder
+from facetasks.results.records import SCORED, Cell
+from facetasks.results.snapshot import Row, Snapshot
+
+MAX_MODELS = 16  # every placement of TCAM
+
+
+def scored_cells(snapshot: Snapshot, row: Row) -> list[Cell]:
+    cells = (cell for cell in snapshot.cells if cell.config == row.id and cell.status in SCORED)
+    return sorted(cells, key=lambda cell: (cell.seed, cell.fold))
+
+
+def featured_rows(snapshot: Snapshot) -> list[Row]:
+    """The leader, the controls, and then the best of the rivals that have the most fits."""
+    table = snapshot.table()
+    fits = (~np.isnan(table.scores)).sum(axis=1)
+    order = [index for index in row_order(snapshot, table) if fits[index] and not table.out[index]]
+    rest = sorted(order[1:], key=lambda index: (not table.controls[index], -fits[index]))
+    return [snapshot.rows[index] for index in [*order[:1], *rest][:MAX_MODELS]]
+
+
+def read_predictions(folder: SweepFolder, snapshot: Snapshot, row: Row, name: str | None = None) -> Predictions:
+    cells, name = scored_cells(snapshot, row), name or configuration_name(row)
+    tables = []
+    for cell in cells:
+        try:
+            tables.append(pq.ParquetFile(io.BytesIO(folder.predictions(cell.key).read())).read())
+        except (OSError, pa.ArrowException):
+            raise UserError(f"{folder.predictions(cell.key)}, a fit of {name}, is gone or damaged.") from None
+    table, sizes = pa.concat_tables(tables), [len(table) for table in tables]
+    shape = -1, *snapshot.data["label_shape"]
+    return Predictions(
+        name=name,
+        settings=snapshot.settings | as_stored(task_named(snapshot.task).recipe, row.settings),
+        complete=len(cells) == len(snapshot.columns),
+        fit=np.repeat([cell.key for cell in cells], sizes),
+        fold=np.repeat([cell.fold for cell in cells], sizes),
+        baseline=np.repeat(np.array([cell.baseline for cell in cells], float), sizes),
+        row=table["row"].to_numpy(),
+        sample=np.array(table["name"].to_pylist()),
+        group=np.array(table["group"].to_pylist()),
+        subset=np.array(table["subset"].to_pylist()),
+        truth=table["truth"].combine_chunks().flatten().to_numpy().reshape(shape),
+        predicted=table["predicted"].combine_chunks().flatten().to_numpy().reshape(shape),
+        error=table["error"].to_numpy(),
+    )
+
+
+def evidence_of(snapshot: Snapshot, models: list[Predictions], store: Store | None = None) -> Evidence:
+    """Unless it is given, the store is opened when it is first needed."""
+    return Evidence(data=Manifest(**snapshot.data), models=models, store=cache(lambda: store or _reopen(snapshot)))
+
+
+def _reopen(snapshot: Snapshot) -> Store:
+    data = snapshot.settings["data"]
+    read = build(ReadSettings, {name: snapshot.settings[f"read.{name}"] for name in ReadSettings.model_fields})
+    store = open_data(data, task_named(snapshot.task), snapshot.data["size"], read)
+    if store.manifest.fingerprint != snapshot.data["fingerprint"]:
+        raise UserError(f"{data} is no longer the data that this sweep ran on.")
+    return store

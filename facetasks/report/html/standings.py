@@ -1,0 +1,121 @@
+"""A report's account of the search: the leaderboard, the heat map, and the failures."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from facetasks.exhibits import Exhibit, Note, Picture, Table, Value
+from facetasks.exhibits.plotting import BLUE, GREY, ORANGE, clipped, panels, png
+from facetasks.report.console.board import ENDINGS, reading_order, row_order
+from facetasks.report.names import configuration_name, fold_name, row_states, short_key, show
+from facetasks.results.records import Cell
+from facetasks.results.snapshot import Row, Snapshot
+from facetasks.search.race import race
+from facetasks.search.race.estimate import Rival, assess
+
+MAX_DRAWN_RIVALS, MAX_LISTED = 15, 5
+DARKEST_AT = 1.5  # times the best score of a column
+VERDICT_COLOURS = {"tie": BLUE, "worse": ORANGE, "unknown": GREY}
+
+
+def leaderboard(snapshot: Snapshot) -> Iterator[Exhibit]:
+    table = snapshot.table()
+    verdict, states, adjusted = assess(table), row_states(snapshot, table), race.adjusted_scores(table)
+    rivals = {rival.row: rival for rival in verdict.rivals} if verdict else {}
+    order, rows = row_order(snapshot, table), []
+    for place, index in enumerate(order, 1):
+        row, rival = snapshot.rows[index], rivals.get(index)
+        paired: list[Value] = [rival.difference, *(rival.interval or (None, None)), rival.verdict] if rival else []
+        score = None if table.out[index] or np.isnan(adjusted[index]) else float(adjusted[index])
+        state = states[index] + ", control" * row.control
+        fits = int((~np.isnan(table.scores[index])).sum())
+        rows.append([place, *_params(snapshot, row), state, fits, score, *(paired or [None] * 4), row.id])
+    outcome = ["state", "fits", "score", "difference", "95% low", "95% high", "verdict", "config"]
+    yield Table(
+        name="leaderboard",
+        title=f"Leaderboard: {snapshot.metric} in {snapshot.unit}",
+        note="A row that lacks some fits has its score adjusted for how hard its folds are. "
+        "The difference is from the best, on the folds and seeds that the two share.",
+        columns=["#", *map(short_key, snapshot.keys), *outcome],
+        rows=rows,
+    )
+    shown = [(place, rivals[index]) for place, index in enumerate(order, 1) if index in rivals]
+    shown = [pair for rank, pair in enumerate(shown) if rank < MAX_DRAWN_RIVALS or table.controls[pair[1].row]]
+    if any(rival.interval for _, rival in shown):
+        yield _intervals(snapshot, shown)
+
+
+def _intervals(snapshot: Snapshot, rivals: list[tuple[int, Rival]]) -> Picture:
+    figure, (panel,) = panels(height=0.7 + 0.24 * len(rivals))
+    for line, (_, rival) in enumerate(rivals):
+        panel.plot(rival.interval or (), [line] * len(rival.interval or ()), color=VERDICT_COLOURS[rival.verdict])
+        panel.plot(rival.difference, line, "o", color=VERDICT_COLOURS[rival.verdict])
+    panel.axvline(0, color="black", linewidth=0.8)
+    names = [f"{clipped(configuration_name(snapshot.rows[rival.row]), 64)}  #{place}" for place, rival in rivals]
+    panel.set_yticks(range(len(rivals)), names)
+    panel.set(ylim=(len(rivals) - 0.5, -0.5), xlabel=f"worse than the best by, {snapshot.unit}")
+    return Picture(
+        name="paired-intervals",
+        title="Paired 95% intervals",
+        note="Orange is worse, blue is a tie, and grey has too few fits to tell.",
+        png=png(figure),
+    )
+
+
+def heat_map(snapshot: Snapshot) -> Iterator[Exhibit]:
+    table, columns = snapshot.table(), reading_order(snapshot)
+    cells = {(cell.config, cell.fold, cell.seed): cell for cell in snapshot.cells}
+    best = np.fmin.reduce(table.scores, axis=0, initial=np.inf)
+    order, rows, shades = row_order(snapshot, table), [], {}
+    for line, index in enumerate(order):
+        row = snapshot.rows[index]
+        start = [line + 1, *_params(snapshot, row)]
+        rows.append([*start, *(_score(cells.get((row.id, *column))) for column in columns)])
+        for at, column in enumerate(map(table.columns.index, columns), len(start)):
+            if not np.isnan(score := table.scores[index, column]):
+                shades[line, at] = float(np.interp(score, [best[column], best[column] * DARKEST_AT], [0, 1]))
+    baselines = {(cell.fold, cell.seed): cell.baseline for cell in snapshot.cells}
+    yield Table(
+        name="heat-map",
+        title="Every fit",
+        note="Darker is further above the best of its column. An empty cell was never trained: the race dropped its "
+        "row, or the sweep has not reached it. A score marked ! ignores the image.",
+        columns=["#", *map(short_key, snapshot.keys), *(fold_name(snapshot, *column) for column in columns)],
+        rows=[*rows, ["baseline", *[None] * len(snapshot.keys), *map(baselines.get, columns)]],
+        shades=shades,
+    )
+
+
+def failures(snapshot: Snapshot) -> Iterator[Exhibit]:
+    names = {row.id: configuration_name(row) for row in snapshot.rows}
+    causes: dict[tuple[str, str], list[Cell]] = {}
+    for cell in [*snapshot.cells, snapshot.sealed]:
+        if cell and cell.status in ("failed", "diverged", "collapsed"):
+            cause = cell.error or "It ignores the image: its answers score as well on the wrong faces."
+            causes.setdefault((cell.status, cause), []).append(cell)
+    if not causes:
+        yield Note("No fit failed, diverged or collapsed.")
+        return
+
+    def listed(cells: list[Cell]) -> str:
+        fits = sorted(f"{names[cell.config]} on {fold_name(snapshot, cell.fold, cell.seed)}" for cell in cells)
+        return "; ".join(fits[:MAX_LISTED]) + "; more in results.csv" * (len(fits) > MAX_LISTED)
+
+    yield Table(
+        name="failures",
+        title="Failures and their causes",
+        columns=["status", "fits", "cause", "where"],
+        rows=[[status, len(cells), cause, listed(cells)] for (status, cause), cells in sorted(causes.items())],
+    )
+
+
+def _params(snapshot: Snapshot, row: Row) -> list[Value]:
+    return [show(row.params[key]) if key in row.params else None for key in snapshot.keys]
+
+
+def _score(cell: Cell | None) -> Value:
+    if cell is None:
+        return None
+    if cell.status == "collapsed":
+        return f"{cell.score:.2f}!"
+    return cell.score if cell.status == "finished" else ENDINGS.get(cell.status, cell.status)

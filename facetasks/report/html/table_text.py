@@ -1,0 +1,61 @@
+"""A table as CSV, Markdown and LaTeX. Whatever a name holds, it stays text in each."""
+
+import csv
+import html
+import io
+import math
+import re
+
+from facetasks.data.ingest.csv_file import as_text
+from facetasks.exhibits import Table, Value
+
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # at the start of a row, either would be read as part of the \\ before it
+    "*": "{*}",
+}
+
+
+def written(value: Value) -> str:
+    """On one line, with two decimals."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.2f}"
+    return "" if value is None else " ".join(str(value).split())
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    return [any(isinstance(row[at], int | float) for row in table.rows) for at in range(len(table.columns))]
+
+
+def as_csv(table: Table) -> str:
+    """Numbers keep all their digits."""
+    text = io.StringIO()
+    lines = [table.columns, *table.rows]
+    csv.writer(text).writerows(map(as_text, line) for line in lines)
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(value: Value) -> str:
+        return html.escape(re.sub(r"([\\`*_\[\]|~$])", r"\\\1", written(value)), quote=False)
+
+    rule = ["--:" if numeric else "---" for numeric in numeric_columns(table)]
+    return "".join(f"| {' | '.join(map(escaped, line))} |\n" for line in [table.columns, rule, *table.rows])
+
+
+def as_latex(table: Table) -> str:
+    head, *body = (
+        " & ".join(written(value).translate(str.maketrans(LATEX)) for value in line) + r" \\"
+        for line in [table.columns, *table.rows]
+    )
+    alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+FORMATS = {"csv": ("CSV", as_csv), "md": ("Markdown", as_markdown), "tex": ("LaTeX", as_latex)}

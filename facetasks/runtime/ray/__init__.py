@@ -1,0 +1,1 @@
+"""Running fits on Ray. No other package imports it."""

@@ -1,0 +1,26 @@
+"""Files through which Ray Train's workers, wherever they run, talk with those who wait for them."""
+
+from dataclasses import dataclass
+
+from facetasks.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    scratch: Location
+    name: str
+
+    def __truediv__(self, file: str) -> Location:
+        return self.scratch / self.name / file
+
+    @property
+    def progress(self) -> Location:
+        return self / "progress.json"
+
+    @property
+    def error(self) -> Location:
+        return self / "error"
+
+    @property
+    def stop(self) -> Location:
+        return self / "stop"

@@ -1,0 +1,52 @@
+"""A Tune trial: one fit, an epoch a step, on an actor that stays warm for the next."""
+
+import sys
+from collections.abc import Generator
+from typing import Any
+
+from ray import tune
+
+from facetasks.results.records import Record
+from facetasks.runtime.job import Job
+from facetasks.runtime.memory import become_worker
+from facetasks.runtime.ray.mailbox import Mailbox
+from facetasks.storage.location import Location, wait_out_outages
+
+
+class FitTrial(tune.Trainable):
+    def setup(self, config: dict[str, Any], job: Job, scratch: Location) -> None:  # type: ignore[override]
+        wait_out_outages()
+        self._job, self._scratch = job, scratch
+        self._reports = self._run(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        self._reports = self._run(new_config)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        record = next(self._reports)
+        if record.status != "running":
+            self.cleanup()
+        return {"record": record.model_dump_json(), "done": record.status != "running"}
+
+    def cleanup(self) -> None:
+        self._reports.close()
+
+    def stop(self) -> None:
+        """Tune is about to end this process."""
+        super().stop()
+        if checkpoints := sys.modules.get("facetasks.training.checkpoint"):  # a trial that only waits has no torch
+            checkpoints.finish_writing()
+
+    def _run(self, config: dict[str, Any]) -> Generator[Record, None, None]:
+        job, fit = self._job, Record.model_validate_json(config["fit"])
+        if job.uses_ray_train:
+            from facetasks.runtime.ray.torch_trainer import fit_on_ray_train
+
+            yield from fit_on_ray_train(job, fit, Mailbox(self._scratch, config["mailbox"]))
+            return
+        become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
+        from facetasks.runtime.fit import fit_on_warm_worker
+
+        yield from fit_on_warm_worker(job, fit, config["later_fits"])

@@ -1,0 +1,1 @@
+"""MLflow, as a view of the results. No other package imports it."""

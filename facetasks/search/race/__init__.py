@@ -1,0 +1,1 @@
+"""What to train next, and what the scores show."""

@@ -1,0 +1,131 @@
+"""The model behind the race and the estimate: log score = configuration + person + noise.
+
+The noise is pooled over all configurations. A part of it, the interaction, belongs to the pair of
+configuration and person, and so is the same for every seed.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetasks.results.score_table import ScoreTable
+from facetasks.search.race.effects import VAGUE, Effects, Floats, solve_effects
+
+# Until the table shows its noise, assume it large. The guess counts as a fraction of one observation.
+PRIOR_NOISE = 0.1
+PRIOR_DEGREES = 0.5
+PRIOR_INTERACTION = 0.5
+PRIOR_INTERACTION_DEGREES = 4.0
+
+# A collapse is a cell far above the rest, both against the noise and outright.
+COLLAPSE_DEVIATIONS = 3.5
+COLLAPSE_RATIO = 1.25
+COLLAPSE_WEIGHT = 1e-3
+COLLAPSE_ROUNDS = 8
+
+LOWEST_SCORE = 0.01  # of the table's mean: zero has no logarithm
+MEDIAN_DEVIATION = 0.6745  # of a standard normal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreModel:
+    membership: Floats  # (columns, persons): 1 where the column holds that person out
+    person_variance: float  # the prior on persons, in noise variances
+    unit: float  # logarithms are of score / unit
+    logs: Floats  # (rows, persons): the mean over finished seeds, 0 where there is none
+    counts: Floats  # (rows, persons): finished seeds
+    collapsed: NDArray[np.bool_]  # (rows, persons)
+    interaction: float  # the share of the noise variance that more seeds do not average out
+
+    def weights(self, counts: Floats) -> Floats:
+        """How many single fits each mean of `counts` seeds is worth."""
+        worth = counts / (self.interaction * np.maximum(counts, 1) + 1 - self.interaction)
+        return np.where(self.collapsed, COLLAPSE_WEIGHT * worth, worth)
+
+    def solve(self, row_variance: float | Floats = VAGUE, counts: Floats | None = None) -> Effects:
+        weights = self.weights(self.counts if counts is None else counts)
+        return solve_effects(self.logs, weights, row_variance, self.person_variance)
+
+    def sizes(self, logs: Floats) -> Floats:
+        """Logarithms per person as scores per column."""
+        return self.unit * np.exp(logs) @ self.membership.T
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedModel:
+    model: ScoreModel
+    effects: Effects  # with no shrinkage
+    squares: float  # the weighted residual sum of squares, without collapses
+    degrees: float  # its degrees of freedom
+
+    @property
+    def noise_variance(self) -> float:
+        """Of one fit's log score, leaning on the prior while the table says little."""
+        return (self.squares + PRIOR_DEGREES * PRIOR_NOISE**2) / (self.degrees + PRIOR_DEGREES)
+
+
+def fit_model(table: ScoreTable) -> FittedModel:
+    known = ~np.isnan(table.scores)
+    scores = np.where(known, np.maximum(table.scores, 0), 0)
+    unit = float(scores.sum() / max(known.sum(), 1)) or 1.0
+    logs = np.where(known, np.log(np.maximum(scores / unit, LOWEST_SCORE)), 0)
+
+    folds = [fold for fold, _ in table.columns]
+    persons = list(dict.fromkeys(folds))
+    if len(persons) == 1:
+        # The seeds of a single split stand in for persons who are all equally hard.
+        membership, person_variance = np.eye(len(folds)), 1 / VAGUE
+    else:
+        membership, person_variance = np.eye(len(persons))[[persons.index(fold) for fold in folds]], VAGUE
+    counts = known @ membership
+    model = ScoreModel(
+        membership=membership,
+        person_variance=person_variance,
+        unit=unit,
+        logs=logs @ membership / np.maximum(counts, 1),
+        counts=counts,
+        collapsed=np.zeros(counts.shape, dtype=bool),
+        interaction=PRIOR_INTERACTION,
+    )
+    fit = _fit_around_collapses(model)
+    if counts.max(initial=0) > 1:
+        fit = _fit_around_collapses(replace(fit.model, interaction=_interaction(fit, logs, known)))
+    return fit
+
+
+def _fit_around_collapses(model: ScoreModel) -> FittedModel:
+    """Set aside the cells far above what the others predict, the worst first, since they distort the rest."""
+    for rounds_left in reversed(range(COLLAPSE_ROUNDS)):
+        weights, effects = model.weights(model.counts), model.solve()
+        residuals = model.logs - effects.fitted
+        freedom = np.where((model.counts > 0) & ~model.collapsed, 1 - weights * effects.fitted_variance, 0)
+        checked = freedom > 0.05  # a cell alone in its row or column is fitted exactly, whatever it holds
+        divisor = np.where(checked, freedom, np.inf)
+        high = residuals / divisor > np.log(COLLAPSE_RATIO)
+        if not rounds_left or not high.any():
+            break
+        deviations = residuals * np.sqrt(weights / divisor)
+        typical = np.median(np.abs(deviations[checked])) / MEDIAN_DEVIATION
+        found = high & (deviations > max(COLLAPSE_DEVIATIONS * typical, 0.6 * deviations[high].max()))
+        if not found.any():
+            break
+        model = replace(model, collapsed=model.collapsed | found)
+    squares = (weights * residuals**2)[checked].sum()
+    return FittedModel(model=model, effects=effects, squares=squares, degrees=freedom[checked].sum())
+
+
+def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> float:
+    """The share of the noise that the scatter between seeds leaves unexplained."""
+    model = fit.model
+    repeated = (model.counts > 1) & ~model.collapsed
+    if not repeated.any():
+        return PRIOR_INTERACTION
+    scatter = (known * (logs - model.logs @ model.membership.T) ** 2) @ model.membership
+    degrees = (model.counts[repeated] - 1).sum()
+    seed_variance = scatter[repeated].sum() / degrees
+    seen = model.counts > 0
+    of_a_mean = fit.noise_variance * np.mean(1 / model.weights(model.counts)[seen & ~model.collapsed])
+    lasting = max(of_a_mean - seed_variance * np.mean(1 / model.counts[seen]), 0)
+    trust = min(degrees, fit.degrees) / (min(degrees, fit.degrees) + PRIOR_INTERACTION_DEGREES)
+    return float(trust * lasting / (lasting + seed_variance) + (1 - trust) * PRIOR_INTERACTION)

@@ -1,0 +1,267 @@
+"""A search space: base settings, the searched keys, and controls. Defaults < YAML < overrides."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from facetasks.catalog import TASKS, locate_data, locate_files, task_named
+from facetasks.config import (
+    Recipe,
+    RunSettings,
+    as_list,
+    as_stored,
+    build,
+    fields_of,
+    flatten,
+    identity,
+    leaves,
+    require_known,
+)
+from facetasks.data.folds import with_fold_lists
+from facetasks.errors import UserError
+from facetasks.models.own_code import is_import_path
+from facetasks.search.space.dimensions import Dimension, listed, parse_dimension
+from facetasks.search.space.space_file import find_space, parse_overrides, read_space
+from facetasks.storage.location import Location
+from facetasks.versioning import digest
+
+log = logging.getLogger(__name__)
+Params = dict[str, Any]
+ENVIRONMENT = {
+    "data": "FACETASKS_DATA",
+    "storage": "FACETASKS_STORAGE",
+    "tracking_uri": "MLFLOW_TRACKING_URI",
+    "resources.max_nodes": "FACETASKS_MAX_NODES",
+    "resources.node_cpus": "FACETASKS_NODE_CPUS",
+    "resources.node_gpus": "FACETASKS_NODE_GPUS",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Configuration:
+    id: str
+    params: Params  # the searched keys
+    recipe: Recipe
+    control: bool = False
+
+
+class Space:
+    def __init__(self, content: Mapping[str, Any], overrides: Mapping[str, Any], source: str) -> None:
+        content = dict(content)
+        specs, controls = content.pop("space", None) or {}, content.pop("controls", None) or []
+        if not isinstance(specs, Mapping):
+            raise UserError(f"{source}: `space` should map each searched key to its values.")
+        specs = _dotted(specs) | {k.removeprefix("space."): v for k, v in overrides.items() if k.startswith("space.")}
+        controls = overrides.get("controls", controls)
+        fixed = dict(leaves({k: v for k, v in overrides.items() if k != "controls" and not k.startswith("space.")}))
+        written: Params = {}
+        for key, value in leaves(content):
+            if written.setdefault(key, value) is not value:
+                raise UserError(f"{source}: {key} is given twice.")
+        from_environment = {key: os.environ[name] for key, name in ENVIRONMENT.items() if os.environ.get(name)}
+        values = from_environment | written | fixed
+        if "task" not in values:
+            raise UserError(f"{source}: say `task: NAME`, with one of {', '.join(TASKS)}.")
+        task = str(values["task"]) if is_import_path(values["task"]) else str(values["task"]).lower()
+        self.task = task_named(task)
+        self._types = fields_of(self.task.recipe)
+        known = self._types | fields_of(RunSettings)
+        for key, value in list(values.items()):
+            if value in ("", {}) and any(name.startswith(f"{key}.") for name in known):
+                del values[key]  # a heading with nothing under it
+            else:
+                require_known(key, known, "The command" if key in fixed else source)
+
+        self.run = _located(build(RunSettings, {k: v for k, v in values.items() if k not in self._types}))
+        self._base = {k: v for k, v in values.items() if k in self._types} | {"task": task}
+        self._notes: set[str] = set()
+        self.base_values = self._typed({})
+        self.dimensions: dict[str, Dimension] = {}
+        self._conditions: dict[str, dict[str, list[Any]]] = {}
+        for key in _parents_first({key: spec for key, spec in specs.items() if key not in fixed}, source):
+            with _naming(f"{source}: space: {key}"):
+                self._add_dimension(key, specs[key])
+        with _naming(f"{source}: controls"):
+            self.controls = self._parse_controls(controls, fixed)
+
+    @property
+    def base(self) -> Configuration:
+        return self.configuration({})
+
+    @property
+    def keys(self) -> list[str]:
+        """The settings in which configurations differ."""
+        return list(dict.fromkeys([*self.dimensions, *(key for control in self.controls for key in control.params)]))
+
+    def configuration(self, params: Params) -> Configuration:
+        given = build(self.task.recipe, self._base | params)
+        recipe = given.canonical()
+        before, after = flatten(given), flatten(recipe)
+        for key in self._base.keys() & self.base_values.keys() | params.keys():
+            # A value left to follow another (None), or true, is filled in without a word.
+            if before[key] != after[key] and before[key] is not None and before[key] is not True:
+                self._note(f"{key}={before[key]} is the same network as {after[key]} here, and is trained as that one.")
+        return Configuration(
+            id=f"c{digest(identity(recipe), length=9)}",
+            params={key: self._shown(key, before[key], after[key]) for key in params},
+            recipe=recipe,
+        )
+
+    def choose(self, pick: Callable[[str, Dimension], Any]) -> Params:
+        """A value from `pick` for each key whose condition holds."""
+        params: Params = {}
+        for key, dimension in self.dimensions.items():
+            if self._applies(key, params):
+                params[key] = pick(key, dimension)
+        return params
+
+    def grid(self, at_most: int) -> list[Configuration] | None:
+        """Every distinct configuration, or None if there are more than `at_most` points."""
+        points: list[Params] = [{}]
+        for key, dimension in self.dimensions.items():
+            values = listed(dimension, at_most)
+            wider: list[Params] = []
+            for point in points:
+                if not self._applies(key, point):
+                    wider.append(point)
+                elif values is None or len(wider) + len(values) > at_most:
+                    return None
+                else:
+                    wider += [point | {key: value} for value in values]
+            points = wider
+        distinct: dict[str, Configuration] = {}
+        for configuration in map(self.configuration, points):
+            distinct.setdefault(configuration.id, configuration)
+        return list(distinct.values())
+
+    def extremes(self) -> list[Configuration]:
+        """The controls, and each choice and range end once: enough to check before any training."""
+        found = list(self.controls) or ([] if self.dimensions else [self.base])
+        for key, dimension in self.dimensions.items():
+            context = self._context(key)
+            found += [self._quietly(context | {key: value}) for value in dimension.extremes]
+        return found
+
+    def recognise(self, settings: Params) -> Configuration | None:
+        """The configuration of this space that has these values for its searched keys, if there is one."""
+        settings = as_stored(self.task.recipe, settings)
+        params = self.choose(lambda key, _: settings.get(key))
+        try:
+            inside = all(value in self.dimensions[key] for key, value in params.items())
+            return self.configuration(params) if inside else None
+        except UserError:
+            return None
+
+    def _shown(self, key: str, given: Any, trained: Any) -> Any:
+        """What was trained, if the space has that value. Else a report would compare one network with itself."""
+        if given is None or given == trained:
+            return trained
+        is_condition = any(key in conditions for conditions in self._conditions.values())
+        return trained if not is_condition and trained in self.dimensions.get(key, ()) else given
+
+    def _quietly(self, params: Params) -> Configuration:
+        return Configuration(id="", params=params, recipe=build(self.task.recipe, self._base | params).canonical())
+
+    def _typed(self, params: Params) -> Params:
+        return flatten(build(self.task.recipe, self._base | params))
+
+    def _check(self, key: str, context: Params, value: Any) -> Any:
+        return self._typed(context | {key: value})[key]
+
+    def _context(self, key: str) -> Params:
+        """Values under which a conditional key applies."""
+        return {parent: allowed[0] for parent, allowed in self._conditions[key].items() if parent in self.dimensions}
+
+    def _applies(self, key: str, params: Params) -> bool:
+        conditions = self._conditions[key].items()
+        return all(params.get(parent, self.base_values[parent]) in allowed for parent, allowed in conditions)
+
+    def _add_dimension(self, key: str, spec: Any) -> None:
+        self._require_searchable(key)
+        self._conditions[key] = {}
+        for parent, allowed in _when(spec).items():
+            self._require_searchable(parent)
+            values = as_list(allowed) if isinstance(allowed, str | list) else [allowed]
+            self._conditions[key][parent] = [self._check(parent, {}, value) for value in values]
+            if not self._conditions[key][parent]:
+                raise UserError(f"when: list the values of {parent} for which it applies")
+        self.dimensions[key] = parse_dimension(spec, partial(self._check, key, self._context(key)))
+
+    def _parse_controls(self, controls: Any, fixed: Params) -> list[Configuration]:
+        if not isinstance(controls, list) or not all(isinstance(control, Mapping) for control in controls):
+            raise UserError("give a list of settings, such as [{model.tcam.stages: []}]")
+        parsed = {}
+        for control in (dict(leaves(control)) for control in controls):
+            for key in control:
+                self._require_searchable(key)
+            typed = self._typed(control)
+            if all(typed[key] == self.base_values[key] for key in control.keys() & fixed.keys()):
+                params = self.choose(lambda key, _, typed=typed: typed[key])  # type: ignore[misc]
+                configuration = self.configuration(params | {k: typed[k] for k in control if k not in fixed})
+                parsed[configuration.id] = replace(configuration, control=True)
+        return list(parsed.values())
+
+    def _require_searchable(self, key: str) -> None:
+        if key == "task" or key in fields_of(RunSettings):
+            raise UserError(f"{key} is the same for a whole sweep, and cannot be searched")
+        require_known(key, self._types, "unknown key")
+
+    def _note(self, note: str) -> None:
+        if note not in self._notes:
+            self._notes.add(note)
+            log.warning(note)
+
+
+def load_space(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Space:
+    """`overrides` are values by key, or as typed on the command line."""
+    path = find_space(name)
+    overrides = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+    return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path))
+
+
+def _located(run: RunSettings) -> RunSettings:
+    data = run.data and locate_data(run.data)
+    files = {"read": locate_files(run.read), "search": with_fold_lists(run.search)}
+    return run.model_copy(update={"data": data, "storage": Location.parse(run.storage).url} | files)
+
+
+def _dotted(specs: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Let `train: {lr: [...]}` stand for `train.lr: [...]`."""
+    found = {}
+    for key, spec in specs.items():
+        if isinstance(spec, Mapping) and prefix + key in ("model", "train", "augment", "model.tcam"):
+            found.update(_dotted(spec, f"{prefix}{key}."))
+        else:
+            found[prefix + key] = spec
+    return found
+
+
+def _when(spec: Any) -> Params:
+    when = spec.get("when", {}) if isinstance(spec, Mapping) else {}
+    if not isinstance(when, Mapping):
+        raise UserError("`when` should map a key to values, such as {model.name: [res-swin-ge]}.")
+    return dict(leaves(when))
+
+
+def _parents_first(specs: Mapping[str, Any], source: str) -> list[str]:
+    ordered: list[str] = []
+    while len(ordered) < len(specs):
+        waiting = [key for key in specs if key not in ordered]
+        ready = [key for key in waiting if not _when(specs[key]).keys() & set(waiting)]
+        if not ready:
+            raise UserError(f"{source}: the `when` conditions of {', '.join(waiting)} form a circle.")
+        ordered.append(ready[0])
+    return ordered
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None

@@ -1,0 +1,1 @@
+"""Compiled code and CUDA graphs for the step, and the proof that they give what it does."""
