@@ -5,6 +5,7 @@ A mistake raises `UserError`.
 """
 
 import json
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ Settings = Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep's results, read from its folder whenever they are asked for."""
+
     path: str  # <storage>/<name>
 
     @property
@@ -60,7 +63,7 @@ def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:
 
     from facetasks.report.console.progress import Progress, print_state
     from facetasks.runtime.sweep import run_sweep
-    from facetasks.search.winner import space_of_sweep
+    from facetasks.search.from_sweep import space_of_configuration
 
     snapshot = run_sweep(loaded, Progress(rich.get_console()))
     print_state(rich.get_console(), snapshot)
@@ -70,18 +73,21 @@ def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:
     if loaded.run.search.train_winner and snapshot.table().ranking():
         from facetasks.runtime.train import run_training
 
-        run_training(*space_of_sweep(done.path, {}, same_run=loaded.run))
+        run_training(*space_of_configuration(done.path, {}, same_run=loaded.run), [done.path])
     return done
 
 
-def train(space: Place | Sweep, settings: Settings = None, **keys: Any) -> str:
-    """Train a space's base values, or a sweep's winner, on all the training data. Returns the MODEL's path."""
-    from facetasks.search.winner import space_or_sweep
+def train(space: Place | Sweep, settings: Settings = None, config: str | None = None, **keys: Any) -> str:
+    """Train a space's base values, or a sweep's winner or `config`, on all the training data. Returns the MODEL's path."""
+    from facetasks.search.from_sweep import space_or_sweep
 
-    loaded, origin = space_or_sweep(space.path if isinstance(space, Sweep) else str(space), _overrides(settings, keys))
+    name, overrides = space.path if isinstance(space, Sweep) else str(space), _overrides(settings, keys)
+    loaded, origin = space_or_sweep(name, overrides, config)
+    from facetasks.report.names import show
     from facetasks.runtime.train import run_training
 
-    return run_training(loaded, origin)
+    arguments = [name, *(f"{key}={show(value)}" for key, value in overrides.items() if key != "tracking_uri")]
+    return run_training(loaded, origin, [*arguments, "--config", config] if config else arguments)
 
 
 def load_results(sweep: Place) -> "pd.DataFrame":
@@ -102,12 +108,10 @@ def load_model(model: Place, tracking_uri: str | None = None) -> "Model":
 
     if not str(model).startswith("models:/"):
         return Model(saved_model.load_model(str(model)))
-    from facetasks.runtime.tracking.tracker import quieten_mlflow
-    from facetasks.runtime.tracking.ui import find_tracking_uri, require_database
-    from facetasks.runtime.tracking.versions import download
+    from facetasks.results.folder import default_storage
+    from facetasks.runtime.tracking.database import Database, quieten_mlflow
 
-    uri = tracking_uri or find_tracking_uri(None)
-    require_database(uri)
+    uri = Database(default_storage(), tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")).existing_uri()
     quieten_mlflow()
     with tempfile.TemporaryDirectory() as folder:
         return Model(saved_model.load_model(download(str(model), uri, Path(folder))))

@@ -10,6 +10,10 @@ class UserError(Exception):
     """A mistake in a command, setting or file. The command line prints it and exits with status 2."""
 
 
+class Damaged(UserError):
+    """A file that facetasks should have written cannot be read."""
+
+
 class TrainingFailed(Exception):
     """A sweep has no winner, or `train` no model. The command line exits with status 1."""
 

@@ -3,13 +3,14 @@
 import hashlib
 import json
 import subprocess
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from facetasks.errors import UserError
+from facetasks.errors import Damaged, UserError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 # Raise it when a change to the code changes what every fit gives: all older records then stop matching.
 RECIPE_VERSION = 1
 
@@ -17,6 +18,20 @@ RECIPE_VERSION = 1
 def digest(*parts: Any, length: int = 16) -> str:
     """A stable hash of JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def digests(first: Sequence[Any], endings: Iterable[bytes]) -> list[str]:
+    """`digest(*first, *rest)` for each `ending(*rest)`, reading `first` only once."""
+    start, found = hashlib.sha256(json.dumps(first, sort_keys=True)[:-1].encode()), []
+    for rest in endings:
+        whole = start.copy()
+        whole.update(rest)
+        found.append(whole.hexdigest()[:16])
+    return found
+
+
+def ending(*rest: Any) -> bytes:
+    return f", {json.dumps(rest, sort_keys=True)[1:]}".encode()
 
 
 def file_digest(path: Path) -> str:
@@ -34,7 +49,7 @@ def load_versioned(text: bytes, version: int, source: object) -> dict[str, Any]:
         content = json.loads(text)
         newer = content.pop("format_version") > version
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{source} is damaged, or was not written by facetasks.") from error
+        raise Damaged(f"{source} is damaged, or was not written by facetasks.") from error
     if newer:
         raise UserError(f"{source} was written by a later facetasks than {__version__}. Upgrade to open it.")
     return content

@@ -10,22 +10,21 @@ from typing import Annotated, Any
 import typer
 
 from facetasks import __version__, api
-from facetasks.cli import data, report, use
-from facetasks.cli.arguments import AsJson, SweepPath
+from facetasks.cli import data, report, storage, use
+from facetasks.cli.arguments import (
+    AsJson,
+    Config,
+    Overrides,
+    SpaceName,
+    SpaceOrSweep,
+    SweepPath,
+    complete_space_or_sweep,
+    complete_sweep,
+)
 from facetasks.errors import TrainingFailed, UserError
 from facetasks.runtime.memory import collect_rarely, keep_freed_memory
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-SpaceName = Annotated[
-    str,
-    typer.Argument(
-        metavar="SPACE", help="A YAML file, or a bundled space: demo, gaze, landmarks, landmarks-quick, paper-*."
-    ),
-]
-Overrides = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as data=PATH train.epochs=5.")
-]
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 def _print_version(wanted: bool) -> None:
@@ -62,37 +61,62 @@ def sweep(space: SpaceName, overrides: Overrides = None) -> None:
     """Search a space. Run it again to resume or extend the sweep."""
     from shlex import quote
 
-    place = _short(api.sweep(space, _parsed(overrides)).path)
+    from facetasks.report.names import short_path
+
+    place = short_path(api.sweep(space, _parsed(overrides)).path)
     print(f"Results are in {place}: begin with report.html. Compare the runs with: facetasks ui {quote(place)}")
 
 
 @app.command()
-def train(
-    space: Annotated[str, typer.Argument(metavar="SPACE|SWEEP", help="A space's base values, or a sweep's winner.")],
-    overrides: Overrides = None,
-) -> None:
-    """Train one configuration on all the training data, and save it as a MODEL."""
-    api.train(space, _parsed(overrides))
+def train(space: SpaceOrSweep, overrides: Overrides = None, config: Config = None) -> None:
+    """Train a space's base values, or a sweep's winner, on all the training data, into a MODEL."""
+    api.train(space, _parsed(overrides), config=config)
 
 
 @app.command()
 def fit(
-    space: Annotated[str, typer.Argument(metavar="SPACE|SWEEP", help="A space's base values, or a sweep.")],
+    space: SpaceOrSweep,
     overrides: Overrides = None,
-    config: Annotated[str | None, typer.Option(help="A sweep's configuration. [default: its winner]")] = None,
+    config: Config = None,
     fold: Annotated[str | None, typer.Option(help="[default: the first in the race]")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="[default: the first]")] = None,
 ) -> None:
     """Run one fit in this process, with no Ray, for a debugger. It stores nothing."""
-    from facetasks.search.winner import space_or_sweep
+    from facetasks.search.from_sweep import space_or_sweep
 
-    loaded, _ = space_or_sweep(space, _parsed(overrides), config)
-    from facetasks.report.console.progress import print_epoch
+    loaded, origin = space_or_sweep(space, _parsed(overrides), config)
     from facetasks.runtime.debug import run_one_fit
 
-    record = run_one_fit(loaded, fold, seed, print_epoch)
-    outcome = record.error or f"{record.score} (baseline {record.baseline:.2f})"
-    print(f"{record.config} on {record.fold}, seed {record.seed}: {record.status} {outcome}")
+    record = run_one_fit(loaded, origin, fold, seed)
+    score = "" if record.score is None else f"{record.score} (baseline {record.baseline:.2f})"
+    print(f"{record.config} on {record.fold}, seed {record.seed}: {record.status} {record.error or score}")
+
+
+@app.command()
+def show(
+    space: Annotated[
+        str | None, typer.Argument(metavar="[SPACE|SWEEP]", autocompletion=complete_space_or_sweep)
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Print a space or a sweep as YAML, with every setting. Alone, list the bundled spaces."""
+    from facetasks.search.space.space_file import BUNDLED
+
+    if space is None:
+        for file in sorted(BUNDLED.glob("*.yaml"), key=lambda file: file.stem):
+            print(f"{file.stem:22}{file.read_text().splitlines()[0].removeprefix('# ')}")
+        return
+    from facetasks.search.from_sweep import names_a_sweep, space_of_sweep
+    from facetasks.search.space.document import as_yaml
+    from facetasks.search.space.space import load_space
+
+    if not names_a_sweep(space):
+        print(as_yaml(load_space(space, overrides or [])), end="")
+        return
+    loaded, origin = space_of_sweep(space, _parsed(overrides))
+    if origin.space is None:
+        print("# The release that ran this sweep did not keep its space. Each searched key has the values it tried.")
+    print(as_yaml(loaded), end="")
 
 
 @app.command()
@@ -109,23 +133,28 @@ def status(sweep: SweepPath) -> None:
 
 
 app.command()(report.report)
+app.command("list")(storage.list_sweeps)
+app.command()(storage.clean)
 
 
 @app.command()
 def ui(
-    sweep: Annotated[str | None, typer.Argument(metavar="[SWEEP]", help="Default: all sweeps in ./runs.")] = None,
+    sweep: Annotated[
+        str | None,
+        typer.Argument(metavar="[SWEEP]", help="Default: all sweeps in ./runs.", autocompletion=complete_sweep),
+    ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Open MLflow's UI on the right database."""
-    from facetasks.runtime.tracking.tracker import is_server
-    from facetasks.runtime.tracking.ui import describe_links, find_tracking_uri, serve
+    from facetasks.runtime.tracking.database import is_server
+    from facetasks.runtime.tracking.ui import describe_links, find_database, serve
     from facetasks.storage.location import without_credentials
 
-    uri = find_tracking_uri(sweep)
-    if is_server(uri):
+    database = find_database(sweep)
+    if is_server(uri := database.uri):
         print(f"The runs are on the MLflow server at {without_credentials(uri)}", *describe_links(uri, sweep), sep="\n")
     else:
-        serve(uri, port, sweep)
+        serve(database, port, sweep)
 
 
 @app.command()
@@ -152,10 +181,6 @@ def _parsed(overrides: list[str] | None) -> dict[str, Any]:
     from facetasks.search.space.space_file import parse_overrides
 
     return parse_overrides(overrides or [])
-
-
-def _short(place: str) -> str:
-    return place.removeprefix(f"{Path.cwd()}{os.sep}")
 
 
 class _ToStderr(logging.Handler):

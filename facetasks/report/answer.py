@@ -1,12 +1,16 @@
 """A sweep's answer in plain words."""
 
-from collections import Counter
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from facetasks.report.names import configuration_name, count, duration
+from facetasks.report.names import configuration_name, count, duration, short_path
 from facetasks.report.summary import summarise
+from facetasks.results.fits import FitStore
+from facetasks.results.folder import SweepFolder
+from facetasks.results.records import Cell
 from facetasks.results.snapshot import Snapshot
+from facetasks.storage.location import Location
 
 MAX_RIVALS = 5
 SYNTHETIC = "The data is synthetic (drawn faces): these scores say nothing about real ones."
@@ -21,9 +25,14 @@ NO_WINNER = {
 def answer(snapshot: Snapshot) -> Iterator[str]:
     summary = summarise(snapshot)
     names = {row.id: configuration_name(row) for row in snapshot.rows}
-    errors = Counter(cell.error for cell in [*snapshot.cells, snapshot.sealed] if cell and cell.status == "failed")
-    for error, fits in errors.most_common(MAX_RIVALS):
-        yield f"{count(fits, 'fit')} failed: {error}"
+    errors: dict[str | None, list[Cell]] = {}
+    for cell in [*snapshot.cells, snapshot.sealed]:
+        if cell and cell.status == "failed":
+            errors.setdefault(cell.error, []).append(cell)
+    for error, (first, *others) in sorted(errors.items(), key=lambda item: -len(item[1]))[:MAX_RIVALS]:
+        yield f"{count(1 + len(others), 'fit')} failed: {error}"
+        folder = SweepFolder.at(Location(snapshot.path))
+        yield from failure_lines(first, folder.fits, [short_path(snapshot.path), "--config", first.config])
     if errors:
         yield "A configuration with a failed fit cannot win. Run the command again to retry those fits."
     if best := summary["best"]:
@@ -40,15 +49,22 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
     yield from cautions(snapshot)
 
 
+def failure_lines(fit: Cell, fits: FitStore, arguments: list[str]) -> Iterator[str]:
+    """`arguments` name the fit's configuration to `facetasks fit`."""
+    if fits.log(fit.key).exists():
+        yield f"  The traceback and the worker's log: {short_path(fits.log(fit.key))}"
+    yield f"  To repeat it: {shlex.join(['facetasks', 'fit', *arguments, '--fold', fit.fold, '--seed', str(fit.seed)])}"
+
+
 def no_winner(snapshot: Snapshot) -> str:
     return NO_WINNER.get(snapshot.phase, "There is no winner: no configuration finished all its folds.")
 
 
 def sealed_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
     if sealed := summary["sealed"]:
-        again = f" They have now scored {sealed['looks']} winners, so this is no longer a single look." * (
-            sealed["looks"] > 1
-        )
+        again = ""
+        if sealed["looks"] > 1:
+            again = f" They have now scored {sealed['looks']} winners, so this is no longer a single look."
         people = ", ".join(sealed["people"])
         yield f"On the sealed people ({people}): {sealed['score']:.2f}; baseline {sealed['baseline']:.2f}.{again}"
     elif summary["best"] and snapshot.settings["search.sealed"]:
@@ -86,8 +102,9 @@ def winner_lines(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterato
 
 def rival_line(rival: dict[str, Any], names: dict[str, str]) -> str:
     verdict = {"unknown": "too few fits to tell"}.get(rival["verdict"], rival["verdict"])
+    name = names[rival["config"]] + (" (control)" if rival["control"] else "")
     return (
-        f"{names[rival['config']]}{' (control)' * rival['control']}: {rival['difference']:+.2f}"
+        f"{name}: {rival['difference']:+.2f}"
         f"{interval(rival['interval'], '+')} on {count(rival['fits'], 'fit')}: {verdict}"
     )
 

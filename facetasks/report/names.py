@@ -1,8 +1,11 @@
 """The words for a sweep's parts, the same in the terminal, the files and MLflow."""
 
 import json
+import os
+from pathlib import Path
 from typing import Any
 
+from facetasks.results.records import Record
 from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
 
@@ -24,6 +27,27 @@ def fold_name(snapshot: Snapshot, fold: str, seed: int) -> str:
     return fold if len(snapshot.settings["search.seeds"]) == 1 else f"{fold}/{seed}"
 
 
+def sweep_name(snapshot: Snapshot) -> str:
+    return snapshot.name if snapshot.version == 1 else f"{snapshot.name}, version {snapshot.version}"
+
+
+def short_path(place: object) -> str:
+    """From the current folder, if it lies there."""
+    return str(place).removeprefix(f"{Path.cwd()}{os.sep}")
+
+
+def epoch_line(fit: Record) -> str:
+    last = fit.curve[-1]
+    held_out = "" if last.score is None else f", held out {last.score:.3f}"
+    return f"epoch {fit.epochs_done} of {fit.epochs}: loss {last.loss:.4f}{held_out}, {duration(fit.seconds)}"
+
+
+def size(number: float) -> str:
+    """Of bytes."""
+    unit, name = next((pair for pair in ((1e9, "GB"), (1e6, "MB")) if number >= pair[0]), (1e3, "kB"))
+    return f"{number / unit:.1f} {name}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
@@ -31,7 +55,7 @@ def duration(seconds: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def row_states(snapshot: Snapshot, table: ScoreTable) -> list[str]:
@@ -42,6 +66,6 @@ def row_states(snapshot: Snapshot, table: ScoreTable) -> list[str]:
         ended.get(row.id) or ("complete" if whole else partial)
         for row, whole in zip(snapshot.rows, table.complete, strict=True)
     ]
-    if snapshot.phase in ("finished", "out of budget") and (ranking := table.ranking()):
+    if snapshot.has_answer and (ranking := table.ranking()):
         states[ranking[0]] = "winner"
     return states

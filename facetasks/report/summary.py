@@ -11,7 +11,7 @@ import numpy as np
 from facetasks.data.dataset import natural_order
 from facetasks.data.ingest.csv_file import as_text
 from facetasks.report.names import show
-from facetasks.results.folder import SweepFolder
+from facetasks.results.folder import RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED
 from facetasks.results.snapshot import Snapshot
 from facetasks.search.race.estimate import assess
@@ -22,18 +22,18 @@ COLUMNS = ("config", "fold", "seed", "status", "score", "baseline", "seconds")
 
 
 def write_results(folder: SweepFolder, snapshot: Snapshot) -> None:
-    (folder.root / "results.csv").write(results_csv(snapshot).encode())
-    (folder.root / "summary.json").write(dump_versioned(summarise(snapshot), SUMMARY_VERSION))
+    (folder.root / RESULTS).write(results_csv(snapshot).encode())
+    (folder.root / SUMMARY).write(dump_versioned(summarise(snapshot), SUMMARY_VERSION))
 
 
 def result_rows(snapshot: Snapshot) -> Iterator[list[Any]]:
     """The header, then a row per fit."""
     rows = {row.id: row for row in snapshot.rows}
-    yield [*COLUMNS, *snapshot.keys, "control"]
+    yield [*COLUMNS, *snapshot.keys, "control", "key"]
     for cell in sorted(snapshot.cells, key=lambda cell: (cell.config, natural_order(cell.fold), cell.seed)):
         row = rows[cell.config]
         outcome = [cell.status, cell.score, cell.baseline, round(cell.seconds, 2)]
-        yield [cell.config, cell.fold, cell.seed, *outcome, *map(row.params.get, snapshot.keys), row.control]
+        yield [cell.config, cell.fold, cell.seed, *outcome, *map(row.params.get, snapshot.keys), row.control, cell.key]
 
 
 def results_csv(snapshot: Snapshot) -> str:
@@ -48,6 +48,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
     verdict = assess(snapshot.table())
     summary: dict[str, Any] = {
         "name": snapshot.name,
+        "version": snapshot.version,
         "task": snapshot.task,
         "state": snapshot.phase,
         "metric": snapshot.metric,
@@ -62,6 +63,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
             "stopped": statuses["stopped"],
             "reused": snapshot.reused,
             "trained": len(snapshot.cells) - statuses["running"] - snapshot.reused,
+            "seconds": round(sum(sorted(cell.seconds for cell in [*snapshot.cells, snapshot.sealed] if cell)), 2),
             "cells": len(snapshot.rows) * len(snapshot.columns),
         },
         "hours": snapshot.spent.seconds / 3600,

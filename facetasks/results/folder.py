@@ -1,85 +1,177 @@
-"""A sweep's folder, on a disk or in a bucket."""
+"""A sweep's folder, on a disk or in a bucket: its manifest, its views, its model and its earlier versions."""
 
+import json
+import os
+import re
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
 
 from facetasks.config import RunSettings
-from facetasks.errors import UserError
-from facetasks.results.records import Record
+from facetasks.errors import Damaged, UserError
+from facetasks.results.fits import FITS, FitStore
+from facetasks.results.manifest import SweepManifest
 from facetasks.results.snapshot import Snapshot
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.storage.locks import SILENT_FOR_DEAD_SECONDS
-from facetasks.versioning import dump_versioned, load_versioned
 
-RECORD_VERSION = SNAPSHOT_VERSION = 1
+MANIFEST, STATE, RESULTS, SUMMARY = "sweep.json", "state.json", "results.csv", "summary.json"
+PAGE, REPORT, REPORT_STAMP = "report.html", "report", ".report-stamp"
+REPORT_FILE = re.compile(rf"{re.escape(PAGE)}|{REPORT}/[^/.][^/]*")
+MODEL, EARLIER_MODELS, VERSIONS = "model", "models", "versions"
+MARKER, LOCK = ".facetasks", ".lock"
+DATABASE, ARTIFACTS = "mlflow.db", "mlartifacts"  # beside the sweeps
 HEARTBEAT_SECONDS = 5  # a driver rewrites its snapshot at least this often
+
+
+def default_storage() -> Location:
+    return Location.parse(os.environ.get("FACETASKS_STORAGE") or "runs")
+
+
+def numbered(folder: Location) -> list[int]:
+    return sorted(int(name) for name in folder.names() if name.isascii() and name.isdecimal() and name[0] != "0")
 
 
 @dataclass(frozen=True)
 class SweepFolder:
-    root: Location
+    """`<storage>/<name>`, or with a `version`, the earlier sweep of that name which is kept inside it."""
+
+    storage: Location
+    name: str
+    version: int | None = None
 
     @classmethod
     def of(cls, run: RunSettings) -> "SweepFolder":
-        return cls(Location(run.storage) / run.name)
+        return cls(Location(run.storage), run.name)
 
-    def predictions(self, key: str) -> Location:
-        return self.root / f"predictions/{key}.parquet"
+    @classmethod
+    def at(cls, root: Location) -> "SweepFolder":
+        latest = root.parent.parent
+        if root.parent.name == VERSIONS and root.name.isdecimal() and not (root.parent / FITS).exists():
+            return cls(latest.parent, latest.name, int(root.name))
+        return cls(root.parent, root.name)
 
-    def weights(self, key: str) -> Location:
-        return self.root / f"weights/{key}"
+    @property
+    def root(self) -> Location:
+        return self.storage / (f"{self.name}/{VERSIONS}/{self.version}" if self.version else self.name)
 
-    def checkpoint(self, key: str) -> Location:
-        return self.root / f"checkpoints/{key}.safetensors"
+    @property
+    def latest(self) -> "SweepFolder":
+        return SweepFolder(self.storage, self.name)
 
     @property
     def model(self) -> Location:
-        return self.root / "model"
+        return self.root / MODEL
 
-    def write_record(self, record: Record) -> None:
-        (self.root / f"records/{record.key}.json").write(dump_versioned(record.model_dump(), RECORD_VERSION))
+    @property
+    def holds_own_fits(self) -> bool:
+        """As every sweep's folder did before 0.4.0, and does until it is migrated."""
+        return (self.root / "records").exists() and not any((self.root / n).exists() for n in (MARKER, MANIFEST))
 
-    def record(self, key: str) -> Record | None:
-        file = self.root / f"records/{key}.json"
-        try:
-            return Record.model_validate(load_versioned(file.read(), RECORD_VERSION, file))
-        except FileNotFoundError:
-            return None
+    @property
+    def fits(self) -> FitStore:
+        return FitStore(self.root) if self.holds_own_fits else FitStore.of(self.storage)
 
-    def records(self) -> list[Record]:
-        """Oldest first."""
-        keys = [name.removesuffix(".json") for name in (self.root / "records").names() if name.endswith(".json")]
-        with ThreadPoolExecutor(1 if self.root.is_local else 16) as pool:
-            found = [record for record in pool.map(self.record, keys) if record]
-        return sorted(found, key=lambda record: (record.started, record.key))
+    def earlier_versions(self) -> list["SweepFolder"]:
+        return [SweepFolder(self.storage, self.name, number) for number in numbered(self.latest.root / VERSIONS)]
 
-    def write_snapshot(self, snapshot: Snapshot) -> None:
-        # As `dump_versioned` would, but ten times as fast: a large sweep's has megabytes, and is rewritten often.
-        fields = snapshot.model_dump_json().removeprefix("{")
-        (self.root / "state.json").write(f'{{"format_version":{SNAPSHOT_VERSION},{fields}\n'.encode())
+    def models(self) -> list[Location]:
+        """The places of its model, and of those that a later `train` put aside."""
+        return [self.model, *(self.root / f"{EARLIER_MODELS}/{n}" for n in numbered(self.root / EARLIER_MODELS))]
+
+    def report_stamp(self) -> dict[str, Any]:
+        """Of the last report: a hash of the `state` that it shows, and of each of its `files`."""
+        with suppress(ValueError, TypeError, KeyError):
+            stamp = json.loads((self.root / REPORT_STAMP).read_if_there() or b"")
+            files = {name: stamp["files"][name] for name in stamp["files"] if REPORT_FILE.fullmatch(name)}
+            return {"state": stamp["state"], "files": files}
+        return {"state": None, "files": {}}
+
+    def write(self, snapshot: Snapshot) -> SweepManifest:
+        manifest = SweepManifest.of(snapshot)
+        manifest.write(self.root / MANIFEST)
+        snapshot.write(self.root / STATE)
+        return manifest
+
+    def manifest(self) -> SweepManifest | None:
+        """If it is lost or damaged, the snapshot tells the same."""
+        with suppress(Damaged):
+            if manifest := SweepManifest.read(self.root / MANIFEST):
+                return manifest
+        with suppress(Damaged):
+            if snapshot := Snapshot.read(self.root / STATE):
+                return SweepManifest.of(snapshot)
+        return None
 
     def snapshot(self) -> Snapshot | None:
         """As the last driver left it; `interrupted` if that one died."""
-        file = self.root / "state.json"
-        try:
-            snapshot = Snapshot.model_validate(load_versioned(file.read(), SNAPSHOT_VERSION, file))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        if snapshot.phase == "running" and time.time() - snapshot.updated > SILENT_FOR_DEAD_SECONDS:
-            cells = [cell for cell in snapshot.cells if cell.status != "running"]
-            return snapshot.model_copy(update={"phase": "interrupted", "cells": cells, "seconds_left": None})
-        return snapshot
+        snapshot = None
+        with suppress(Damaged):
+            snapshot = Snapshot.read(self.root / STATE)
+        if snapshot is None:
+            return self.rebuilt_snapshot()
+        if snapshot.phase == "running" and (self.version or time.time() - snapshot.updated > SILENT_FOR_DEAD_SECONDS):
+            snapshot = snapshot.as_interrupted()
+        return self._located(snapshot)
 
-    def checkpointed(self) -> set[str]:
-        """The keys of the fits that were cut short."""
-        return {name.removesuffix(".safetensors") for name in (self.root / "checkpoints").names()}
+    def rebuilt_snapshot(self) -> Snapshot | None:
+        """From the manifest and the records, which are its cells."""
+        manifest = self.manifest()
+        return manifest and self._located(manifest.snapshot(self.fits.records(manifest.fits)))
+
+    def _located(self, snapshot: Snapshot) -> Snapshot:
+        """The storage may have been moved since, and the data with it."""
+        settings = snapshot.settings | {"storage": self.storage.url, "name": self.name}
+        before, data = snapshot.settings["storage"], settings["data"]
+        if data.startswith(f"{before}/"):
+            moved = self.storage / data.removeprefix(f"{before}/")
+            settings["data"] = moved.url if before == self.storage.url or moved.exists() else data
+        elif data.startswith("/") and before.startswith("/") and self.storage.is_local and not Location(data).exists():
+            moved = Location.parse(f"{self.storage}/{os.path.relpath(data, before)}")
+            settings["data"] = moved.url if moved.exists() else data
+        if (settings["tracking_uri"] or "").startswith(f"sqlite:///{before}/"):  # a copy must not write to its original
+            settings["tracking_uri"] = settings["tracking_uri"].replace(before, quote(self.storage.url), 1)
+        return snapshot.replace(settings=settings, path=self.root.url)
+
+
+def folders_in(storage: Location) -> Iterator[SweepFolder]:
+    """Every folder that may be a sweep's, each after its earlier versions."""
+    for name in storage.names():
+        if name not in (FITS, ARTIFACTS) and not name.startswith((".", DATABASE)):
+            folder = SweepFolder(storage, name)
+            with suppress(PermissionError, NotADirectoryError):  # lost+found, or a file
+                yield from [*folder.earlier_versions(), folder]
+
+
+def is_sweep(root: Location) -> bool:
+    return any((root / name).exists() for name in (MANIFEST, STATE))
 
 
 def existing_sweep(path: str) -> tuple[SweepFolder, Snapshot]:
-    folder = SweepFolder(Location.parse(path))
-    with wrap_io_errors(folder.root):
-        snapshot = folder.snapshot()
-    if snapshot is None:
-        raise UserError(f"There is no sweep at {path}. Give <storage>/<name>, such as runs/demo.")
-    return folder, snapshot
+    root = Location.parse(path)
+    with wrap_io_errors(root):
+        folder = SweepFolder.at(root)
+        if snapshot := folder.snapshot():
+            return folder, snapshot
+        if is_sweep(root) or folder.holds_own_fits or ((root / MARKER).exists() and (root / RESULTS).exists()):
+            raise UserError(
+                f"{path} has no whole {MANIFEST} or {STATE}. Run its `facetasks sweep` command again, which finds its fits."
+            )
+    raise UserError(
+        f"There is no sweep at {path}. Give <storage>/<name>, such as runs/demo; `facetasks list` shows them."
+    )
+
+
+def existing_storage(path: str | None, must_exist: bool = True) -> tuple[Location, SweepFolder | None]:
+    """Given a sweep, its storage and that sweep. A default storage that need not exist may be absent."""
+    root = Location.parse(path) if path else default_storage()
+    with wrap_io_errors(root):
+        if not root.exists() and (path or must_exist):
+            raise UserError(f"There is no storage at {path or root}.")
+        folder = SweepFolder.at(root)
+        if (root / MARKER).exists() or (not (root / FITS).exists() and folder.manifest()):
+            return folder.storage, folder
+    return root, None

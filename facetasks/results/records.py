@@ -1,18 +1,45 @@
 """A fit is one configuration, one fold and one seed. Its record is the truth about how it went."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from facetasks.errors import Damaged
+from facetasks.storage.location import Location
+from facetasks.versioning import load_versioned
 
 Status = Literal["finished", "collapsed", "stopped", "diverged", "failed", "running"]
 SCORED: tuple[Status, ...] = ("finished", "collapsed")  # the fits that count towards a mean
+SEALED, EVERYONE = "(sealed)", "(all)"  # the folds that are no part of the search
 
 
 class Stored(BaseModel):
+    """A value that is kept as JSON, alone in a file or as a part of one."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
+    FORMAT_VERSION: ClassVar[int] = 1
+
+    @classmethod
+    def read(cls, file: Location) -> Self | None:
+        """None if there is no such file. One that is not whole raises `Damaged`."""
+        if (text := file.read_if_there()) is None:
+            return None
+        try:
+            return cls.model_validate(load_versioned(text, cls.FORMAT_VERSION, file))
+        except ValidationError as error:
+            raise Damaged(f"{file} is damaged, or was not written by facetasks.") from error
+
+    def write(self, file: Location) -> None:
+        fields = self.model_dump_json().removeprefix("{")  # ten times as fast as json, on a large sweep's megabytes
+        file.write(f'{{"format_version":{self.FORMAT_VERSION},{fields}\n'.encode())
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Epoch(Stored):
+    """A point of a fit's learning curve."""
+
     loss: float
     score: float | None  # on the held-out samples. Only the last epoch's counts
 
@@ -45,14 +72,12 @@ class Record(Cell):
     code_version: str
     started: float = 0  # seconds since 1970
     device: str = ""
-    precision: str = ""
+    threads: int = 0
+    precision: str = ""  # what `auto` stood for
     fast_path: list[str] = []  # what the step used: compiled code, a CUDA graph
     warnings: list[str] = []  # the worker's, for the driver to show
     curve: list[Epoch] = []
     metrics: dict[str, float] = {}
-
-    def replace(self, **changes: Any) -> "Record":
-        return self.model_copy(update=changes)
 
     def abridged(self, params: dict[str, Any], settings: dict[str, Any]) -> "Record":
         """For keeping by the thousand: with no curve, and with the dicts that its configuration already has."""

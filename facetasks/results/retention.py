@@ -1,31 +1,59 @@
-"""Which fits keep their weights: those of the leading configurations, and of any that may yet lead."""
+"""Which fits keep their weights: those that any sweep of the storage still wants."""
 
-from facetasks.results.folder import SweepFolder
-from facetasks.results.records import SCORED
-from facetasks.results.snapshot import Snapshot
+from collections.abc import Iterator, Mapping
+
+from facetasks.errors import UserError
+from facetasks.results.claims import Claims
+from facetasks.results.fits import FitStore
+from facetasks.results.folder import MARKER, RESULTS, SweepFolder, folders_in, is_sweep
+from facetasks.results.manifest import SweepManifest
+from facetasks.storage.location import Location
+
+Manifests = Mapping[SweepFolder, SweepManifest | None]  # None: a sweep is there, but what it needs cannot be told
 
 
-class Retention:
-    def __init__(self, folder: SweepFolder, leaders: int) -> None:
-        self.folder, self.leaders = folder, leaders
+def manifests_in(storage: Location, known: Manifests | None = None) -> Manifests:
+    return dict(_manifests_in(storage, known or {}))
 
-    def kept(self, snapshot: Snapshot) -> set[str]:
-        """The keys of the leaders' fits that have their weights."""
-        leading = {snapshot.rows[row].id for row in snapshot.table().ranking()[: self.leaders]}
-        cells = [cell for cell in [*snapshot.cells, snapshot.sealed] if cell and cell.config in leading]
-        return {cell.key for cell in cells} & set((self.folder.root / "weights").names())
 
-    def prune(self, snapshot: Snapshot) -> None:
-        if snapshot.phase in ("finished", "out of budget"):  # a worker may have died before it removed one
-            for key in self.folder.checkpointed() & {cell.key for cell in snapshot.cells if cell.status != "failed"}:
-                self.folder.checkpoint(key).remove()
-        if snapshot.settings["search.folds"]:  # a pilot's ranking is not the sweep's
-            return
-        table = snapshot.table()
-        decided = table.complete | (snapshot.phase == "finished")
-        decided[table.ranking()[: self.leaders]] = False
-        beaten = {row.id for row, is_decided in zip(snapshot.rows, decided, strict=True) if is_decided}
-        beaten -= {cell.config for cell in snapshot.cells if cell.status == "failed"}  # a rerun tries those again
-        keys = {cell.key for cell in snapshot.cells if cell.config in beaten and cell.status in SCORED}
-        for key in keys.intersection((self.folder.root / "weights").names() if keys else ()):
-            self.folder.weights(key).remove()
+def _manifests_in(storage: Location, known: Manifests) -> Iterator[tuple[SweepFolder, SweepManifest | None]]:
+    for folder in folders_in(storage):
+        try:
+            if manifest := known.get(folder) or folder.manifest():
+                yield folder, manifest
+            elif (folder.root / MARKER).exists() and (is_sweep(folder.root) or (folder.root / RESULTS).exists()):
+                yield folder, None
+        except (UserError, OSError):  # written by a later release, or not ours to read
+            yield folder, None
+
+
+def unwanted_weights(manifests: Manifests) -> set[str]:
+    """The keys that some sweep has used, and none wants the weights of."""
+    used: set[str] = set()
+    wanted: set[str] = set()
+    for folder, manifest in manifests.items():
+        if manifest is None:
+            return set()
+        used |= manifest.fit_keys
+        wanted.update(manifest.report_weights if folder.version else manifest.kept_weights)
+    return used - wanted
+
+
+def prune(folder: SweepFolder, manifest: SweepManifest, claims: Claims) -> None:
+    """Beside another running sweep, fits of its data stay: it may yet take them up. The last to end removes them."""
+    fits, manifests = FitStore.of(folder.storage), manifests_in(folder.storage, {folder: manifest})
+    unwanted = unwanted_weights(manifests)
+    if unwanted and claims.other_drivers():
+        found = {other: theirs for other, theirs in manifests.items() if theirs}
+        busy = {
+            theirs.data["fingerprint"]
+            for other, theirs in found.items()
+            if other != folder and theirs.phase == "running"
+        }
+        unwanted -= {key for theirs in found.values() if theirs.data["fingerprint"] in busy for key in theirs.fit_keys}
+    for key in unwanted & fits.keys("weights") if unwanted else ():
+        fits.weights(key).remove()
+    if manifest.phase in ("finished", "out of budget"):  # a worker may have died before it removed its checkpoint
+        unfinished = {cell.key for cell in manifest.unscored}
+        for key in fits.keys("checkpoints") & (manifest.fits.keys() - unfinished):
+            fits.checkpoint(key).remove()

@@ -2,55 +2,100 @@
 
 import threading
 import time
-import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cached_property
+from typing import Any
 
 from facetasks.config import flatten
 from facetasks.report.console.progress import show_warnings
-from facetasks.results.folder import SweepFolder
+from facetasks.results.claims import Claims
 from facetasks.results.records import Record
 from facetasks.results.snapshot import Phase, Snapshot
-from facetasks.runtime.failures import FailureStreak
-from facetasks.runtime.job import MEMORY_ADVICE
 from facetasks.runtime.ray.nodes import Slots
+from facetasks.search.failures import MEMORY_ADVICE, FailureStreak
+from facetasks.search.history import History
 from facetasks.search.outdated import is_trusted, outdated_fits
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
+from facetasks.search.space.document import run_part, searched_part
 from facetasks.storage.location import without_credentials
 
 TRIES_PER_FIT = 3  # when its worker dies
+ASK_AGAIN_SECONDS = 1  # for a fit that another sweep is training
 
 
 class Driver:
-    def __init__(self, setup: Setup, folder: SweepFolder) -> None:
-        self.setup, self.folder = setup, folder
-        earlier = folder.snapshot()
-        self.id = earlier.id if earlier else uuid.uuid4().hex
-        records = folder.records()
-        self.searcher = Searcher(setup, records, earlier, folder.checkpointed())
+    """Hands out the searcher's fits, each only once in the whole storage, and takes their reports."""
+
+    def __init__(self, setup: Setup, history: History, claims: Claims) -> None:
+        self.setup, self.history, self.claims = setup, history, claims
+        self.folder, self.fits = history.folder, history.fits
+        self.searcher = Searcher(setup, history)
         self.budget = self.searcher.budget
-        if earlier:
-            show_warnings(outdated_fits(earlier, setup.space, {cell.key for cell in self.searcher.cells.values()}))
+        cells = self.searcher.cells.values()
+        if history.earlier:
+            show_warnings(outdated_fits(history.earlier, setup.space, {cell.key for cell in cells}))
+        self._awaited: list[Record] = []  # the searcher takes them to be running
+        self._asked = 0.0
         self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self._lock = threading.Lock()
         self._losses: Counter[str] = Counter()  # of each fit's workers, since it last got further
         self._furthest: Counter[str] = Counter()  # epochs; from an earlier checkpoint, a fit repeats some
-        self._failures = FailureStreak({record.key for record in records if record.status == "failed"})
+        self._failures = FailureStreak({cell.key for cell in cells if cell.status == "failed"})
 
     @property
     def giving_up(self) -> bool:
         searcher = self.searcher
         return self._failures.alarming(len(searcher.configurations) + searcher.rows_to_come, searcher.has_scores)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether another sweep is training a fit that this one needs."""
+        return bool(self._awaited)
+
     def next_fit(self) -> Record | None:
         slots = self.count_slots()
+        self.budget.slots = slots.training
+        to_ask = self._due_to_ask_again()
+        while not self.giving_up and self.searcher.running - len(self._awaited) < slots.ordered:
+            if to_ask:
+                self._awaited.remove(fit := to_ask.pop(0))
+            else:
+                with self._lock:
+                    if (chosen := self.searcher.next_fit()) is None:
+                        break
+                fit = chosen
+            if self._is_ours_to_train(fit):
+                self._asked = 0 if to_ask else self._asked
+                return fit
+        return None
+
+    def _due_to_ask_again(self) -> list[Record]:
         with self._lock:
-            self.budget.slots = slots.training
-            if self.giving_up or self.searcher.running >= slots.ordered:
-                return None
-            return self.searcher.next_fit()
+            while self._awaited and (self.giving_up or self.budget.exhausted):
+                self.searcher.fit_withdrawn(self._awaited.pop())
+        if time.monotonic() - self._asked < ASK_AGAIN_SECONDS:
+            return []
+        self._asked = time.monotonic()
+        return list(self._awaited)
+
+    def _is_ours_to_train(self, fit: Record) -> bool:
+        """The claim comes first: its last holder wrote the record before letting go."""
+        if not self.claims.take(fit.key):
+            show_warnings(["Another sweep is training some of the same fits. This one will take their results."])
+            self._awaited.append(fit)
+            return False
+        if (stored := self.fits.record(fit.key)) and is_trusted(stored):
+            with self._lock:
+                is_found = self.searcher.fit_found(fit, stored)
+            if is_found:
+                self.claims.release(fit.key)
+                return False
+        if earlier_key := self.history.earlier_checkpoints.pop(fit.key, None):
+            self.fits.rename_checkpoint(earlier_key, fit.key)
+        return True
 
     def later_fits(self, fit: Record) -> float:
         """How many more fits of this one's architecture its worker can expect."""
@@ -66,13 +111,13 @@ class Driver:
         with self._lock:
             self._failures.note(fit)
             stopped = self.searcher.epoch_ended(fit)
-            if not stopped and self.budget.exhausted:
+            if is_withdrawn := not stopped and self.budget.exhausted:
                 self.searcher.fit_withdrawn(fit)  # its checkpoint stays, for a later run
-                return False
-        if stopped:
-            self.folder.write_record(stopped)
-            self.fit_ended(stopped)
-        return not stopped
+        if is_withdrawn:
+            self.claims.release(fit.key)
+        elif stopped:
+            self.fit_ended(self.fits.end(stopped))
+        return not (stopped or is_withdrawn)
 
     def fit_ended(self, record: Record) -> None:
         del self._furthest[record.key]
@@ -80,10 +125,11 @@ class Driver:
         with self._lock:
             self.searcher.fit_ended(record)
             self._failures.note(record)
+        self.claims.release(record.key)
 
-    def worker_lost(self, fit: Record, cause: str) -> None:
+    def worker_lost(self, fit: Record, cause: str, traceback: str = "") -> None:
         """A process or node died. The fit goes on from its checkpoint, unless this keeps happening."""
-        stored = self.folder.record(fit.key)
+        stored = self.fits.record(fit.key)
         if stored and stored.status not in ("failed", "stopped") and is_trusted(stored):  # its work was done
             self.fit_ended(stored)
             return
@@ -91,45 +137,48 @@ class Driver:
         if self._losses[fit.key] < TRIES_PER_FIT:
             with self._lock:
                 self.searcher.fit_lost(fit)
+            self.claims.release(fit.key)
             return
         failed = fit.replace(
             status="failed",
-            started=time.time(),
             error=f"Its worker died {TRIES_PER_FIT} times ({without_credentials(cause)[:200]}). "
             f"The usual cause is a lack of memory. {MEMORY_ADVICE}",
         )
-        self.folder.write_record(failed)
-        self.fit_ended(failed)
+        self.fit_ended(self.fits.end(failed, f"{traceback or cause}\n"))
+
+    @cached_property
+    def _question(self) -> dict[str, Any]:
+        setup = self.setup
+        return {
+            "id": self.history.id,
+            "name": setup.run.name,
+            "version": self.history.version,
+            "path": self.folder.root.url,
+            "task": setup.space.base.recipe.task,
+            "metric": setup.task.metric,
+            "unit": setup.task.unit,
+            "settings": flatten(setup.space.base.recipe) | run_part(setup.space),
+            "space": searched_part(setup.space),
+            "precision": setup.precision,
+            "data": asdict(setup.store.manifest),
+            "split": setup.split,
+            "keys": setup.space.keys,
+            "columns": setup.columns,
+        }
 
     def snapshot(self, phase: Phase = "running") -> Snapshot:
-        setup, searcher = self.setup, self.searcher
+        searcher = self.searcher
         with self._lock:
-            running = phase == "running"
-            return Snapshot(
-                id=self.id,
-                name=setup.run.name,
-                task=setup.space.base.recipe.task,
-                metric=setup.task.metric,
-                unit=setup.task.unit,
-                settings=public_settings(setup),
-                data=asdict(setup.store.manifest),
-                split=setup.split,
-                keys=setup.space.keys,
-                columns=setup.columns,
+            snapshot = Snapshot(
+                **self._question,
                 rows=searcher.rows,
-                cells=[cell for cell in searcher.cells.values() if running or cell.status != "running"],
-                sealed=searcher.sealed
-                if running or (searcher.sealed and searcher.sealed.status != "running")
-                else None,
-                sealed_looks=searcher.sealed_looks,
+                cells=list(searcher.cells.values()),
+                sealed=searcher.sealed,
+                looks=searcher.looks,
+                sealed_looks=len(searcher.looks),
                 reused=searcher.reused,
                 spent=self.budget.spent,
-                seconds_left=searcher.seconds_left() if running else None,
-                phase=phase,
+                seconds_left=searcher.seconds_left() if phase == "running" else None,
                 updated=time.time(),
             )
-
-
-def public_settings(setup: Setup) -> dict[str, object]:
-    run = setup.run.model_copy(update={"tracking_uri": without_credentials(setup.run.tracking_uri or "") or None})
-    return flatten(setup.space.base.recipe) | flatten(run)
+        return snapshot if phase == "running" else snapshot.as_interrupted().replace(phase=phase)

@@ -4,7 +4,8 @@ import gc
 import math
 import os
 import time
-from collections.abc import Callable, Generator
+import traceback
+from collections.abc import Callable, Generator, Sequence
 from functools import lru_cache
 
 import pyarrow as pa
@@ -18,13 +19,15 @@ from facetasks.data.store import Store, is_store, to_table
 from facetasks.errors import UserError
 from facetasks.models.pretrained import starting_point
 from facetasks.models.weights import starting_weights
-from facetasks.results.records import Epoch, Record, Status
+from facetasks.report.names import epoch_line
+from facetasks.results.records import EVERYONE, Epoch, Record, Status
 from facetasks.runtime.job import Job, describe_failure, refuse_gpu
+from facetasks.runtime.worker_log import worker_log
 from facetasks.search.outdated import is_trusted
-from facetasks.search.setup import EVERYONE, fold_named
+from facetasks.search.setup import fold_named
 from facetasks.storage.cache import cache_root
 from facetasks.training.checkpoint import Checkpoints, finish_writing, notes_of, restore
-from facetasks.training.device import Worker, device_name
+from facetasks.training.device import Worker, device_name, resolve_precision
 from facetasks.training.gpu import gpu_problem
 from facetasks.training.loop import Diverged, Training
 from facetasks.training.saved_model import save_model, start_from
@@ -45,43 +48,32 @@ def take_resources(
     return Worker(device=device, rank=rank, count=count, compile=compile, later_fits=later_fits, compile_cache=cache)
 
 
-@lru_cache(maxsize=1)  # a warm worker keeps its store mapped, or on its GPU, from fit to fit
-def _loader(
-    data: str,
-    read: ReadSettings,
-    path: str,
-    task: str,
-    image_size: int,
-    fingerprint: str,
-    device: torch.device,
-    gpus: float,
-) -> Loader:
-    known = cache_root() / path
-    store = Store(known) if is_store(known) else open_data(data, task_named(task), image_size, read)
+@lru_cache(maxsize=2)
+def _store(data: str, read: ReadSettings, path: str | None, task: str, size: int, fingerprint: str) -> Store:
+    known = cache_root() / path if path else None
+    store = Store(known) if known and is_store(known) else open_data(data, task_named(task), size, read)
     if store.manifest.fingerprint != fingerprint:
         raise UserError(f"{data} on {os.uname().nodename} is not the data that the sweep started with.")
-    return Loader(store, device, gpus)
+    return store
+
+
+_loader = lru_cache(maxsize=1)(Loader)  # a warm worker keeps its store mapped, or on its GPU, from fit to fit
 
 
 def start_training(job: Job, fit: Record, worker: Worker) -> Training:
     task = task_named(fit.settings["task"])
-    recipe = build(task.recipe, fit.settings)
-    loader = _loader(
-        job.run.data,
-        job.run.read,
-        job.store_path,
-        recipe.task,
-        job.image_size,
-        fit.data_fingerprint,
-        worker.device,
-        job.resources.gpus,
-    )
-    fold = fold_named(fit.fold, task, loader.store.labels, job.run.search)
+    recipe = build(task.recipe, fit.settings | {"train.precision": fit.precision})
+    data, read = job.run.data, job.run.read
+    store = _store(data, read, job.store_path, recipe.task, job.store_size, job.fingerprint)
+    fold = fold_named(fit.fold, task, store.labels, job.run.search)
+    if fit.data_fingerprint != job.fingerprint:  # its images are larger than that store's
+        store = _store(data, read, None, recipe.task, recipe.model.image_size, fit.data_fingerprint)
     if starting_point(task, recipe) != fit.starting_weights:
         raise UserError("The starting weights, or your own code, have changed since the sweep started.")
+    loader = _loader(store, worker.device, job.resources.gpus)
     training = Training(task, recipe, loader, fold, fit.seed, starting_weights(task, recipe), worker)
     if recipe.model.start_from:
-        start_from(training.network, recipe, loader.store.manifest)
+        start_from(training.network, recipe, store.manifest)
     return training
 
 
@@ -99,21 +91,23 @@ def release_memory() -> None:
 
 
 def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None, None]:
-    run = None
+    run, failure = None, ""
     try:
-        run = FitRun(job, fit, take_resources(job, later_fits=later_fits))
-        while run.record.status == "running":
-            yield run.advance()
-        return
-    except torch.AcceleratorError:
-        raise  # the CUDA context is lost, so this process must go
-    except Exception as error:
-        failed = (run.record if run else fit).replace(status="failed", error=describe_failure(error))
+        with worker_log(job.fits, fit) as warnings:
+            try:
+                run = FitRun(job, fit, take_resources(job, later_fits=later_fits), warnings=warnings)
+                while (record := run.advance()).status == "running":
+                    yield record
+            except torch.AcceleratorError:
+                raise  # the CUDA context is lost, so this process must go
+            except Exception as error:
+                record = (run.record if run else fit).replace(status="failed", error=describe_failure(error))
+                failure = traceback.format_exc()
+        record = job.fits.end(record, failure)
     finally:
         if run:
             run.close()
-    job.folder.write_record(failed)
-    yield failed
+    yield record
 
 
 class Withdrawn(Exception):
@@ -123,24 +117,32 @@ class Withdrawn(Exception):
 class FitRun:
     """Goes on from the fit's checkpoint, if it has one. Of several workers, the first does all the writing."""
 
-    def __init__(self, job: Job, fit: Record, worker: Worker, still_wanted: Callable[[], bool] = lambda: True) -> None:
-        self._still_wanted = still_wanted
-        self.job, self.folder, self.writes = job, job.folder, worker.rank == 0
+    def __init__(
+        self,
+        job: Job,
+        fit: Record,
+        worker: Worker,
+        still_wanted: Callable[[], bool] = lambda: True,
+        warnings: Sequence[str] = (),
+    ) -> None:
+        """`warnings` may grow as the fit runs."""
+        self._still_wanted, self._warnings = still_wanted, warnings
+        self.job, self.fits, self.writes = job, job.fits, worker.rank == 0
         self._since = time.monotonic()
         self._has_unsaved_epochs = False  # and is between two of them
         started = time.time()
         self.training = start_training(job, fit, worker)
-        self.record = fit.replace(
-            started=started, device=device_name(worker.device), precision=self.training.step.precision
-        )
-        self.checkpoints = Checkpoints(self.folder.checkpoint(fit.key))
+        hardware = {"device": device_name(worker.device), "threads": torch.get_num_threads()}
+        self.record = fit.replace(started=started, precision=self.training.step.precision, **hardware)
+        self._notes = _precision_notes(fit, worker)
+        self.checkpoints = Checkpoints(self.fits.checkpoint(fit.key))
         tensors = self.checkpoints.read()
         if tensors and is_trusted(earlier := Record.model_validate(notes_of(tensors))):
             restore(self.training, tensors)
             self.record = self.record.replace(started=earlier.started, seconds=earlier.seconds, curve=earlier.curve)
 
     def advance(self) -> Record:
-        """Train an epoch. The record is `running` until the fit has ended and is stored."""
+        """Train an epoch. The record is `running` until the last, and then the caller gives it to `FitStore.end`."""
         training, self._has_unsaved_epochs = self.training, False
         try:
             loss = training.run_epoch()
@@ -150,6 +152,7 @@ class FitRun:
         curve = [*self.record.curve, Epoch(loss=loss, score=scored.score if scored else None)]
         self._update(curve=curve, epochs_done=len(curve))
         self._has_unsaved_epochs = not training.finished
+        print(epoch_line(self.record), flush=True)  # in a worker, to the fit's log
         if not self._still_wanted():
             raise Withdrawn
         if not training.finished:
@@ -165,11 +168,11 @@ class FitRun:
         return self._end("collapsed" if scored and scored.ignores_image else "finished")
 
     def close(self) -> None:
-        """A fit that is to go on in a later run leaves a checkpoint of its last whole epoch, if it still can."""
-        if self.record.status != "running" or not self.writes:
+        """After the fit's ending, if it has one. One that is to go on later leaves a checkpoint of its last whole epoch."""
+        if not self.writes:
             return
-        stored = self.folder.record(self.record.key)
-        if stored and stored.status == "stopped":
+        stored = self.fits.record(self.record.key)
+        if stored and stored.status != "failed" and stored.started == self.record.started:
             self.checkpoints.discard()
             return
         if self._has_unsaved_epochs:
@@ -182,17 +185,15 @@ class FitRun:
 
     def _update(self, **changes: object) -> None:
         now, fast_path = time.monotonic(), self.training.fast_path
-        changes |= {"fast_path": fast_path.parts, "warnings": fast_path.warnings}
+        changes |= {"fast_path": fast_path.parts, "warnings": [*self._notes, *fast_path.warnings, *self._warnings]}
         self.record = self.record.replace(seconds=self.record.seconds + now - self._since, **changes)
         self._since = now
 
     def _store_outputs(self, scored: Scored | None) -> None:
         key, training = self.record.key, self.training
         about = self.record.model_dump(include={"key", "config", "fold", "seed", "score", "baseline", "precision"})
-        if self.record.fold == EVERYONE:
-            save_model(self.folder.model, training, about)
-        elif self.job.run.search.keep_weights:
-            save_model(self.folder.weights(key), training, about)
+        if self.record.fold == EVERYONE or self.job.run.search.keep_weights:
+            save_model(self.fits.weights(key), training, about)
         if scored:
             labels = training.loader.store.labels[training.fold.held_out]
             predicted = training.task.to_labels(scored.predictions, labels)
@@ -206,11 +207,19 @@ class FitRun:
             }
             sink = pa.BufferOutputStream()
             pq.write_table(to_table(columns | {"error": scored.errors}), sink)
-            self.folder.predictions(key).write(sink.getvalue().to_pybytes())
+            self.fits.predictions(key).write(sink.getvalue().to_pybytes())
 
     def _end(self, status: Status, error: str | None = None) -> Record:
         self._update(status=status, error=error)
-        if self.writes:
-            self.folder.write_record(self.record)
-            self.checkpoints.discard()
         return self.record
+
+
+def _precision_notes(fit: Record, worker: Worker) -> list[str]:
+    if fit.settings["train.precision"] != "auto" or worker.count > 1:
+        return []
+    if fit.precision in ("auto", best := resolve_precision("auto", worker)):
+        return []
+    return [
+        f"All this sweep's fits train in {fit.precision}, so that they can be compared. On {device_name(worker.device)}, "
+        f"train.precision={best} would be faster, and would train them anew."
+    ]

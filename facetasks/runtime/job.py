@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from facetasks.config import ResourceSettings, RunSettings
 from facetasks.errors import UserError
+from facetasks.results.fits import FitStore
 from facetasks.results.folder import SweepFolder
+from facetasks.search.failures import OUT_OF_MEMORY
 from facetasks.search.setup import Setup
 from facetasks.storage.cache import cache_root
 from facetasks.storage.location import without_credentials
@@ -14,14 +16,15 @@ from facetasks.storage.location import without_credentials
 if TYPE_CHECKING:
     from facetasks.training.device import CompileCache
 
-MEMORY_ADVICE = "Lower train.batch_size or model.image_size, or raise resources.gpus or resources.cpus."
-OUT_OF_MEMORY = f"Out of memory. {MEMORY_ADVICE}"
 BYTES_PER_CPU_FIT = 4 * 2**30  # about what a full-size fit takes on a CPU
 MAX_CPUS_PER_GPU_WORKER = 4
+LEAST_FITS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
 class Node:
+    """What a machine has."""
+
     cpus: float
     gpus: float
     memory: float
@@ -42,6 +45,11 @@ class Resources:
         return int(
             sum(min(fitting(node.cpus, self.cpus), node.gpus * per_gpu if self.gpus else math.inf) for node in nodes)
         )
+
+
+def fits_at_once(setup: Setup) -> int:
+    """How many fits a sweep shares the cores among. Threads change a fit's rounding, so only its folds may decide."""
+    return max(len(setup.folds), LEAST_FITS_AT_ONCE)
 
 
 def choose_resources(resources: ResourceSettings, nodes: list[Node], most_fits: int) -> Resources:
@@ -85,7 +93,8 @@ class Job:
 
     run: RunSettings
     store_path: str  # relative to the cache if it lies there, for each node has its own
-    image_size: int
+    store_size: int
+    fingerprint: str
     resources: Resources  # of each worker
     local: bool  # on a Ray of this machine alone
     compile_cache: "CompileCache | None" = None
@@ -96,7 +105,8 @@ class Job:
         return cls(
             run=setup.run.model_copy(update={"tracking_uri": None}),  # it may hold a password
             store_path=str(path.relative_to(cache_root()) if path.is_relative_to(cache_root()) else path),
-            image_size=setup.image_size,
+            store_size=setup.store.manifest.size,
+            fingerprint=setup.store.manifest.fingerprint,
             resources=share,
             local=local,
         )
@@ -104,6 +114,10 @@ class Job:
     @property
     def folder(self) -> SweepFolder:
         return SweepFolder.of(self.run)
+
+    @property
+    def fits(self) -> FitStore:
+        return FitStore.of(self.folder.storage)
 
     @property
     def may_compile(self) -> bool:

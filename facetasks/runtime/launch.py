@@ -1,17 +1,31 @@
 """What `sweep`, `train` and `plan` do between their checks and their first training step."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from facetasks.catalog import make_network
 from facetasks.config import DEFAULT_BACKBONE
 from facetasks.models.pretrained import weights_source
+from facetasks.results.folder import SweepFolder
 from facetasks.runtime.job import Job, Resources, choose_resources, require_room
-from facetasks.runtime.ray.session import Session
+from facetasks.runtime.ray.nodes import NodeWatch
+from facetasks.runtime.ray.session import Session, check_this_machine, ray_session
 from facetasks.search.setup import Setup
-from facetasks.search.space.space import Configuration
+from facetasks.search.space.space import Configuration, Space
+from facetasks.storage.location import wrap_io_errors
 
 log = logging.getLogger(__name__)
+
+
+def set_up(space: Space) -> Setup:
+    """Check all that needs neither Ray nor the folder's lock."""
+    check_this_machine(space.run)
+    folder = SweepFolder.of(space.run)
+    with wrap_io_errors(folder.root):
+        earlier = folder.manifest()
+    return Setup(space, space.extremes(), earlier and earlier.data)
 
 
 def check_networks(setup: Setup, configurations: list[Configuration]) -> None:
@@ -34,6 +48,28 @@ def check_networks(setup: Setup, configurations: list[Configuration]) -> None:
         checked.add(network)
 
 
+@dataclass(frozen=True)
+class Launch:
+    """A Ray that is ready for a run's fits."""
+
+    session: Session
+    job: Job
+    nodes: NodeWatch
+
+
+@contextmanager
+def launching(setup: Setup, most_fits: int) -> Iterator[Launch]:
+    """All that can still refuse the run does so here. `most_fits` share a node's cores."""
+    check_networks(setup, setup.configurations)
+    with ray_session(setup.run) as session:
+        job = plan_job(setup, session, most_fits)
+        nodes = NodeWatch(session, job)
+        if setup.has_auto_precision and not setup.precision:
+            setup.precision = nodes.auto_precision()
+        nodes.check_new_nodes()
+        yield Launch(session, job, nodes)
+
+
 def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:
     resources, nodes = setup.run.resources, session.possible_nodes(setup.run.resources)
     share = choose_resources(resources, nodes, most_fits)
@@ -47,5 +83,6 @@ def plan_job(setup: Setup, session: Session, most_fits: int) -> Job:
 
 
 def describe_resources(share: Resources, workers: int) -> str:
-    each = f"{share.gpus:g} GPU" if share.gpus else f"{share.cpus:g} CPU{'s' * (share.cpus != 1)}"
+    cpus = "1 CPU" if share.cpus == 1 else f"{share.cpus:g} CPUs"
+    each = f"{share.gpus:g} GPU" if share.gpus else cpus
     return each if workers == 1 else f"{workers} workers of {each}"

@@ -16,15 +16,17 @@ from facetasks.report.console.estimates import Cost, Plan
 from facetasks.report.console.progress import show_warnings
 from facetasks.results.folder import SweepFolder
 from facetasks.runtime.fit import release_memory, start_training, take_resources
-from facetasks.runtime.job import Job, choose_resources, describe_failure
-from facetasks.runtime.launch import describe_resources
-from facetasks.runtime.ray.session import check_this_machine, this_machine
+from facetasks.runtime.job import Job, choose_resources, describe_failure, fits_at_once
+from facetasks.runtime.launch import describe_resources, set_up
+from facetasks.runtime.ray.session import this_machine
+from facetasks.search.history import History
 from facetasks.search.race import race
 from facetasks.search.race.halving import expected_share_of_epochs
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
 from facetasks.search.space.space import Configuration, Space
 from facetasks.storage.location import wrap_io_errors
+from facetasks.training.device import resolve_precision
 from facetasks.training.scoring import predict
 
 TIMED_CONFIGURATIONS, SURVEYED_CONFIGURATIONS = 3, 30
@@ -32,6 +34,8 @@ MAX_STEPS, ENOUGH_SECONDS = 20, 3
 
 
 class Timing(NamedTuple):
+    """What a few steps tell of one configuration's fits."""
+
     fit_seconds: float
     compile_seconds: float  # 0 where it would not pay
     model_bytes: int
@@ -39,18 +43,16 @@ class Timing(NamedTuple):
 
 def make_plan(space: Space) -> Plan:
     """Measured in this process, on one worker's share of this machine. It starts no Ray and writes no sweep."""
-    check_this_machine(space.run)
-    setup = Setup(space, space.extremes())
-    folder = SweepFolder.of(space.run)
+    setup, folder = set_up(space), SweepFolder.of(space.run)
+    resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
+    job = Job.of(setup, choose_resources(resources, nodes, fits_at_once(setup)), local=True)
+    setup.precision = resolve_precision("auto", take_resources(job))
     with wrap_io_errors(folder.root):
-        records = folder.records()
-    searcher = Searcher(setup, records)
+        searcher = Searcher(setup, History(setup, folder))
     table, to_come = searcher.table, searcher.rows_to_come
     cells = (len(searcher.configurations) + to_come) * len(table.columns)
     raced_fits = race.expected_fits(table, to_come)
 
-    resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
-    job = Job.of(setup, choose_resources(resources, nodes, max(1, raced_fits)), local=True)
     slots = max(1, job.resources.workers_on(nodes) // resources.workers)
     architectures = _count_architectures(searcher) if job.may_compile else 1
     later_fits = max(0, raced_fits / architectures / slots - 1) if job.keeps_compiled_code else 0

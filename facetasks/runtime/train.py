@@ -1,104 +1,164 @@
 """Train one configuration on all the training data, on Ray Train, into a registered MODEL."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from facetasks.errors import TrainingFailed, UserError
-from facetasks.models.card import find_model, read_weights, write_card
+from facetasks.errors import TrainingFailed
+from facetasks.models.card import find_model, write_card
+from facetasks.report.answer import failure_lines
 from facetasks.report.console.datasets import describe_evaluation
 from facetasks.report.console.progress import print_epoch
+from facetasks.report.names import configuration_name, show
 from facetasks.report.summary import summarise
+from facetasks.results.claims import Claims
 from facetasks.results.folder import SweepFolder
-from facetasks.results.records import Record
+from facetasks.results.records import EVERYONE, Record
 from facetasks.results.snapshot import Snapshot
-from facetasks.runtime.launch import check_networks, describe_resources, plan_job
+from facetasks.results.versions import find_trained, place_model, require_not_started_from
+from facetasks.results.writing import writing_to
+from facetasks.runtime.launch import describe_resources, launching
 from facetasks.runtime.ray.mailbox import Mailbox
-from facetasks.runtime.ray.nodes import NodeWatch
-from facetasks.runtime.ray.session import Session, check_this_machine, ray_session
+from facetasks.runtime.ray.session import check_this_machine
 from facetasks.runtime.tracking.runs import Run, fit_run
 from facetasks.runtime.tracking.tracker import Tracker
-from facetasks.search.setup import EVERYONE, Setup
+from facetasks.search.setup import Setup
 from facetasks.search.space.space import Space
-from facetasks.storage.locks import claim
-from facetasks.versioning import digest
+from facetasks.storage.location import Location
 
+PRECISIONS = ("bf16", "fp16", "fp32")
+DESCRIBED = ("model.name", "model.network", "model.image_size", "train.epochs", "train.lr")
 log = logging.getLogger(__name__)
 
 
-def run_training(space: Space, sweep: Snapshot | None = None) -> str:
-    """The space's base configuration, which `sweep` chose if it is given. A stage that is done is skipped."""
+def run_training(space: Space, sweep: Snapshot | None, arguments: list[str]) -> str:
+    """The space's base configuration, which is one of `sweep`'s if that is given. A stage that is done is skipped.
+
+    `arguments` name the same configuration to `facetasks fit`.
+    """
     check_this_machine(space.run)
-    configuration, folder = space.base, SweepFolder.of(space.run)
-    setup = Setup(space, [configuration])
+    configuration, folder = space.base, _folder_for(space, sweep)
+    setup = Setup(space, [configuration], sweep and sweep.data)
     setup.require_unseen([configuration], [])
-    record = setup.fit(configuration, EVERYONE, space.run.search.seeds[0])
+    require_not_started_from(folder, [configuration.recipe.model.start_from])
+    column = EVERYONE, space.run.search.seeds[0]
+    record = setup.fit(configuration, *column)
+    print(*_what_is_trained(setup, record, sweep), sep="\n", flush=True)
     scores: dict[str, Any] = {}
 
-    def runs() -> list[Run]:
-        run = fit_run(record, folder, f"{space.run.name} model {record.config}", None, None)
-        return [replace(run, metrics=run.metrics | {f"{name}_score": part["score"] for name, part in scores.items()})]
+    def run() -> Run:
+        fit = fit_run(record, folder.fits, f"{space.run.name} model {record.config}")
+        return replace(fit, metrics=fit.metrics | {f"{name}_score": part["score"] for name, part in scores.items()})
 
-    with claim(folder.root):
-        done = _already_trained(folder, record)
-        if not done:
-            check_networks(setup, [configuration])
-        tracker = Tracker(space.run, digest("train", folder.root.url))
-        if setup.store.manifest.synthetic:
-            print("The data is synthetic: the model will know only drawn faces.")
-        try:
-            if done:
-                print("This model is already trained.")
-                record = done
-            else:
-                with ray_session(space.run) as session, tracker.following(runs):
-                    for record in _train(setup, session, record):  # noqa: B020
-                        print_epoch(record)
-            if record.status != "finished":
-                raise TrainingFailed(f"The training {record.status}, and saved no model. {record.error}")
-            scores = _add_scores(setup, folder, record, sweep)
-        finally:
-            tracker.finish(runs())
-        uri = tracker.register(record.key, folder.model, sweep.id if sweep else None)
+    def on_report(report: Record) -> None:
+        nonlocal record
+        record = report
+
+    with writing_to(folder) as claims:
+        tracker = Tracker(space.run, sweep_id=None)
+        # A model stands alone, so for `auto` one of any precision will do.
+        keys = {key for precision in PRECISIONS for key in setup.keys(configuration, [column], precision)[0]}
+        if model := find_trained(folder, keys):
+            print("This model is already trained.")
+        else:
+            try:
+                with tracker.following(lambda: [run()] if record.started else []):
+                    model = _train(setup, folder, claims, on_report)
+            finally:
+                if record.started and not model:
+                    tracker.finish([run()])
+        if model is None:
+            lines = failure_lines(record, folder.fits, arguments) if record.status == "failed" else []
+            raise TrainingFailed(
+                "\n".join([f"The training {record.status}, and saved no model. {record.error}", *lines])
+            )
+        place_model(model, folder)
+        claims.release_all()
+        record = _record_of(folder, record)
+        scores = _add_scores(setup, folder, record, sweep)
+        tracker.finish([run()])
+        uri = tracker.register(run().key, folder.model, sweep.id if sweep else None)
     if "test" in scores:
         print(*describe_evaluation(scores["test"]), sep="\n")
     print(f"The model is in {folder.model}" + (f", and in MLflow as {uri}" if uri else ""))
     return folder.model.url
 
 
-def _train(setup: Setup, session: Session, fit: Record) -> Iterator[Record]:
-    from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
-
-    job = plan_job(setup, session, most_fits=1)
-    NodeWatch(session, job).check_new_nodes()
-    log.info("Training on %s.", describe_resources(job.resources, setup.run.resources.workers))
-    return fit_on_ray_train(job, fit, Mailbox(session.scratch, "train"))
+def _folder_for(space: Space, sweep: Snapshot | None) -> SweepFolder:
+    """An earlier version's model lies with that version."""
+    folder = SweepFolder.of(space.run)
+    origin = SweepFolder.at(Location(sweep.path)) if sweep else folder
+    return origin if origin.latest == folder else folder
 
 
-def _already_trained(folder: SweepFolder, fit: Record) -> Record | None:
-    try:
-        place, card = find_model(folder.model.url)
-        read_weights(place, card)
-    except UserError:
-        return None
-    stored = folder.record(fit.key)
-    return stored if stored and stored.status == "finished" and card["fit"]["key"] == fit.key else None
+def _what_is_trained(setup: Setup, fit: Record, sweep: Snapshot | None) -> list[str]:
+    rows = {row.id: row for row in sweep.rows} if sweep else {}
+    if sweep and fit.config in rows:
+        role = "the winner" if _is_winner(fit, sweep) else "a configuration"
+        what = f"{role} of {sweep.path}, {configuration_name(rows[fit.config])}"
+    elif sweep:
+        what = f"a configuration of {sweep.path} with your changes"
+    else:
+        what = "the space's base values"
+        if setup.space.dimensions:
+            what += ", and not a sweep's winner"
+    settings = " ".join(f"{key}={show(fit.settings[key])}" for key in DESCRIBED if fit.settings[key] is not None)
+    lines = [f"Training {what} ({fit.config}).", f"  {settings}, on {len(setup.store.labels.rows_in('train'))} faces."]
+    if setup.store.manifest.synthetic:
+        lines.append("The data is synthetic: the model will know only drawn faces.")
+    return lines
+
+
+def _is_winner(fit: Record, sweep: Snapshot) -> bool:
+    return sweep.has_answer and [sweep.rows[row].id for row in sweep.table().ranking()[:1]] == [fit.config]
+
+
+def _train(setup: Setup, folder: SweepFolder, claims: Claims, on_report: Callable[[Record], None]) -> Location | None:
+    """Where the MODEL is, if the fit finished."""
+    configuration, column = setup.space.base, (EVERYONE, setup.run.search.seeds[0])
+    with launching(setup, most_fits=1) as launch:
+        from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
+
+        fit, (keys,) = setup.fit(configuration, *column), setup.keys(configuration, [column])
+        if not claims.take(fit.key):
+            log.info("Waiting for another run, which is training the same model.")
+            while not claims.take(fit.key):
+                time.sleep(1)
+        if model := find_trained(folder, keys):
+            return model
+        folder.fits.rename_checkpoint(keys.earlier, fit.key)
+        log.info("Training on %s.", describe_resources(launch.job.resources, setup.run.resources.workers))
+        for record in fit_on_ray_train(launch.job, fit, Mailbox(launch.session.scratch, "train")):
+            on_report(record)
+            print_epoch(record)
+    return folder.fits.weights(fit.key) if record.status == "finished" else None
+
+
+def _record_of(folder: SweepFolder, order: Record) -> Record:
+    """A model is not trained again for the sake of a lost record."""
+    about = find_model(folder.model.url)[1]["fit"]
+    stored = folder.fits.record(about["key"])
+    if stored and stored.status == "finished":
+        return stored.replace(config=order.config, settings=order.settings)
+    return order.replace(key=about["key"], status="finished", precision=about["precision"])
 
 
 def _add_scores(setup: Setup, folder: SweepFolder, fit: Record, sweep: Snapshot | None) -> dict[str, Any]:
     """Only a sweep's winner is scored on the test set: settings that are still being chosen must not see it."""
     place, card = find_model(folder.model.url)
-    best = summarise(sweep)["best"] if sweep else None
-    if not (sweep and best and best["config"] == fit.config):
+    if not (sweep and _is_winner(fit, sweep)):
         return card["scores"]
-    scores = dict(card["scores"])
-    if sweep.data["fingerprint"] == fit.data_fingerprint:
-        scores["sweep"] = {key: best[key] for key in ("score", "estimate", "interval", "baseline")}
+    scores, best = dict(card["scores"]), summarise(sweep)["best"]
+    if sweep.data["fingerprint"] == setup.store.manifest.fingerprint:
+        interval = best["interval"] and list(best["interval"])
+        scores["sweep"] = {key: best[key] for key in ("score", "estimate", "baseline")} | {"interval": interval}
     if "test" not in scores and len(setup.store.labels.rows_in("test")):
         from facetasks.inference.evaluate import evaluate
         from facetasks.training.saved_model import load_model
 
-        scores["test"] = evaluate(load_model(place.url), str(setup.store.path))
-    write_card(place, card | {"scores": scores})
+        scores["test"] = evaluate(load_model(place.url), str(setup.store_for(setup.space.base.recipe).path))
+    if scores != card["scores"]:
+        write_card(place, card | {"scores": scores})
     return scores

@@ -6,8 +6,9 @@ from functools import cache
 from typing import Any
 
 from facetasks.config import DEFAULT_BACKBONE, Recipe, as_stored, build, flatten
+from facetasks.results.manifest import SweepManifest
 from facetasks.results.records import Record
-from facetasks.results.snapshot import Row, Snapshot
+from facetasks.results.snapshot import Row
 from facetasks.search.space.space import Space
 
 
@@ -33,9 +34,9 @@ def _is_resnet(architecture: str) -> bool:
         return timm.is_model(architecture) and isinstance(timm.create_model(architecture), timm.models.ResNet)
 
 
-def outdated_fits(earlier: Snapshot, space: Space, reused: Collection[str]) -> Iterator[str]:
+def outdated_fits(earlier: SweepManifest, space: Space, reused: Collection[str]) -> Iterator[str]:
     """`reused` are the keys of the fits whose records still match."""
-    unmatched = Counter(cell.config for cell in earlier.cells if cell.key not in reused)
+    unmatched = Counter(earlier.rows[row].id for key, (row, _) in earlier.fits.items() if key not in reused)
     if not unmatched or earlier.task != space.base.recipe.task:
         return
     reasons: Counter[str | None] = Counter()

@@ -3,23 +3,22 @@
 import statistics
 import sys
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from facetasks.config import architecture_of, flatten
-from facetasks.results.records import SCORED, Record
-from facetasks.results.snapshot import Row, Snapshot, empty_table, enter, with_row
-from facetasks.search.budget import Budget, Spent
-from facetasks.search.outdated import is_trusted
+from facetasks.results.records import SCORED, SEALED, Record
+from facetasks.results.snapshot import Row, empty_table, enter, with_row
+from facetasks.search.budget import Budget
+from facetasks.search.history import History
 from facetasks.search.race import race
 from facetasks.search.race.effects import Floats
 from facetasks.search.race.forecaster import Forecaster
 from facetasks.search.race.race import Position
-from facetasks.search.setup import SEALED, Setup
+from facetasks.search.setup import Setup
 from facetasks.search.space.proposer import Proposer
-from facetasks.search.space.space import Configuration, Params
+from facetasks.search.space.space import Configuration
 
 if TYPE_CHECKING:
     from facetasks.search.race.halving import Halving
@@ -29,14 +28,10 @@ UNKNOWN_ROWS = 8  # while few rows are known, at most so many of those to come a
 
 
 class Searcher:
-    """Built from what the folder holds, so resuming is constructing it again. A failed fit is tried again."""
+    """Built from a sweep's history, so resuming is constructing it again. A failed fit is tried again."""
 
-    def __init__(
-        self, setup: Setup, records: list[Record], earlier: Snapshot | None = None, checkpointed: Collection[str] = ()
-    ) -> None:
-        """`earlier` is how the last run left the sweep, and `checkpointed` the keys of the fits that it cut short."""
-        self.setup, self._checkpointed = setup, checkpointed
-        self.search, records = setup.run.search, list(filter(is_trusted, records))
+    def __init__(self, setup: Setup, history: History) -> None:
+        self.setup, self.search, self._history = setup, setup.run.search, history
         self.configurations: list[Configuration] = []
         self.rows: list[Row] = []  # the same, as a snapshot has them
         self.table = empty_table(setup.columns, [])
@@ -49,23 +44,15 @@ class Searcher:
         self._proposer = Proposer(setup.space)
         self._limit = self._proposer.limit
         self._halving = self._make_halving()
-        self._looks = {record.key: record for record in records if record.fold == SEALED}
         self._reused: set[Position] = set()
         self._to_redo: list[Position] = []
         self._architectures: Counter[str] = Counter()  # of the rows
-        begun = {row.id: row.settings | row.params for row in earlier.rows} if earlier else {}
-        begun |= {record.config: record.settings | record.params for record in records}
-        # By configuration, the records that wait for its row.
-        self._unclaimed: dict[str, dict[str, Record]] = {id: {} for id in begun}
-        for record in records:
-            self._unclaimed[record.config][record.key] = record
         added = set()
-        for configuration in [*setup.space.controls, *self._proposer.enumerated, *self._recognised(begun)]:
+        for configuration in [*setup.space.controls, *self._proposer.enumerated, *history.configurations()]:
             if configuration.id not in added:
                 added.add(configuration.id)
                 self._add_row(configuration)
-        # Other data or settings under the same name start with a whole budget.
-        self.budget = Budget(self.search, earlier.spent if earlier and (self.cells or self._to_redo) else Spent())
+        self.budget = Budget(self.search, history.spent)
 
     @property
     def running(self) -> int:
@@ -76,9 +63,10 @@ class Searcher:
         return len(self._reused)
 
     @property
-    def sealed_looks(self) -> int:
-        looks = [*self._looks.values(), self.sealed]
-        return len({record.config for record in looks if record and record.status in SCORED})
+    def looks(self) -> list[str]:
+        """The configurations that have been scored on the sealed people."""
+        latest = [self.sealed.config] if self.sealed and self.sealed.status in SCORED else []
+        return sorted({*self._history.looks, *latest})
 
     @property
     def has_scores(self) -> bool:
@@ -125,6 +113,23 @@ class Searcher:
     def fit_ended(self, record: Record) -> None:
         self._enter(self._release(record), record)
 
+    def fit_found(self, fit: Record, record: Record) -> bool:
+        """Take another sweep's record for a fit that was about to start, unless it must be trained all the same."""
+        place = self._running[fit.key]
+        if record.status == "failed":
+            return False
+        record = record.replace(config=fit.config, params=fit.params, settings=fit.settings)
+        halving = self._halving_in(place[1]) if place else None
+        if record.status == "stopped":  # it lost to other rivals than ours
+            if not (place and halving and not self.table.controls[place[0]] and halving.should_stop(record)):
+                return False
+        elif halving:
+            halving.recall(record)
+        self._enter(self._release(fit), record)
+        if place:
+            self._reused.add(place)
+        return True
+
     def fit_withdrawn(self, fit: Record) -> None:
         """The fit left no record, so its cell is open again."""
         place = self._release(fit)
@@ -170,10 +175,10 @@ class Searcher:
             return place, self.setup.fit(self.configurations[place[0]], *self.table.columns[place[1]])
         if not self.search.sealed or self.running or self.sealed or not (ranking := self.table.ranking()):
             return None
-        fit = self.setup.fit(self.configurations[ranking[0]], SEALED, self.search.seeds[0])
-        earlier = self._looks.get(fit.key)
-        self.sealed = earlier if earlier and earlier.status != "failed" else None
-        if self.sealed:
+        winner, column = self.configurations[ranking[0]], (SEALED, self.search.seeds[0])
+        fit, earlier = self.setup.fit(winner, *column), self._history.record_of(winner, column)
+        if earlier and earlier.status != "failed":
+            self.sealed = earlier.replace(params=fit.params, settings=fit.settings)
             return None
         self.cut_short |= self.budget.exhausted
         return None if self.budget.exhausted else (None, fit)
@@ -237,13 +242,6 @@ class Searcher:
         else:
             self._add_row(configuration)
 
-    def _recognised(self, begun: dict[str, Params]) -> Iterator[Configuration]:
-        """The configurations that earlier runs began, and that lie in today's space."""
-        for id, settings in begun.items():
-            configuration = self.setup.space.recognise(settings)
-            if configuration and configuration.id == id:
-                yield configuration
-
     def _add_row(self, configuration: Configuration) -> None:
         row = len(self.configurations)
         self.configurations.append(configuration)
@@ -253,16 +251,9 @@ class Searcher:
             Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)
         )
         self.table = with_row(self.table, configuration.control)
-        if (records := self._unclaimed.pop(configuration.id, None)) is None:
-            return
-        recorded = {(record.fold, record.seed) for record in records.values()}
-        for column, (fold, seed) in enumerate(self.table.columns):
-            if not self._checkpointed and (fold, seed) not in recorded:
-                continue  # most cells of a race are empty, and a key takes a while to work out
-            key = self.setup.fit(configuration, fold, seed).key
-            if (record := records.get(key)) is None:
-                if key in self._checkpointed:
-                    self._to_redo.append((row, column))
+        for column, record in self._history.cells_of(configuration):
+            if record is None:
+                self._to_redo.append((row, column))
                 continue
             self._enter((row, column), record)
             self._reused.add((row, column))

@@ -2,25 +2,27 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facetasks.catalog import open_data
-from facetasks.config import Recipe, SearchSettings, flatten, identity
+from facetasks.config import Recipe, SearchSettings, flatten, identity, is_weights_file
 from facetasks.data.folds import hold_out
-from facetasks.data.store import Labels
+from facetasks.data.store import Labels, Store
 from facetasks.errors import UserError, suggest
 from facetasks.models.card import find_model, trained_on
 from facetasks.models.pretrained import starting_point
-from facetasks.results.records import Record
+from facetasks.results.records import EVERYONE, SEALED, Record
 from facetasks.results.score_table import Column, column_order
 from facetasks.search.space.space import Configuration, Space
 from facetasks.task import Fold, Task, baseline
-from facetasks.versioning import RECIPE_VERSION, code_version, digest
+from facetasks.versioning import RECIPE_VERSION, code_version, digest, digests, ending
 
 log = logging.getLogger(__name__)
-SEALED, EVERYONE = "(sealed)", "(all)"  # the folds that are no part of the search
 
 
 def fold_named(name: str, task: Task, labels: Labels, search: SearchSettings) -> Fold:
@@ -45,10 +47,26 @@ def search_folds(task: Task, labels: Labels, search: SearchSettings) -> dict[str
     }
 
 
+class Keys(NamedTuple):
+    """What a fit may be stored under."""
+
+    today: str
+    earlier: str  # as releases before 0.4.0 made it: with `auto` unresolved, and a file's name as it was typed
+
+
 class Setup:
-    def __init__(self, space: Space, configurations: list[Configuration]) -> None:
-        """Check, for `configurations`, all that can be checked without training."""
+    """Owns a space's stores and folds, and names its fits."""
+
+    def __init__(
+        self, space: Space, configurations: list[Configuration], earlier_data: dict[str, Any] | None = None
+    ) -> None:
+        """Check, for `configurations`, all that can be checked without training.
+
+        `earlier_data` describes the store that the sweep of this name has used so far.
+        """
         self.space, self.task, self.run = space, space.task, space.run
+        self.configurations = configurations
+        self.precision: str | None = None  # what `auto` stands for, once the hardware or the sweep has told
         if not self.run.data:
             raise UserError("There is no data: add data=PATH, with a dataset or a store.")
         self._starts: dict[str, str | None] = {}
@@ -58,8 +76,29 @@ class Setup:
             batch_size, workers = configuration.recipe.train.batch_size, self.run.resources.workers
             if batch_size < 2 * workers:
                 raise UserError(f"train.batch_size={batch_size} must give each of {workers} workers two samples.")
-        self.image_size = max(configuration.recipe.model.image_size for configuration in configurations)
-        self.store = open_data(self.run.data, self.task, self.image_size, self.run.read)
+        self._endings = cache(self._ending)
+        self._open = cache(lambda size: open_data(str(self.run.data), self.task, size, self.run.read))
+        self.store = self._first_store(earlier_data)
+        for configuration in configurations:
+            self.store_for(configuration.recipe)
+
+    def _first_store(self, earlier: dict[str, Any] | None) -> Store:
+        """At the dataset's own size. A sweep from before 0.4.0 may have a larger one, and keeps it."""
+        store = self._open(0)
+        if earlier and earlier["task"] == store.manifest.task and earlier["size"] > store.manifest.size:
+            with suppress(UserError):
+                if (larger := self._open(earlier["size"])).manifest.fingerprint == earlier["fingerprint"]:
+                    return larger
+        return store
+
+    def store_for(self, recipe: Recipe) -> Store:
+        """A raw dataset is prepared again for larger images. So a fit's store never depends on the other fits."""
+        size = recipe.model.image_size
+        return self.store if size <= self.store.manifest.size else self._open(size)
+
+    @property
+    def has_auto_precision(self) -> bool:
+        return any(configuration.recipe.train.precision == "auto" for configuration in self.configurations)
 
     @cached_property
     def folds(self) -> dict[str, Fold]:
@@ -80,24 +119,44 @@ class Setup:
     def split(self) -> str:
         return digest([self._fold_facts(name)[0] for name in self.folds])
 
+    def keys(self, configuration: Configuration, columns: Sequence[Column], precision: str | None = None) -> list[Keys]:
+        """For each column, a hash of all that decides the fit's result. `precision` stands in for the setup's own."""
+        recipe = configuration.recipe
+        fingerprint, weights = self.store_for(recipe).manifest.fingerprint, self._starting_point(recipe)
+        endings = [self._endings(fold, seed, fingerprint, weights) for fold, seed in columns]
+        typed = identity(recipe)
+        resolved = typed | {"train.precision": self._precision_of(recipe, precision)}
+        if recipe.model.start_from:  # `weights` is a hash of the content
+            resolved["model.start_from"] = True
+        if is_weights_file(str(recipe.model.pretrained)):
+            resolved["model.pretrained"] = True
+        today = digests([RECIPE_VERSION, resolved], endings)
+        return list(map(Keys, today, today if resolved == typed else digests([RECIPE_VERSION, typed], endings)))
+
+    def _ending(self, fold: str, seed: int, fingerprint: str, weights: str | None) -> bytes:
+        return ending(fold, self._fold_facts(fold)[0], seed, fingerprint, weights, self.run.resources.workers)
+
+    def _precision_of(self, recipe: Recipe, automatic: str | None = None) -> str:
+        given = recipe.train.precision
+        return (automatic or self.precision or given) if given == "auto" else given
+
     def fit(self, configuration: Configuration, fold: str, seed: int) -> Record:
-        manifest, decisive = self.store.manifest, identity(configuration.recipe)
-        weights = self._starting_point(configuration.recipe)
-        rows_hash, fold_baseline = self._fold_facts(fold)
-        workers = self.run.resources.workers
+        """The order for a fit."""
+        manifest = self.store_for(configuration.recipe).manifest
         return Record(
-            key=digest(RECIPE_VERSION, decisive, fold, rows_hash, seed, manifest.fingerprint, weights, workers),
+            key=self.keys(configuration, [(fold, seed)])[0].today,
             config=configuration.id,
             fold=fold,
             seed=seed,
-            baseline=fold_baseline,
+            baseline=self._fold_facts(fold)[1],
             epochs=configuration.recipe.train.epochs,
             params=configuration.params,
             settings=flatten(configuration.recipe),
             data_fingerprint=manifest.fingerprint,
             convention=manifest.convention,
-            starting_weights=weights,
-            workers=workers,
+            starting_weights=self._starting_point(configuration.recipe),
+            workers=self.run.resources.workers,
+            precision=self._precision_of(configuration.recipe),
             code_version=code_version(),
         )
 
@@ -110,9 +169,9 @@ class Setup:
             seen = np.isin(labels.image_hash, trained_on(str(start)))
             related = np.isin(labels.group, labels.group[seen & (labels.split == "train")]) & (labels.split == "train")
             if leaked := sorted(set(labels.group[rows[(seen | related)[rows]]].tolist())):
+                names = ", ".join(leaked[:5]) + (" and more" if len(leaked) > 5 else "")
                 raise UserError(
-                    f"model.start_from={start} has trained on "
-                    f"{', '.join(leaked[:5])}{' and more' * (len(leaked) > 5)}, "
+                    f"model.start_from={start} has trained on {names}, "
                     "whose faces would be scored here. Start from a model of other people."
                 )
             people = set(find_model(str(start))[1]["people"])

@@ -1,5 +1,6 @@
 """Files and folders, on a disk or in a bucket."""
 
+import errno
 import os
 import re
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fsspec
 
@@ -29,6 +30,13 @@ def wait_out_outages() -> ExitStack:
     _under_way.add(token)
     until.callback(_under_way.remove, token)
     return until
+
+
+class FileInfo(NamedTuple):
+    """A file in a listing."""
+
+    size: int
+    modified: float  # seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,14 @@ class Location:
         return Location(f"{self.url}/{name}")
 
     @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0] or "/")
+
+    @property
     def is_local(self) -> bool:
         return not self.url.startswith("s3://")
 
@@ -72,8 +88,7 @@ class Location:
             try:
                 return getattr(self.filesystem, method)(*arguments, **options)
             except _failures(self) as error:
-                final = self.is_local or isinstance(error, FileNotFoundError | PermissionError)
-                if final or not _under_way or time.monotonic() > give_up:
+                if self.is_local or _is_refusal(error) or not _under_way or time.monotonic() > give_up:
                     raise
                 time.sleep(1)
 
@@ -82,8 +97,22 @@ class Location:
 
     def names(self) -> list[str]:
         """What the folder holds, less files still being written."""
-        paths = self._call("ls", self.url, detail=False) if self.exists() else []
+        paths = []
+        with suppress(FileNotFoundError):
+            paths = self._call("ls", self.url, detail=False)
         return sorted(path.rpartition("/")[2] for path in paths if not path.endswith(PARTIAL))
+
+    def files(self) -> dict[str, FileInfo]:
+        """Every file under the folder, by its path from there. No link is followed."""
+        if self.is_local:
+            return dict(_walk(self.url))
+        start = len(self.url.removeprefix("s3://")) + 1
+        found = self._call("find", self.url, detail=True).items()
+        return {
+            path[start:]: FileInfo(info["size"], info["LastModified"].timestamp())
+            for path, info in found
+            if path[start:] and not path.endswith("/")
+        }
 
     def require_bucket(self) -> None:
         """Some servers would create a mistyped bucket at the first write."""
@@ -97,26 +126,69 @@ class Location:
     def read(self) -> bytes:
         return self._call("cat_file", self.url)
 
+    def read_if_there(self) -> bytes | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return self.read()
+        return None
+
     def write(self, content: bytes) -> None:
         """A reader sees the old file or the new one, never a part."""
         if not self.is_local:
             self._call("pipe_file", self.url, content)
             return
+        with self._replacing() as partial, partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+    @contextmanager
+    def _replacing(self) -> Iterator[Path]:
         path = Path(self.url)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
         try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
+    def create(self, content: bytes) -> bytes | None:
+        """Write the file unless it exists, and return what it then holds. Of several who try at once, one writes."""
+        if self.is_local:
+            Path(self.url).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError), Path(self.url).open("xb") as file:
+                file.write(content)
+                return content
+        elif self.read_if_there() is None:
+            try:
+                self._call("pipe_file", self.url, content, mode="create")
+            except OSError:
+                if not self.exists():  # the store has no conditional writes
+                    self.write(content)
+        return self.read_if_there()
+
+    def copy_to(self, target: "Location") -> None:
+        """One file, whole or not at all. On one disk it is a hard link, which takes no room."""
+        if self.is_local != target.is_local:
+            target.write(self.read())
+        elif not self.is_local:
+            self._call("cp_file", self.url, target.url)
+        else:
+            try:
+                with target._replacing() as partial:
+                    os.link(self.url, partial)
+            except OSError:  # another disk, or one with no links
+                target.write(self.read())
+
     def remove(self) -> None:
-        with suppress(FileNotFoundError):
+        """A file, or a folder with all that it holds."""
+        with suppress(FileNotFoundError, NotADirectoryError):
             self._call("rm", self.url, recursive=True)
+
+    def remove_if_empty(self) -> None:
+        if self.is_local:  # a bucket has no folders
+            with suppress(OSError):
+                Path(self.url).rmdir()
 
     def on_disk(self, verify: Callable[[Path], None] = lambda path: None) -> Path:
         """This file or folder as a path. A bucket's is downloaded and verified once for each state of its files."""
@@ -148,6 +220,24 @@ def wrap_io_errors(location: Location) -> Iterator[None]:
         yield
     except _failures(location) as error:
         raise UserError(f"Cannot use {location}: {without_credentials(str(error))}") from error
+
+
+def _walk(folder: str, prefix: str = "") -> Iterator[tuple[str, FileInfo]]:
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _walk(entry.path, f"{prefix}{entry.name}/")
+                continue
+            with suppress(FileNotFoundError):  # a running sweep has just removed it
+                state = entry.stat(follow_symlinks=False)
+                yield prefix + entry.name, FileInfo(state.st_size, state.st_mtime)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """The bucket has answered, so trying again would not help."""
+    if isinstance(error, FileNotFoundError | FileExistsError | PermissionError):
+        return True
+    return getattr(error, "errno", None) in (errno.EINVAL, errno.ENOSYS)
 
 
 def _failures(location: Location) -> tuple[type[Exception], ...]:

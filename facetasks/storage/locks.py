@@ -1,4 +1,4 @@
-"""One driver at a time in a sweep's folder. A lock dies with its process; in a bucket, a heartbeat falls silent."""
+"""Locks that end with their holder: on a disk with its process, and in a bucket when its heartbeat falls silent."""
 
 import logging
 import threading
@@ -11,72 +11,86 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from facetasks.errors import UserError
-from facetasks.storage.location import Location, wait_out_outages, wrap_io_errors
+from facetasks.storage.location import Location, wrap_io_errors
 
 BEAT_SECONDS = 2
 SILENT_FOR_DEAD_SECONDS = 30
-SETTLE_SECONDS = 1  # of two drivers that claim at once, the later write wins
+SETTLE_SECONDS = 1  # of two who lock at once in a bucket, the later write wins
 log = logging.getLogger(__name__)
 
 
+class Locked(UserError):
+    """Another process holds the lock."""
+
+    def __init__(self, file: Location) -> None:
+        advice = "Follow it with `facetasks status`, or set another name."
+        super().__init__(f"{file.parent} is in use by another run. {advice}")
+
+
 @contextmanager
-def claim(root: Location) -> Iterator[None]:
-    """A wrong bucket, key or endpoint fails here, at once. While the claim lasts, a failure is an outage."""
-    with _lock(root) if root.is_local else _heartbeat(root), wait_out_outages():
+def lock(file: Location, is_contested: bool = True) -> Iterator[None]:
+    """A wrong bucket, key or endpoint fails here, at once. A file that only this process knows is not contested."""
+    with _file_lock(file) if file.is_local else _heartbeat(file, is_contested):
         yield
 
 
-def _taken(root: Location) -> UserError:
-    return UserError(f"{root} is in use by another run. Follow it with `facetasks status`, or set another name.")
+def is_locked(file: Location) -> bool:
+    if not file.is_local:
+        beat = _last_beat(file)
+        return beat is not None and time.time() - beat[1] < SILENT_FOR_DEAD_SECONDS
+    try:
+        if file.exists():
+            with FileLock(file.url, timeout=0):
+                pass
+    except Timeout:
+        return True
+    return False
 
 
 @contextmanager
-def _lock(root: Location) -> Iterator[None]:
-    lock = FileLock(Path(root.url) / ".lock", timeout=0)
-    with wrap_io_errors(root):
-        Path(root.url).mkdir(parents=True, exist_ok=True)
+def _file_lock(file: Location) -> Iterator[None]:
+    held = FileLock(file.url, timeout=0.5)  # `is_locked` holds it for a moment
+    with wrap_io_errors(file.parent):
+        Path(file.url).parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire()
+            held.acquire()
         except Timeout:
-            raise _taken(root) from None
+            raise Locked(file) from None
     try:
         yield
     finally:
-        lock.release()
+        held.release()
+
+
+def _last_beat(file: Location) -> tuple[str, float] | None:
+    """Its holder and its time."""
+    with suppress(ValueError):
+        holder, seconds = (file.read_if_there() or b"").decode().split()
+        return holder, float(seconds)
+    return None
 
 
 @contextmanager
-def _heartbeat(root: Location) -> Iterator[None]:
-    file, me, released = root / ".lock", uuid.uuid4().hex, threading.Event()
-
-    def read() -> list[str]:
-        with suppress(FileNotFoundError):
-            return file.read().decode().split()
-        return []
+def _heartbeat(file: Location, is_contested: bool) -> Iterator[None]:
+    me, released = uuid.uuid4().hex, threading.Event()
 
     def beat() -> None:
         file.write(f"{me} {time.time()}".encode())
 
     def keep_beating() -> None:
         while not released.wait(BEAT_SECONDS):
-            with suppress(UserError), wrap_io_errors(root):  # the bucket may be away for a while
+            with suppress(UserError), wrap_io_errors(file):  # the bucket may be away for a while
                 beat()
 
-    with wrap_io_errors(root):
-        root.require_bucket()
-        if found := read():
-            # Our own clock bounds the wait, should the other's run ahead.
-            silent_until = min(float(found[1]), time.time()) + SILENT_FOR_DEAD_SECONDS
-            if silent_until > time.time():
-                log.info("Waiting to see whether the last run here is still alive.")
-            while (latest := read()) == found and time.time() < silent_until:
-                time.sleep(0.5)
-            if latest not in (found, []):
-                raise _taken(root)
+    with wrap_io_errors(file.parent):
+        if is_contested:
+            file.require_bucket()
+            _outwait_last_holder(file)
         beat()
-        time.sleep(SETTLE_SECONDS)
-        if read()[:1] != [me]:
-            raise _taken(root)
+        if is_contested:
+            time.sleep(SETTLE_SECONDS)
+            if (_last_beat(file) or [None])[0] != me:
+                raise Locked(file)
     thread = threading.Thread(target=keep_beating, daemon=True)
     thread.start()
     try:
@@ -84,5 +98,17 @@ def _heartbeat(root: Location) -> Iterator[None]:
     finally:
         released.set()
         thread.join()
-        with suppress(UserError), wrap_io_errors(root):
+        with suppress(UserError), wrap_io_errors(file):
             file.remove()
+
+
+def _outwait_last_holder(file: Location) -> None:
+    if (found := _last_beat(file)) is None:
+        return
+    silent_until = min(found[1], time.time()) + SILENT_FOR_DEAD_SECONDS  # the other's clock may run ahead
+    if silent_until > time.time():
+        log.info("Waiting to see whether the last run here is still alive.")
+    while (latest := _last_beat(file)) == found and time.time() < silent_until:
+        time.sleep(0.5)
+    if latest not in (found, None):
+        raise Locked(file)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import facetasks
-from facetasks.runtime.tracking.versions import register
+from facetasks.runtime.tracking.artifacts import register
 from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.commands import ROOT

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from facetasks.report.answer import SYNTHETIC, answer
 from facetasks.report.console.board import board, standing
-from facetasks.report.names import configuration_name, count, duration, fold_name
+from facetasks.report.names import configuration_name, count, duration, epoch_line, fold_name, sweep_name
 from facetasks.results.records import Cell, Record
 from facetasks.results.snapshot import Snapshot
 
@@ -35,12 +35,7 @@ def show_warnings(warnings: Iterable[str]) -> None:
 def print_epoch(fit: Record) -> None:
     show_warnings(fit.warnings)
     if len(fit.curve) and not fit.error:
-        last = fit.curve[-1]
-        held_out = "" if last.score is None else f", held out {last.score:.3f}"
-        print(
-            f"epoch {fit.epochs_done} of {fit.epochs}: loss {last.loss:.4f}{held_out}, {duration(fit.seconds)}",
-            flush=True,
-        )
+        print(epoch_line(fit), flush=True)
 
 
 def print_state(console: Console, snapshot: Snapshot) -> None:
@@ -54,12 +49,14 @@ def print_state(console: Console, snapshot: Snapshot) -> None:
 def headline(snapshot: Snapshot) -> str:
     folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
     return (
-        f"{snapshot.name}: {snapshot.task}, {count(folds, 'fold')} x {count(seeds, 'seed')}; "
+        f"{sweep_name(snapshot)}: {snapshot.task}, {count(folds, 'fold')} x {count(seeds, 'seed')}; "
         f"{snapshot.metric} in {snapshot.unit}; labels: {snapshot.data['convention']}."
     )
 
 
 class Progress:
+    """Tells the user how a sweep is going."""
+
     def __init__(self, console: Console) -> None:
         self.console = console
         self._live: Live | None = None

@@ -1,5 +1,6 @@
 """Two sweeps' winners, person by person."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -14,7 +15,7 @@ from facetasks.report.answer import cautions, interval
 from facetasks.report.html.evidence import evidence_of, read_predictions
 from facetasks.report.html.page import Card, Page, drawn
 from facetasks.report.html.sweep_page import describe_data, task_exhibits
-from facetasks.report.names import configuration_name, show
+from facetasks.report.names import configuration_name, show, sweep_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.snapshot import Snapshot
 from facetasks.search.race.estimate import LEVEL, Interval
@@ -23,11 +24,13 @@ from facetasks.task import Floats
 MAX_NAMED = 40  # people along an axis
 NO_BEARING = ("name", "storage", "tracking_uri", "report.")  # on a score
 CHOSEN = "Each winner was chosen on these same samples, which favours the sweep that tried more configurations."
-Sweep = tuple[SweepFolder, Snapshot]
+Side = tuple[SweepFolder, Snapshot]
 
 
 @dataclass(frozen=True)
 class Pairing:
+    """Two winners' errors on the same people."""
+
     groups: list[str]  # people, or photos
     first: Floats  # each one's mean error
     second: Floats
@@ -51,7 +54,7 @@ class Pairing:
         return float(mean - margin / size**0.5), float(mean + margin / size**0.5)
 
 
-def comparison_page(first: Sweep, second: Sweep) -> Page:
+def comparison_page(first: Side, second: Side) -> Page:
     snapshot, other = first[1], second[1]
     for key, what in (("task", "tasks"), ("convention", "label conventions"), ("fingerprint", "data")):
         if snapshot.data[key] != other.data[key]:
@@ -64,7 +67,9 @@ def comparison_page(first: Sweep, second: Sweep) -> Page:
     if not len(a.row):
         raise UserError(f"{first[0].root} and {second[0].root} cannot be paired: they held out no sample in common.")
     pairing, group = Pairing.of(a, b), snapshot.data["grouped_by"]
-    notes = [*cautions(snapshot), *cautions(other), *[CHOSEN] * (len(snapshot.rows) + len(other.rows) > 2)]
+    notes = [*cautions(snapshot), *cautions(other)]
+    if len(snapshot.rows) + len(other.rows) > 2:
+        notes.append(CHOSEN)
     sections = {f"By {group}": drawn({"The paired errors": lambda: _paired(pairing, group, snapshot.unit)})}
     sections["Settings"] = drawn({"The settings": lambda: _settings(a, b)})
     if len(a.row) < len(whole_a.row) or len(b.row) < len(whole_b.row):
@@ -79,7 +84,7 @@ def comparison_page(first: Sweep, second: Sweep) -> Page:
         for label, model, errors in (("A", a, pairing.first), ("B", b, pairing.second))
     ]
     return Page(
-        title=f"{snapshot.name} against {other.name}",
+        title=f"{sweep_name(snapshot)} against {sweep_name(other)}",
         about=f"A is {first[0].root}, and B is {second[0].root}. {describe_data(snapshot)}",
         cards=[_verdict(pairing, group, snapshot.unit), *sides],
         cautions=list(dict.fromkeys(notes)),
@@ -87,11 +92,15 @@ def comparison_page(first: Sweep, second: Sweep) -> Page:
     )
 
 
+def is_comparison(page: bytes) -> bool:
+    return re.search(rb"<title>[^<]* against [^<]* facetasks</title>", page) is not None
+
+
 def _winner(folder: SweepFolder, snapshot: Snapshot, label: str) -> Predictions:
     if not (ranking := snapshot.table().ranking()):
         raise UserError(f"{folder.root} has no configuration that finished all its folds.")
     row = snapshot.rows[ranking[0]]
-    return read_predictions(folder, snapshot, row, f"{label}: {snapshot.name}, {configuration_name(row)}")
+    return read_predictions(folder, snapshot, row, f"{label}: {sweep_name(snapshot)}, {configuration_name(row)}")
 
 
 def _verdict(pairing: Pairing, group: str, unit: str) -> Card:

@@ -48,6 +48,6 @@ def learning_curves(folder: SweepFolder, snapshot: Snapshot) -> Iterator[Exhibit
 
 
 def _curve(folder: SweepFolder, cell: Cell) -> list[tuple[float, float | None]]:
-    if (record := folder.record(cell.key)) is None:
-        raise UserError(f"The record {cell.key} is gone from {folder.root / 'records'}.")
+    if (record := folder.fits.record(cell.key)) is None:
+        raise UserError(f"The record {cell.key} is gone from {folder.fits.root}.")
     return [(epoch.loss, epoch.score) for epoch in record.curve]

@@ -37,12 +37,15 @@ def featured_rows(snapshot: Snapshot) -> list[Row]:
 
 def read_predictions(folder: SweepFolder, snapshot: Snapshot, row: Row, name: str | None = None) -> Predictions:
     cells, name = scored_cells(snapshot, row), name or configuration_name(row)
-    tables = []
+    tables, fits = [], folder.fits
     for cell in cells:
         try:
-            tables.append(pq.ParquetFile(io.BytesIO(folder.predictions(cell.key).read())).read())
+            tables.append(pq.ParquetFile(io.BytesIO(fits.predictions(cell.key).read())).read())
         except (OSError, pa.ArrowException):
-            raise UserError(f"{folder.predictions(cell.key)}, a fit of {name}, is gone or damaged.") from None
+            raise UserError(
+                f"{fits.predictions(cell.key)}, a fit of {name}, is gone or damaged. "
+                f"To train it again, delete {fits.file('records', cell.key)} and run the sweep."
+            ) from None
     table, sizes = pa.concat_tables(tables), [len(table) for table in tables]
     shape = -1, *snapshot.data["label_shape"]
     return Predictions(

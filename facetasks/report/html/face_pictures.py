@@ -50,7 +50,7 @@ def feature_maps(folder: SweepFolder, evidence: Evidence) -> Iterator[Exhibit]:
         kinds.setdefault((model.settings["model.name"], model.settings["model.backbone"]), model)
     store = evidence.store()
     for number, model in enumerate(list(kinds.values())[:MAPPED_NETWORKS], 1):
-        held_out, weights = model.row[model.fit == model.fit[0]], folder.weights(model.fit[0])
+        held_out, weights = model.row[model.fit == model.fit[0]], folder.fits.weights(model.fit[0])
         if not weights.exists():
             yield Note(f"There are no feature maps of {model.name}: its weights are not in {weights}.", missing=True)
             continue

@@ -20,6 +20,8 @@ Parts = dict[str, Callable[[], Iterable[Exhibit]]]  # by what to call one that i
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
+    """One part of the answer at the top of a page."""
+
     label: str
     headline: str
     lines: list[str]
@@ -27,6 +29,8 @@ class Card:
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    """A report or a comparison, ready to be written."""
+
     title: str
     about: str
     cards: list[Card]  # the answer

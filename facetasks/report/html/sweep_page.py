@@ -13,7 +13,7 @@ from facetasks.report.html.curves import learning_curves
 from facetasks.report.html.evidence import evidence_of, featured_rows, read_predictions
 from facetasks.report.html.page import Page, Parts, drawn, left_out
 from facetasks.report.html.parameters import parameter_effects
-from facetasks.report.names import count
+from facetasks.report.names import count, sweep_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.snapshot import Snapshot
 
@@ -47,7 +47,7 @@ def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store:
         sections["Faces"] = _faces(folder, evidence) if with_faces else [Note("Faces are left out of this report.")]
     data = snapshot.data
     return Page(
-        title=snapshot.name,
+        title=sweep_name(snapshot),
         about=f"{count(len(snapshot.rows), 'configuration')} x {len(snapshot.columns)} (folds x seeds); "
         f"{snapshot.phase}. {describe_data(snapshot)}",
         cards=answer_cards(snapshot),

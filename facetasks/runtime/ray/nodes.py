@@ -1,7 +1,10 @@
 """Follow a cluster's nodes as they come and go."""
 
+import logging
 import math
+import os
 import secrets
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,14 +17,19 @@ from facetasks.runtime.ray.session import Session
 RECOUNT_SECONDS = 2
 RayNode = dict[str, Any]  # as ray.nodes() gives them
 Answer = TypeVar("Answer")
+log = logging.getLogger(__name__)
 
 
 class Slots(NamedTuple):
+    """How many fits may run at once."""
+
     training: int  # fits that today's nodes hold
     ordered: int  # with those that wait for a node
 
 
 class NodeWatch:
+    """Counts the slots, and checks each node when it joins."""
+
     def __init__(self, session: Session, job: Job) -> None:
         self.session, self.job = session, job
         self._checked: set[str] = set()
@@ -52,6 +60,30 @@ class NodeWatch:
         silent = self._check_paths(others) | _ask(with_gpus, _gpu_problem, refuse_gpu)
         self._checked |= {node["NodeID"] for node in new} - silent
 
+    def auto_precision(self) -> str:
+        """What `train.precision=auto` stands for: bf16 only if every node that may train has it."""
+        import ray
+
+        wanted = self.job.resources
+
+        def question() -> tuple[str, str | None, str]:
+            return _precision_here(bool(wanted.gpus))
+
+        if self.session.local and not wanted.gpus and "torch" in sys.modules:
+            return question()[0]
+        found: list[tuple[str, str | None, str]] = []
+        able = [
+            node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU" if wanted.gpus else "CPU")
+        ]
+        _ask(able, question, lambda answer, _: found.append(answer))
+        if not found:
+            log.info("Waiting for the cluster to add a node.")
+            task: Any = ray.remote(num_cpus=wanted.cpus, num_gpus=wanted.gpus, max_calls=1)(question)
+            found.append(ray.get(task.remote()))
+        for _, problem, host in found:
+            refuse_gpu(problem, host)
+        return max(precision for precision, _, _ in found)  # bf16 comes first in the alphabet
+
     def _check_paths(self, nodes: list[RayNode]) -> set[str]:
         """Every node must see the sweep's folder and the data, or results would scatter and vanish with the nodes."""
         run, marker = self.job.run, self.job.folder.root / f".probe-{secrets.token_hex(4)}"
@@ -79,6 +111,24 @@ def _gpu_problem() -> str | None:
     from facetasks.training.gpu import gpu_problem
 
     return gpu_problem(every_card=True)
+
+
+def _precision_here(on_gpu: bool) -> tuple[str, str | None, str]:
+    """With what is wrong with this host's GPUs, and its name."""
+    import torch
+
+    from facetasks.training.device import Worker, resolve_precision
+
+    host = os.uname().nodename
+    if not on_gpu:
+        return resolve_precision("auto", Worker(device=torch.device("cpu"))), None, host
+    if problem := _gpu_problem():
+        return "", problem, host
+    precisions = []
+    for index in range(torch.cuda.device_count()):
+        with torch.cuda.device(index):
+            precisions.append(resolve_precision("auto", Worker(device=torch.device("cuda"))))
+    return max(precisions), None, host
 
 
 def _ask(nodes: list[RayNode], question: Callable[[], Answer], judge: Callable[[Answer, str], None]) -> set[str]:

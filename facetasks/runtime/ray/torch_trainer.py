@@ -1,6 +1,8 @@
 """A fit on Ray Train's TorchTrainer, with one worker or several."""
 
+import json
 import logging
+import traceback
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +23,8 @@ from facetasks.runtime.job import Job, describe_failure
 from facetasks.runtime.memory import become_worker
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import ray_storage
-from facetasks.storage.location import wait_out_outages
+from facetasks.runtime.worker_log import worker_log
+from facetasks.storage.location import wait_out_outages, without_credentials
 
 RESTARTS = 3  # of the workers, each from the last checkpoint
 POLL_SECONDS = 0.2
@@ -63,21 +66,30 @@ def _train_worker(config: dict[str, Any]) -> None:
             dist.broadcast_object_list(answer)
         return answer[0]
 
+    def report(record: Record) -> None:
+        if rank == 0:
+            mailbox.progress.write(record.model_dump_json().encode())
+
     try:
-        run = FitRun(job, config["fit"], take_resources(job, rank, count, get_device()), still_wanted)
-        with suppress(Withdrawn):
-            while run.record.status == "running":
-                record = run.advance()
-                if rank == 0:
-                    mailbox.progress.write(record.model_dump_json().encode())
+        with worker_log(job.fits, config["fit"], rank) as warnings, suppress(Withdrawn):
+            run = FitRun(job, config["fit"], take_resources(job, rank, count, get_device()), still_wanted, warnings)
+            while run.advance().status == "running":
+                report(run.record)
+        if run.record.status != "running" and rank == 0:
+            report(job.fits.end(run.record))
         run.close()
         finish_writing()
     except Exception as error:
         lost_a_peer = isinstance(error, dist.DistError) or "gloo" in str(error)
         if not lost_a_peer:
-            mailbox.error.write(describe_failure(error).encode())
+            mailbox.error.write(json.dumps(_failure(error)).encode())
         if count > 1:  # only a failure makes Ray Train end the workers that wait for this one
             raise
+
+
+def _failure(error: BaseException) -> tuple[str, str]:
+    """Its description and its traceback."""
+    return describe_failure(error), without_credentials("".join(traceback.format_exception(error)))
 
 
 def _trainer(job: Job, fit: Record, mailbox: Mailbox) -> TorchTrainer:
@@ -130,7 +142,6 @@ def fit_on_ray_train(job: Job, fit: Record, mailbox: Mailbox) -> Iterator[Record
                 thread.join()
                 raise
     if record.status == "running":
-        cause = mailbox.error.read().decode() if mailbox.error.exists() else describe_failure(errors[0])
-        record = record.replace(status="failed", error=cause)
-        job.folder.write_record(record)
+        cause, details = json.loads(mailbox.error.read()) if mailbox.error.exists() else _failure(errors[0])
+        record = job.fits.end(record.replace(status="failed", error=cause), details)
     yield record

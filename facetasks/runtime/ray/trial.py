@@ -14,6 +14,8 @@ from facetasks.storage.location import Location, wait_out_outages
 
 
 class FitTrial(tune.Trainable):
+    """What Tune runs in a worker. `reset_config` hands it the next fit."""
+
     def setup(self, config: dict[str, Any], job: Job, scratch: Location) -> None:  # type: ignore[override]
         wait_out_outages()
         self._job, self._scratch = job, scratch

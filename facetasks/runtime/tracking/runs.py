@@ -1,15 +1,15 @@
 """What MLflow should show for a sweep or a `train`: sweep > configuration > fold."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from facetasks.report.html.writing import FILES, PAGE
-from facetasks.report.names import configuration_name, fold_name, row_states, show
-from facetasks.results.folder import SweepFolder
+from facetasks.report.names import configuration_name, fold_name, row_states, show, sweep_name
+from facetasks.results.fits import FitStore, plain_key
+from facetasks.results.folder import PAGE, RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED, Epoch, Record
 from facetasks.results.snapshot import Snapshot
 from facetasks.search.race import race
@@ -20,13 +20,14 @@ from facetasks.versioning import code_version, digest
 FIT_STATUS = {"running": "RUNNING", "stopped": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 ROW_STATUS = {"racing": "RUNNING", "dropped": "KILLED", "unfinished": "KILLED", **FIT_STATUS}
 SWEEP_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED"}
-SWEEP_FILES = ("results.csv", "summary.json", PAGE, FILES)
-SWEEP_KEY = "sweep"
+SWEEP_KEY, WEIGHTS_TAG = "sweep", "weights"
 LIVE_AFTER_SECONDS = 10  # a fit that has run this long gets its run before it ends
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
+    """What one of MLflow's runs should hold."""
+
     key: str  # finds the run again
     parent: str | None = None
     name: str
@@ -36,7 +37,7 @@ class Run:
     metrics: dict[str, float | None]
     epochs: int = 0
     curve: Callable[[], list[Epoch]] = list  # it may have to be read from storage
-    artifacts: dict[str, Location] = field(default_factory=dict)  # name, and the file or folder
+    artifacts: dict[str, Location] = field(default_factory=dict)  # by their paths in the run
     documents: dict[str, Any] = field(default_factory=dict)  # name, and JSON content
     started: float = 0
     seconds: float | None = None
@@ -55,13 +56,12 @@ def changing_runs(snapshot: Callable[[], Snapshot], folder: SweepFolder) -> Call
     return lambda: sweep_runs(snapshot(), folder, given=given)
 
 
-def sweep_runs(
-    snapshot: Snapshot, folder: SweepFolder, with_weights: Collection[str] = (), given: dict[str, int] | None = None
-) -> Iterator[Run]:
+def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | None = None) -> Iterator[Run]:
     """Parents come before their children."""
     given = {} if given is None else given
     over, table = snapshot.phase != "running", snapshot.table()
-    verdict = assess(table) if over else None
+    verdict, store = assess(table) if over else None, folder.fits
+    with_weights = store.keys("weights") if over else set()
     yield sweep_run(snapshot, folder, verdict)
     fits: dict[str, list[Record]] = {}
     for cell in [*snapshot.cells, snapshot.sealed]:
@@ -106,15 +106,19 @@ def sweep_runs(
             started=first.started,
         )
         for fit in fits[row.id]:
-            weights = folder.weights(fit.key) if fit.key in with_weights else None
-            yield fit_run(fit, folder, f"{fold_name(snapshot, fit.fold, fit.seed)} {row.id}", key, weights)
+            name = f"{fold_name(snapshot, fit.fold, fit.seed)} {row.id}"
+            yield fit_run(fit, store, name, key, has_weights=fit.key in with_weights)
         given[row.id] = progress  # only once the caller has come back for more, and so has written them
 
 
-def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, model: Location | None) -> Run:
+def fit_run(fit: Record, fits: FitStore, name: str, parent: str | None = None, has_weights: bool = False) -> Run:
+    """The weights stay in the storage, and a tag says where."""
     scored = fit.status in SCORED and fit.score is not None
+    artifacts = {"predictions.parquet": fits.predictions(fit.key)} if scored else {}
+    if fit.status == "failed":
+        artifacts["log.txt"] = fits.log(fit.key)
     return Run(
-        key=fit.key,
+        key=plain_key(fit.key),
         parent=parent,
         name=name,
         status=FIT_STATUS.get(fit.status, "FINISHED"),
@@ -122,7 +126,8 @@ def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, mod
         tags=_about(fit)
         | {"level": "fold" if parent else "train", "state": fit.status, "error": fit.error or ""}
         | {"device": fit.device, "precision": fit.precision, "workers": fit.workers}
-        | ({"fast_path": ", ".join(fit.fast_path)} if fit.fast_path else {}),
+        | ({"fast_path": ", ".join(fit.fast_path)} if fit.fast_path else {})
+        | ({WEIGHTS_TAG: f"{fits.root.name}/weights/{fit.key}"} if has_weights else {}),
         metrics={
             "score": fit.score if scored else None,
             "baseline": fit.baseline,
@@ -130,9 +135,8 @@ def fit_run(fit: Record, folder: SweepFolder, name: str, parent: str | None, mod
             **fit.metrics,
         },
         epochs=len(fit.curve) or fit.epochs_done,
-        curve=lambda: fit.curve or (folder.record(fit.key) or fit).curve,  # an abridged record has none
-        artifacts=({"predictions.parquet": folder.predictions(fit.key)} if scored else {})
-        | ({"model": model} if model else {}),
+        curve=lambda: fit.curve or (fits.record(fit.key) or fit).curve,  # an abridged record has none
+        artifacts=artifacts,
         started=fit.started,
         seconds=fit.seconds,
     )
@@ -142,11 +146,16 @@ def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) 
     over, data = snapshot.phase != "running", snapshot.data
     return Run(
         key=SWEEP_KEY,
-        name=snapshot.name,
+        name=sweep_name(snapshot),
         status=SWEEP_STATUS.get(snapshot.phase, "FINISHED"),
         # Tags, not params: a later run of the command may change any of them.
         tags={f"settings.{key}": show(value) for key, value in snapshot.settings.items()}
-        | {"level": "sweep", "state": snapshot.phase, "metric": f"{snapshot.metric} ({snapshot.unit})"}
+        | {
+            "level": "sweep",
+            "version": snapshot.version,
+            "state": snapshot.phase,
+            "metric": f"{snapshot.metric} ({snapshot.unit})",
+        }
         | {"data_fingerprint": data["fingerprint"], "label_convention": data["convention"]}
         | {"synthetic_data": data["synthetic"], "code_version": code_version()}
         | {"winner": snapshot.rows[verdict.winner].id if verdict else ""},
@@ -157,7 +166,9 @@ def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) 
         }
         if over
         else {},
-        artifacts={name: file for name in SWEEP_FILES if over and (file := folder.root / name).exists()},
+        artifacts={name: folder.root / name for name in (RESULTS, SUMMARY, PAGE, *folder.report_stamp()["files"])}
+        if over
+        else {},
         documents={"settings.json": snapshot.settings} if over else {},
         revision=snapshot.updated if over else 0,
     )

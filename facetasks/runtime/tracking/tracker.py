@@ -2,64 +2,33 @@
 
 import logging
 import math
-import os
 import re
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from facetasks.config import RunSettings
 from facetasks.errors import UserError
 from facetasks.report.names import show
 from facetasks.runtime.background import repeating
-from facetasks.runtime.tracking.runs import SWEEP_KEY, Run
-from facetasks.runtime.tracking.versions import register
-from facetasks.storage.cache import cache_root
+from facetasks.runtime.tracking.artifacts import log_file, register
+from facetasks.runtime.tracking.database import Database, is_server, quieten_mlflow
+from facetasks.runtime.tracking.runs import SWEEP_KEY, WEIGHTS_TAG, Run
 from facetasks.storage.location import Location, without_credentials
 from facetasks.versioning import digest
 
 SWEEP_TAG, KEY_TAG, SYNCED_TAG = "facetasks.sweep", "facetasks.key", "facetasks.synced"
 CHILDREN_TAG = "facetasks.children"  # on the sweep's run, while all the others are as its last sync left them
 UNWRITTEN, RETIRED = ":0", "retired:0"
-MLFLOW_DEFAULTS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the next round catches up; MLflow's own retries block for minutes
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-}
 AWAY = (
     "MLflow at {uri} cannot be reached. Training goes on, "
     "and MLflow catches up when it is back or when the command is run again."
 )
 log = logging.getLogger(__name__)
-
-
-def tracking_uri(storage: str, chosen: str | None) -> str:
-    if chosen:
-        return chosen
-    # A database cannot live in a bucket. It is only a view of the records, so the cache may hold it.
-    folder = Path(storage) if Location(storage).is_local else cache_root() / "mlflow" / digest(storage)
-    return f"sqlite:///{folder / 'mlflow.db'}"
-
-
-def quieten_mlflow() -> None:
-    """Call it before MLflow is imported."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    for name, value in MLFLOW_DEFAULTS.items():
-        os.environ.setdefault(name, value)
-
-
-def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://", "databricks"))
 
 
 @dataclass(slots=True)
@@ -70,21 +39,34 @@ class _Known:
     status: str
     synced: str  # the stamp of what was last written whole
     metrics: dict[str, float]
+    has_weights: bool
 
     @classmethod
     def of(cls, run: Any) -> "_Known":
         info = run.info
         synced = UNWRITTEN if info.status == "RUNNING" else run.data.tags.get(SYNCED_TAG, UNWRITTEN)
-        return cls(info.run_id, info.start_time, info.artifact_uri, info.status, synced, run.data.metrics)
+        return cls(
+            info.run_id,
+            info.start_time,
+            info.artifact_uri,
+            info.status,
+            synced,
+            run.data.metrics,
+            bool(run.data.tags.get(WEIGHTS_TAG)),
+        )
 
 
 class Tracker:
-    """The runs of one sweep. Constructing it refuses a `tracking_uri` that can never work."""
+    """The runs of one sweep, or with no `sweep_id` those of `train`.
 
-    def __init__(self, run: RunSettings, sweep_id: str) -> None:
+    Constructing it refuses a `tracking_uri` that can never work.
+    """
+
+    def __init__(self, run: RunSettings, sweep_id: str | None) -> None:
         quieten_mlflow()
         self.run, self.sweep_id = run, sweep_id
-        self.uri = tracking_uri(run.storage, run.tracking_uri)
+        self.database = Database(Location(run.storage), run.tracking_uri)
+        self.uri = self.database.uri
         self._shown_uri = without_credentials(self.uri)
         self._known: dict[str, _Known] | None = None
         self._writing = threading.Lock()
@@ -111,9 +93,11 @@ class Tracker:
 
     def finish(self, runs: Iterable[Run]) -> None:
         try:
-            self.sync(runs, final=True)
+            self.sync(runs, final=self.sweep_id is not None)  # other models' runs are not this one's to retire
+            self.database.back_up()
         except Exception as error:
             cause = without_credentials(str(error))[:200]
+            self.database.set_aside_if_damaged()
             log.warning("MLflow at %s is behind (%s). Run the command again to catch it up.", self._shown_uri, cause)
 
     def sync(self, runs: Iterable[Run], final: bool = False) -> None:
@@ -125,6 +109,9 @@ class Tracker:
                 self._known = None  # a request may have got through unanswered, so look before writing again
                 raise
 
+    def has_sweep(self) -> bool:
+        return not self.database.has_lost_artifacts and any(self._search(SWEEP_KEY))
+
     def sync_alone(self, run: Run) -> None:
         """Write a run that has no parent, without reading any other."""
         found = next(self._search(run.key), None)
@@ -135,12 +122,16 @@ class Tracker:
             self._connect()
             sweep = next(self._search(SWEEP_KEY), None)
             if sweep and (children := sweep.data.tags.get(CHILDREN_TAG)):
-                if final:  # reading thousands of runs takes long, so first see whether any has changed
+                if (
+                    final and not self.database.has_lost_artifacts
+                ):  # reading thousands of runs takes long, so first see whether any has changed
                     first, *others = runs = list(runs)
                     if children == digest({run.key: run.stamp for run in others}) and not self._any_deleted():
                         return self.sync_alone(first)
                 self._client.delete_tag(sweep.info.run_id, CHILDREN_TAG)
             self._known = {run.data.tags[KEY_TAG]: _Known.of(run) for run in self._search()}
+            for entry in self._known.values() if self.database.has_lost_artifacts else ():
+                entry.synced = f"lost:{entry.synced.rpartition(':')[2]}"
         known, stamps = self._known, {}
         for run in runs:
             self._write(run, known)
@@ -159,14 +150,16 @@ class Tracker:
             for sweep in self._client.search_runs([self._experiment], _filter(sweep_id, SWEEP_KEY)) if sweep_id else []:
                 tags["sweep_run_id"] = sweep.info.run_id
                 self._client.set_tag(run_id, "mlflow.parentRunId", sweep.info.run_id)
-            return register(self._client, run_id, model, self.run.name, tags)
+            uri = register(self._client, run_id, model, self.run.name, tags)
+            self.database.back_up()
+            return uri
         except Exception as error:
             cause = without_credentials(repr(error))[:200]
             log.warning("The model is not registered in MLflow (%s). Run the command again to register it.", cause)
             return None
 
     def _retire(self, run: _Known) -> None:
-        """A run of other settings or data under this name, or one that a dead driver left open."""
+        """A run that is no longer the sweep's, or one that a dead driver left open."""
         if run.synced != RETIRED:
             self._client.set_tag(run.id, "state", "superseded")
             self._client.set_tag(run.id, SYNCED_TAG, RETIRED)
@@ -176,13 +169,9 @@ class Tracker:
     def _connect(self) -> None:
         from mlflow import MlflowClient
 
-        if is_server(self.uri):
+        with self.database.opening() as artifacts:
             self._client = MlflowClient(self.uri)
-            self._experiment = self._open_experiment(None)
-        else:
-            with _database_ready(self.uri):  # two processes creating the schema would collide
-                self._client = MlflowClient(self.uri)
-                self._experiment = self._open_experiment((Location(self.run.storage) / "mlartifacts").url)
+            self._experiment = self._open_experiment(artifacts)
 
     def _search(self, key: str | None = None, **options: Any) -> Iterator[Any]:
         mine, token = _filter(self.sweep_id, key), None
@@ -217,13 +206,16 @@ class Tracker:
         tags = {key: show(value) for key, value in run.tags.items()}
         tags |= {"mlflow.runName": run.name, SYNCED_TAG: run.stamp}
         if entry is None:
-            tags |= {SWEEP_TAG: self.sweep_id, KEY_TAG: run.key}
+            tags |= {SWEEP_TAG: self.sweep_id or "train", KEY_TAG: run.key}
             tags |= {"mlflow.parentRunId": known[run.parent].id} if run.parent else {}
             created = client.create_run(self._experiment, int(run.started * 1000) or now, tags, run.name)
             entry = known[run.key] = _Known.of(created)
             tags = {}
         elif entry.status != "RUNNING":
             client.update_run(entry.id, "RUNNING")
+        if entry.has_weights and WEIGHTS_TAG not in run.tags:
+            tags[WEIGHTS_TAG] = ""
+        entry.has_weights = WEIGHTS_TAG in run.tags
         sent = int(entry.synced.rpartition(":")[2])
         # A metric cannot be deleted, so one that no longer holds becomes NaN.
         values = {
@@ -251,46 +243,15 @@ class Tracker:
             client.set_terminated(entry.id, run.status, entry.start + int(run.seconds * 1000) if run.seconds else now)
         entry.status, entry.synced, entry.metrics = run.status, run.stamp, entry.metrics | values
 
-    def _upload(self, run: _Known, name: str, location: Location) -> None:
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-        from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
-
-        # The client would first fetch the whole run, for this URI alone.
-        uri = add_databricks_profile_info_to_artifact_uri(run.artifacts, self.uri)
-        artifacts = get_artifact_repository(uri, tracking_uri=self.uri)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(location.url if location.is_local else f"{folder}/{name}")
-            if not location.is_local:
-                location.filesystem.get(location.url, str(path), recursive=True)
-            if path.is_dir():
-                artifacts.log_artifacts(str(path), name)
-            else:
-                link = Path(folder) / name
-                if link != path:
-                    link.symlink_to(path)
-                artifacts.log_artifact(str(link))
+    def _upload(self, run: _Known, name: str, file: Location) -> None:
+        """A file that is lost is left out. Those of one disk are linked, and take no room."""
+        with suppress(FileNotFoundError):
+            log_file(self._client, run.id, run.artifacts, name, file)
 
 
-def _filter(sweep_id: str, key: str | None) -> str:
-    return f"tags.`{SWEEP_TAG}` = '{sweep_id}'" + (f" and tags.`{KEY_TAG}` = '{key}'" if key else "")
-
-
-def _database_ready(uri: str) -> AbstractContextManager[Any]:
-    """Try the database once, as MLflow would retry for minutes, and return a lock for making its schema."""
-    import sqlalchemy
-
-    if "://" not in uri or uri.startswith("file:"):
-        raise UserError("give a server (http://...) or a database (sqlite:///mlflow.db, postgresql://...).")
-    url = sqlalchemy.make_url(uri)
-    if url.get_backend_name() == "sqlite" and url.database:
-        Path(url.database).parent.mkdir(parents=True, exist_ok=True)
-        lock = Path(f"{url.database}.lock")
-    else:
-        lock = Path(tempfile.gettempdir()) / f"facetasks-{os.getuid()}-{digest(uri)}.lock"
-    engine = sqlalchemy.create_engine(url)
-    sqlalchemy.inspect(engine).get_table_names()
-    engine.dispose()
-    return FileLock(lock)
+def _filter(sweep_id: str | None, key: str | None) -> str:
+    owner = f"tags.`{SWEEP_TAG}` = '{sweep_id}'" if sweep_id else "tags.level = 'train'"
+    return f"{owner} and tags.`{KEY_TAG}` = '{key}'" if key else owner
 
 
 def _may_pass(error: Exception) -> bool:

@@ -5,17 +5,18 @@ import os
 import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 from urllib.parse import quote, urlencode
 
 from facetasks.config import RunSettings
 from facetasks.errors import UserError
 from facetasks.report.names import show
-from facetasks.results.folder import SweepFolder
+from facetasks.results.fits import FitStore
+from facetasks.results.folder import DATABASE, SweepFolder, default_storage
 from facetasks.results.snapshot import Snapshot
-from facetasks.runtime.tracking.runs import sweep_run
-from facetasks.runtime.tracking.tracker import SWEEP_TAG, Tracker, quieten_mlflow, tracking_uri
+from facetasks.runtime.tracking.database import Database, quieten_mlflow
+from facetasks.runtime.tracking.runs import sweep_run, sweep_runs
+from facetasks.runtime.tracking.tracker import SWEEP_TAG, Tracker
 from facetasks.search.race.estimate import assess
 from facetasks.storage.location import Location, without_credentials
 
@@ -24,41 +25,48 @@ NOT_GENAI = {"workflowType": "machine_learning"}
 log = logging.getLogger(__name__)
 
 
-def find_tracking_uri(sweep: str | None) -> str:
+def find_database(sweep: str | None) -> Database:
     """The one that the sweep used; with no sweep, the one that a new sweep would use."""
     chosen = os.environ.get("MLFLOW_TRACKING_URI")
     if sweep is None:
-        return tracking_uri(Location.parse(os.environ.get("FACETASKS_STORAGE") or "runs").url, chosen)
+        return Database(default_storage(), chosen)
     root = Location.parse(sweep)
-    snapshot = SweepFolder(root).snapshot()
-    if snapshot is None and not (root / "model").exists():
-        if (root / "mlflow.db").exists():
-            return tracking_uri(root.url, None)
+    folder = SweepFolder.at(root)
+    snapshot = folder.snapshot()
+    if snapshot is None and not folder.model.exists():
+        if (root / DATABASE).exists():
+            return Database(root, None)
         raise UserError(f"There is no sweep at {sweep}. Give <storage>/<name>, such as runs/demo.")
     used = snapshot.settings["tracking_uri"] if snapshot else chosen
     if used and "***" in used:  # the sweep keeps no password
         if not chosen or without_credentials(chosen) != used:
             raise UserError(f"Set MLFLOW_TRACKING_URI to {used}, with its credentials.")
         used = chosen
-    return tracking_uri(root.url.rpartition("/")[0], used)
+    return Database(folder.storage, used)
 
 
 def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
-    """Put a redrawn report in the place of the one on the sweep's run. A running sweep logs its own at its end."""
-    if snapshot.phase == "running":
+    """Put a redrawn report on the sweep's run, and fill MLflow again if it has lost the sweep."""
+    if snapshot.phase == "running":  # it logs its own at its end
         return
     try:
-        if not _is_absent(uri := find_tracking_uri(folder.root.url)):
-            run = RunSettings(name=snapshot.name, storage=folder.root.url.rpartition("/")[0], tracking_uri=uri)
-            latest = sweep_run(snapshot, folder, assess(snapshot.table()))
-            Tracker(run, snapshot.id).sync_alone(replace(latest, revision=time.time()))
+        database = find_database(folder.root.url)
+        if database.is_absent and not FitStore.of(folder.storage).root.exists():  # the folder lies in no storage
+            return
+        tracker = Tracker(
+            RunSettings(name=folder.name, storage=folder.storage.url, tracking_uri=database.chosen), snapshot.id
+        )
+        if tracker.has_sweep():
+            tracker.sync_alone(replace(sweep_run(snapshot, folder, assess(snapshot.table())), revision=time.time()))
+        else:
+            tracker.finish(sweep_runs(folder.rebuilt_snapshot() or snapshot, folder))
     except Exception as error:
         log.warning("MLflow still has the earlier report (%s).", without_credentials(str(error))[:200])
 
 
 def describe_links(uri: str, sweep: str | None, address: str | None = None) -> list[str]:
     """Links into the UI at `address` that open on a sweep's configurations. There are none if MLflow cannot say."""
-    snapshot = SweepFolder(Location.parse(sweep)).snapshot() if sweep else None
+    snapshot = SweepFolder.at(Location.parse(sweep)).snapshot() if sweep else None
     if snapshot is None or not (address or uri.startswith("http")):
         return []
     quieten_mlflow()
@@ -67,7 +75,7 @@ def describe_links(uri: str, sweep: str | None, address: str | None = None) -> l
     chosen = f"tags.level = 'configuration' and tags.`{SWEEP_TAG}` = '{snapshot.id}' and tags.state != 'superseded'"
     try:
         client = MlflowClient(uri)
-        if (experiment := client.get_experiment_by_name(snapshot.name)) is None:
+        if (experiment := client.get_experiment_by_name(snapshot.settings["name"])) is None:
             return []
         ids = [experiment.experiment_id]
         runs = client.search_runs(ids, chosen, max_results=MAX_COMPARED, order_by=["metrics.adjusted_score"])
@@ -83,18 +91,9 @@ def describe_links(uri: str, sweep: str | None, address: str | None = None) -> l
     return lines
 
 
-def _is_absent(uri: str) -> bool:
-    return uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).exists()
-
-
-def require_database(uri: str) -> None:
-    if _is_absent(uri):
-        raise UserError(f"There is no MLflow database at {uri}. Run a sweep first, or set MLFLOW_TRACKING_URI.")
-
-
-def serve(uri: str, port: int, sweep: str | None) -> NoReturn:
+def serve(database: Database, port: int, sweep: str | None) -> NoReturn:
     """Become MLflow's server, on loopback only."""
-    require_database(uri)
+    uri = database.existing_uri()
     address = f"http://127.0.0.1:{port}"
     print(f"MLflow is starting at {address}", *describe_links(uri, sweep, address), sep="\n")
     environment = os.environ | {

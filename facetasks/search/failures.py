@@ -1,9 +1,10 @@
 """Tell an error that hits every fit from one that belongs to a few configurations."""
 
 from facetasks.results.records import Record
-from facetasks.runtime.job import OUT_OF_MEMORY
 
 IN_A_ROW, IN_A_ROW_AFTER_SCORES = 3, 10
+MEMORY_ADVICE = "Lower train.batch_size or model.image_size, or raise resources.gpus or resources.cpus."
+OUT_OF_MEMORY = f"Out of memory. {MEMORY_ADVICE}"
 
 
 class FailureStreak:

@@ -1,4 +1,4 @@
-"""A MODEL's versions in MLflow's registry."""
+"""Files in MLflow: a run's artifacts, and a MODEL in the registry."""
 
 import re
 import tempfile
@@ -11,11 +11,24 @@ import numpy as np
 
 from facetasks.errors import UserError
 from facetasks.models.card import find_model
+from facetasks.results.versions import MODEL_FILES
+from facetasks.runtime.tracking.database import local_folder
 from facetasks.storage.location import Location, without_credentials
 from facetasks.versioning import digest
 
 LOADER = "facetasks.runtime.registry"
 LIBRARIES = ("torch", "timm", "safetensors", "numpy")
+
+
+def log_file(client: Any, run_id: str, artifacts: str, name: str, file: Location) -> None:
+    """`artifacts` is the run's URI for them. On one disk the file is linked, and so takes no room."""
+    if folder := local_folder(artifacts):
+        file.copy_to(folder / name)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        parent, _, leaf = name.rpartition("/")
+        file.copy_to(Location(scratch) / leaf)
+        client.log_artifact(run_id, f"{scratch}/{leaf}", parent or None)
 
 
 def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[str, str]) -> str:
@@ -26,28 +39,38 @@ def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[s
 
     _, card = find_model(folder.url)
     tags = tags | {"content": digest(card)}
+    as_format_1 = digest({key: value for key, value in card.items() if key not in ("input_scale", "corrections")})
     earlier = client.search_model_versions(f"run_id = '{run_id}'")
-    for known in earlier:
-        if known.name == name and known.tags.get("content") == tags["content"]:
-            return f"models:/{name}/{known.version}"
-    place = f"model-{len(earlier) + 1}" if earlier else "model"  # an earlier version keeps its files
+    known = next(
+        (v for v in earlier if v.name == name and v.tags.get("content") in (tags["content"], as_format_1)), None
+    )
+    # An earlier version keeps its files.
+    place = known.source.rpartition("/")[2] if known else f"model-{len(earlier) + 1}" if earlier else "model"
+    if known and len(client.list_artifacts(run_id, f"{place}/data/model")) >= len(MODEL_FILES):
+        return f"models:/{name}/{known.version}"
+    artifacts = client.get_run(run_id).info.artifact_uri
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
         Schema([TensorSpec(np.dtype(np.float32), (-1, *card["data"]["label_shape"]))]),
     )
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        Path(scratch, "empty/model").mkdir(parents=True)  # the MODEL's own files follow, without the user's
         pyfunc.save_model(
             f"{scratch}/model",
             loader_module=LOADER,
-            data_path=str(folder.on_disk()),
+            data_path=f"{scratch}/empty/model",
             signature=signature,
             # Not facetasks itself: a package index would offer a stranger's under that name.
             pip_requirements=[f"{library}=={version(library).partition('+')[0]}" for library in LIBRARIES],
         )
         client.log_artifacts(run_id, f"{scratch}/model", place)
+    for file in MODEL_FILES:
+        log_file(client, run_id, artifacts, f"{place}/data/model/{file}", folder / file)
+    if known:  # its files had been lost
+        return f"models:/{name}/{known.version}"
     if not client.search_registered_models(f"name = '{name}'"):
         client.create_registered_model(name)
-    source = f"{client.get_run(run_id).info.artifact_uri}/{place}"
+    source = f"{artifacts}/{place}"
     return f"models:/{name}/{client.create_model_version(name, source, run_id, tags, await_creation_for=0).version}"
 
 

@@ -1,0 +1,179 @@
+"""Where MLflow keeps its runs, and the care of the database that belongs to a storage.
+
+MLflow has no call that moves artifacts, so `ARTIFACT_COLUMNS` is the one use of its private schema.
+"""
+
+import logging
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from filelock import FileLock
+
+from facetasks.errors import UserError
+from facetasks.results.folder import ARTIFACTS, DATABASE
+from facetasks.storage.cache import cache_root
+from facetasks.storage.location import Location
+from facetasks.versioning import digest
+
+SQLITE = "sqlite:///"
+MLFLOW_DEFAULTS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the next round catches up; MLflow's own retries block for minutes
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+}
+ARTIFACT_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+CHECKED_WHOLE_BYTES = 16 * 2**20  # a larger database is read through only after it has failed
+log = logging.getLogger(__name__)
+
+
+def quieten_mlflow() -> None:
+    """Call it before MLflow is imported."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    for name, value in MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://", "databricks"))
+
+
+def local_folder(artifacts: str) -> Location | None:
+    """What MLflow takes an artifact URI to mean, if that is on a disk."""
+    path = artifacts.removeprefix("file://")
+    return Location(unquote(path)) if path.startswith("/") else None
+
+
+class Database:
+    """The `chosen` tracking URI, or else the storage's own SQLite file.
+
+    A database cannot be used in a bucket. So the cache holds it, and the bucket a copy, which moves with the storage.
+    """
+
+    def __init__(self, storage: Location, chosen: str | None) -> None:
+        self.storage, self.chosen = storage, chosen
+        folder = Path(storage.url) if storage.is_local else cache_root() / "mlflow" / digest(storage.url)
+        self.uri = chosen or f"{SQLITE}{quote(str(folder / DATABASE))}"
+        path = unquote(self.uri.removeprefix(SQLITE).partition("?")[0])
+        self._file = Path(path).resolve() if self.uri.startswith(SQLITE) else None
+        self._is_own = self._file == (folder / DATABASE).resolve()
+        self._artifacts = storage / ARTIFACTS
+        self.has_lost_artifacts = False
+
+    @property
+    def is_absent(self) -> bool:
+        return bool(self._file and not self._file.exists())
+
+    def existing_uri(self) -> str:
+        """For reading it."""
+        self._restore()
+        if self._file and self._file.exists():
+            if not self._is_own and self._file.name == DATABASE:  # a user has named some storage's
+                return Database(Location(str(self._file.parent)), None).existing_uri()
+            with suppress(OSError, sqlite3.Error), FileLock(f"{self._file}.lock"):  # it may be read-only
+                self._mend(self._file)
+        if self.is_absent:
+            raise UserError(
+                f"There is no MLflow database at {self.uri}. Run a sweep first, or set MLFLOW_TRACKING_URI. "
+                "`facetasks report SWEEP` fills a lost one again, and `facetasks train SWEEP` registers its model."
+            )
+        return self.uri
+
+    @contextmanager
+    def opening(self) -> Iterator[str | None]:
+        """For writing it. Yields where a new experiment's artifacts go; a server has its own place."""
+        if is_server(self.uri):
+            yield None
+            return
+        if "://" not in self.uri or self.uri.startswith("file:"):
+            raise UserError("give a server (http://...) or a database (sqlite:///mlflow.db, postgresql://...).")
+        import sqlalchemy
+
+        if self._file:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+        elsewhere = Path(tempfile.gettempdir()) / f"facetasks-{os.getuid()}-{digest(self.uri)}"
+        with FileLock(f"{self._file or elsewhere}.lock"):  # two processes creating the schema would collide
+            self._restore()
+            if self._file and self._file.exists():
+                self._mend(self._file)
+            engine = sqlalchemy.create_engine(self.uri)
+            sqlalchemy.inspect(engine).get_table_names()  # once, as MLflow would retry for minutes
+            engine.dispose()
+            yield self._artifact_uri
+
+    def back_up(self) -> None:
+        if self._is_own and self._file and not self.storage.is_local:
+            with closing(sqlite3.connect(self._file)) as connection:
+                (self.storage / DATABASE).write(connection.serialize())
+
+    def set_aside_if_damaged(self, whole: bool = True) -> None:
+        if not (self._is_own and self._file and self._file.exists()):
+            return
+        try:
+            with closing(sqlite3.connect(self._file)) as connection:
+                connection.execute("select * from sqlite_master").fetchall()
+                if not whole or connection.execute("pragma quick_check(1)").fetchone() == ("ok",):
+                    return
+        except sqlite3.DatabaseError as error:
+            if (error.sqlite_errorcode & 0xFF) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                return
+        aside = self._file.rename(f"{self._file}.damaged-{time.time_ns()}")
+        log.warning(
+            "MLflow's database is damaged, and is set aside as %s. `facetasks report SWEEP` fills the new one with "
+            "another sweep, and `facetasks train SWEEP` registers its model again.",
+            aside,
+        )
+
+    @property
+    def _artifact_uri(self) -> str:
+        return quote(self._artifacts.url, safe="/ ") if self._artifacts.is_local else self._artifacts.url
+
+    def _restore(self) -> None:
+        is_wanted = self._is_own and self._file and self.is_absent and not self.storage.is_local
+        if is_wanted and (copy := (self.storage / DATABASE).read_if_there()):
+            Location(str(self._file)).write(copy)
+
+    def _mend(self, file: Path) -> None:
+        self.set_aside_if_damaged(whole=file.stat().st_size < CHECKED_WHOLE_BYTES)
+        if not file.exists():
+            return
+        with closing(sqlite3.connect(file, timeout=30)) as connection, connection:
+            if not connection.execute("select 1 from sqlite_master where name = 'model_versions'").fetchone():
+                return
+            for experiment, name, old in connection.execute(
+                "select experiment_id, name, artifact_location from experiments"
+            ).fetchall():
+                if old != self._artifact_uri and self._has_moved_here(connection, experiment, name, old):
+                    for table, column in ARTIFACT_COLUMNS:
+                        connection.execute(
+                            f"update {table} set {column} = :new || substr({column}, length(:old) + 1) "
+                            f"where substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                            {"old": old, "new": self._artifact_uri},
+                        )
+            if self._is_own and not self._artifacts.exists():
+                self.has_lost_artifacts = bool(connection.execute("select 1 from runs limit 1").fetchone())
+
+    def _has_moved_here(self, connection: sqlite3.Connection, experiment: int, name: str, old: str) -> bool:
+        """Whether the experiment's artifacts were this storage's. Its database may serve other storages as well."""
+        if not old.endswith(f"/{ARTIFACTS}"):
+            return False
+        folder = local_folder(old)
+        is_gone = folder is not None and not folder.parent.exists()
+        if not (self._is_own or is_gone):  # a copy leaves a database that is not its own to the original
+            return False
+        runs = connection.execute("select run_uuid from runs where experiment_id = ?", [experiment]).fetchall()
+        if is_gone and (self.storage / name).exists():
+            return True
+        return not {run for (run,) in runs}.isdisjoint(self._artifacts.names())

@@ -1,0 +1,77 @@
+"""The space that a SPACE or a SWEEP stands for: a sweep's own, or that of one of its configurations."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from facetasks.catalog import task_named
+from facetasks.config import RunSettings, as_stored, fields_of
+from facetasks.errors import UserError, suggest
+from facetasks.results.folder import MARKER, existing_sweep, is_sweep
+from facetasks.results.snapshot import Row, Snapshot
+from facetasks.search.space.space import Space, load_space
+from facetasks.storage.location import Location
+
+
+def names_a_sweep(name: str) -> bool:
+    """A folder that merely has a bundled space's name does not hide that space."""
+    if name.startswith("s3://") or (Path(name).expanduser().is_dir() and "/" in name):
+        return True
+    return is_sweep(root := Location.parse(name)) or (root / MARKER).exists()
+
+
+def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None = None) -> tuple[Space, Snapshot | None]:
+    """The space, and the sweep that it came from, if it did."""
+    if config or names_a_sweep(name):
+        return space_of_configuration(name, overrides, config)
+    return load_space(name, overrides), None
+
+
+def space_of_configuration(
+    path: str, overrides: Mapping[str, Any], config: str | None = None, same_run: RunSettings | None = None
+) -> tuple[Space, Snapshot]:
+    """The winner unless `config` is given, with the sweep's data and folds. Its hardware comes only by `same_run`."""
+    _, snapshot = existing_sweep(path)
+    run = {key: value for key, value in _run_settings(snapshot).items() if not key.startswith("resources.")}
+    space = Space(_recipe_settings(snapshot, _row(snapshot, path, config).settings) | run, overrides, path)
+    space.run = same_run or space.run
+    return space, snapshot
+
+
+def space_of_sweep(path: str, overrides: Mapping[str, Any]) -> tuple[Space, Snapshot]:
+    """Of a sweep that kept no space, each searched key has the values that were tried."""
+    _, snapshot = existing_sweep(path)
+    if (searched := snapshot.space) is None:
+        racing = [row.params for row in snapshot.rows if not row.control]
+        tried = {key: values for key in snapshot.keys if (values := [row[key] for row in racing if key in row])}
+        controls = [row.params for row in snapshot.rows if row.control]
+        searched = _recipe_settings(snapshot, snapshot.settings) | {"space": tried, "controls": controls}
+    return Space(searched | _run_settings(snapshot), overrides, path), snapshot
+
+
+def _recipe_settings(snapshot: Snapshot, stored: Mapping[str, Any]) -> dict[str, Any]:
+    kind = task_named(snapshot.task).recipe
+    known = fields_of(kind)
+    settings = {key: value for key, value in as_stored(kind, stored).items() if key in known}
+    if settings["train.backbone_lr"] == settings["train.lr"]:
+        del settings["train.backbone_lr"]  # so that it follows train.lr
+    return settings
+
+
+def _run_settings(snapshot: Snapshot) -> dict[str, Any]:
+    known = fields_of(RunSettings)
+    settings = {key: value for key, value in snapshot.settings.items() if key in known}
+    if "***" in (settings["tracking_uri"] or "***"):  # MLFLOW_TRACKING_URI has it, with its credentials
+        del settings["tracking_uri"]
+    return settings
+
+
+def _row(snapshot: Snapshot, path: str, config: str | None) -> Row:
+    rows, ranking = {row.id: row for row in snapshot.rows}, snapshot.table().ranking()
+    if config:
+        if (row := rows.get(config.strip().lower())) is None:
+            raise UserError(f"{path} has no configuration {config}. {suggest(config, rows)}")
+        return row
+    if not (snapshot.has_answer and ranking):
+        raise UserError(f"{path} has no winner (its state is {snapshot.phase}). Run the sweep to its end first.")
+    return snapshot.rows[ranking[0]]
