@@ -3,7 +3,7 @@
 usage: python -m benchmarks.predict [gaze] [landmarks] [--images 5000]
 The images and the untrained full-size models are generated, in a temporary folder. Gaze is Res-Swin-GE on 224 px
 crops. Landmarks is PIPNet with four TCAM blocks at 256 px, on a tenth as many photos, each with a box.
-The plain loop is `benchmarks/plain_predict.py`. Each side is a new process, on the CPU.
+The plain loop is `benchmarks/plain/predict.py`. Each side is a new process, on the CPU.
 """
 
 import argparse
@@ -105,7 +105,7 @@ def compare(folder, name, images, batch_sizes, rounds):
     """A table row for each batch size of the plain loop. The sides take turns, and the best round counts."""
     model, boxes = folder / "model", [folder / "boxes.csv"] * (name == "landmarks")
     ours = ["facetasks", "predict", model, images, "--out", folder / "ours.csv", *(f"--boxes={file}" for file in boxes)]
-    plain = [["benchmarks.plain_predict", model, images, folder / f"{size}.csv", size, *boxes] for size in batch_sizes]
+    plain = [["benchmarks.plain.predict", model, images, folder / f"{size}.csv", size, *boxes] for size in batch_sizes]
     our_time, *times = np.min([[seconds(*command) for command in (ours, *plain)] for _ in range(rounds)], axis=0)
     for size, plain_time in zip(batch_sizes, times, strict=True):
         apart = disagreement(folder / "ours.csv", folder / f"{size}.csv")

@@ -33,7 +33,7 @@ def ours(data, *overrides):
 
 
 def plain(data, *options):
-    seconds, output = timed("benchmarks.plain_landmarks", data, *options)
+    seconds, output = timed("benchmarks.plain.landmarks", data, *options)
     return seconds, float(output)
 
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import optuna
 
-from benchmarks.score_tables import FAMILIES, Simulation, simulate
 from facetasks.errors import UserError
 from facetasks.results.score_table import ScoreTable
 from facetasks.search.race.estimate import assess
 from facetasks.search.race.replay import run_race
 from facetasks.search.race.score_file import read_score_file
+from tests.simulated.score_tables import FAMILIES, Simulation, simulate
 
 MANY_SLOTS = 8
 OTHER_CONDITIONS: dict[str, dict[str, Any]] = {

@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 
-from benchmarks.scale_fits import write_store
 from facetasks.data.store import to_table
 from facetasks.gaze.geometry import angular_error
 from facetasks.report.html.evidence import featured_rows, scored_cells
@@ -29,6 +28,7 @@ from facetasks.search.setup import Setup
 from facetasks.search.space.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.saved_model import save_model
+from tests.simulated.sweep import write_store
 
 
 def write_sweep(root: Path, configurations: int, people: int, faces: int) -> SweepFolder:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from benchmarks.photos import Photos
+from benchmarks.plain.photos import Photos
 from facetasks.catalog import TASKS
 from facetasks.config import build
 from facetasks.data.loader import Loader
@@ -24,6 +24,8 @@ _loops = {}
 
 
 class Case(NamedTuple):
+    """The network and data that every loop trains."""
+
     settings: dict
     folder: Path  # of the store
     samples: list

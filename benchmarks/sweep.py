@@ -1,7 +1,7 @@
 """Time a LOPO sweep of 7 configurations x 15 people, from command to answer, beside its alternatives.
 
 usage: python -m benchmarks.sweep [short] [long] [--people 15] [--seed 0]
-`short` has fits of about a second, beside `nested_stack`. `long` has fits of over 10 s, beside `plain_grid`.
+`short` has fits of about a second, beside `plain.nested_stack`. `long` has fits of over 10 s, beside `plain.grid`.
 All train the debug-size Res-Swin-GE in fp32 on the CPU, on the same JPEGs of drawn faces.
 A whole grid takes as long whatever its rates, so the alternative trains one grid, and our race-off sweep the other.
 Our time includes `prepare`, MLflow and the report.
@@ -34,8 +34,8 @@ GRIDS = {  # of learning rates, since window sizes all tie on drawn faces
     "close": [3e-3, 4e-3, 5e-3, 6e-3, 8e-3, 1e-2, 1.3e-2],  # the race's worst case
 }
 CASES = {  # faces a person, epochs, and the alternative
-    "short": (48, 2, "nested_stack"),
-    "long": (96, 12, "plain_grid"),
+    "short": (48, 2, "plain.nested_stack"),
+    "long": (96, 12, "plain.grid"),
 }
 
 

@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.scale_driver import empty_fit
 from facetasks.results.folder import SweepFolder
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import Job, Resources
@@ -17,6 +16,7 @@ from facetasks.runtime.ray.nodes import Slots
 from facetasks.runtime.ray.session import ray_session
 from facetasks.search.setup import Setup
 from facetasks.search.space.space import load_space
+from tests.simulated.empty_fits import empty_fit
 
 alive = []
 

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from benchmarks.scale_fits import PEOPLE, grid, overrides, write_store
-from benchmarks.scale_memory import reused_worker, train
-from benchmarks.scale_slots import simulate_slots
 from facetasks.data.store import IMAGES
 from facetasks.search.space.space import load_space
 from tests.commands import ROOT, facetasks
+from tests.simulated.slots import simulate_slots
+from tests.simulated.sweep import PEOPLE, grid, overrides, write_store
+from tests.simulated.workers import reused_worker, train
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

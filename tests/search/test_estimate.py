@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.score_tables import finished_table, simulate
 from facetasks.search.race.estimate import Rival, Verdict, assess
 from facetasks.search.race.replay import run_race
+from tests.simulated.score_tables import finished_table, simulate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.score_tables import finished_table, simulate
 from facetasks.results.snapshot import with_row
 from facetasks.search.race import forecaster
 from facetasks.search.race.forecast import forecast
@@ -13,6 +12,7 @@ from facetasks.search.race.race import next_fit
 from facetasks.search.race.replay import run_race
 from facetasks.search.space.proposer import Proposer
 from facetasks.search.space.space import load_space
+from tests.simulated.score_tables import finished_table, simulate
 
 
 def wide_table(rows):

@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from benchmarks.score_tables import finished_table, simulate
 from facetasks.search.race.estimate import assess
 from facetasks.search.race.race import (
     adjusted_scores,
@@ -18,6 +17,7 @@ from facetasks.search.race.race import (
 )
 from facetasks.search.race.replay import run_race
 from facetasks.search.race.score_model import fit_model
+from tests.simulated.score_tables import finished_table, simulate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.score_tables import simulate
 from facetasks.errors import UserError
 from facetasks.search.race.replay import replay_file, run_race
+from tests.simulated.score_tables import simulate
 
 
 def write(path, rows, header="config,fold,score"):

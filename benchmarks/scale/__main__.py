@@ -18,11 +18,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.race import print_heading, print_row
-from benchmarks.scale_fits import PEOPLE, grid, overrides, write_store
-from benchmarks.scale_memory import reused_worker, second_worker
-from benchmarks.scale_slots import simulate_slots
+from benchmarks.scale.memory import second_worker
 from facetasks.runtime.ray.session import this_machine
 from facetasks.search.space.space import load_space
+from tests.simulated.slots import simulate_slots
+from tests.simulated.sweep import PEOPLE, grid, overrides, write_store
+from tests.simulated.workers import reused_worker
 
 PARTS = ("driver", "slots", "commands", "memory")
 MB = 1e6
@@ -52,7 +53,7 @@ def run(module, *arguments, expect=0):
 def empty_sweep(root, name, fits, epochs=FEW_EPOCHS):
     """The `Meter`'s notes, the last of them at the command's end, and its MLflow writes."""
     file = root / f"{name}.json"
-    run("benchmarks.scale_driver", str(file), *sweep_arguments(root, name, fits, epochs))
+    run("benchmarks.scale.driver", str(file), *sweep_arguments(root, name, fits, epochs))
     return map(np.array, json.loads(file.read_text()).values())
 
 

@@ -1,6 +1,6 @@
 """The plain loop that `benchmarks.quick` times: PIPNet at 128 px for 5 epochs, Adam at 1e-3, warm-up and cosine.
 
-usage: python -m benchmarks.plain_landmarks 300W [--tuned]
+usage: python -m benchmarks.plain.landmarks 300W [--tuned]
 It keeps the decoded photos in memory, augments as PIPNet does, and prints the NME of the test faces.
 From facetasks it takes only the network and its weights. `--tuned` adds bf16 and channels_last.
 """
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from benchmarks.photos import Photos
+from benchmarks.plain.photos import Photos
 from facetasks.catalog import TASKS
 from facetasks.config import build
 from facetasks.landmarks.pipnet import PipNet

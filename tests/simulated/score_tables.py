@@ -29,6 +29,8 @@ COLLAPSE_CHANCE = 0.3  # for each fit of a fragile configuration
 
 @dataclass(frozen=True)
 class Simulation:
+    """A noisy table, and the truth behind it."""
+
     table: ScoreTable
     truth: NDArray[np.float64]  # (rows,): the mean without noise
     expected: NDArray[np.float64]  # (rows, columns): each cell without noise

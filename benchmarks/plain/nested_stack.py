@@ -1,7 +1,7 @@
 """The stack as its docs join it: a Tune trial for each cell, a TorchTrainer in each trial, and MLflowLoggerCallback.
 
-usage: python -m benchmarks.nested_stack SPACE.yaml DATA OUT.json
-It trains with `plain_grid.fit`, a trial on each core. facetasks starts Ray for it, so that it too stays on loopback.
+usage: python -m benchmarks.plain.nested_stack SPACE.yaml DATA OUT.json
+It trains with `grid.fit`, a trial on each core. facetasks starts Ray for it, so that it too stays on loopback.
 """
 
 import json
@@ -22,13 +22,13 @@ def sweep(space, data, storage):
     from ray.train.torch import TorchTrainer
     from ray.tune.integration.ray_train import TuneReportCallback
 
-    from benchmarks.plain_grid import cells
+    from benchmarks.plain.grid import cells
     from facetasks.runtime.ray.torch_trainer import PrivateTorchConfig  # keeps torch on loopback
 
     grid = cells(space, data)
 
     def train(config):
-        from benchmarks.plain_grid import row
+        from benchmarks.plain.grid import row
 
         ray.train.report(row(*grid[config["cell"]], data, on_epoch=lambda loss: ray.train.report({"loss": loss})))
 

@@ -1,43 +1,19 @@
-"""The memory of workers that train real, tiny fits, in bytes. Linux only."""
+"""Workers that train real, tiny fits, so that their memory can be measured. Linux only."""
 
-import multiprocessing
-import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from facetasks.data.store import IMAGES
 from facetasks.data.threads import cores
 from facetasks.runtime.job import Job, Resources
 from facetasks.search.setup import Setup
 from facetasks.search.space.space import load_space
 
 TINY = ["model.image_size=16", "train.epochs=1", "search.keep_weights=0"]
-
-
-@dataclass(frozen=True)
-class Pages:
-    own: int  # in no other process
-    store: int  # of the mapped store
-    own_of_store: int
-    share_of_store: int  # PSS
-
-
-def pages(process, store):
-    mapped = [part for part in process.memory_maps() if part.path == str(Path(store) / IMAGES)]
-    return Pages(
-        own=process.memory_full_info().uss,
-        store=sum(part.rss for part in mapped),
-        own_of_store=sum(part.private_clean + part.private_dirty for part in mapped),
-        share_of_store=sum(part.pss for part in mapped),
-    )
 
 
 def train(store, storage, batch_size):
@@ -50,15 +26,6 @@ def train(store, storage, batch_size):
     record = FitRun(job, setup.fit(space.base, *setup.columns[0]), take_resources(job)).advance()
     if record.status not in ("finished", "collapsed"):
         raise RuntimeError(f"The fit has {record.status}: {record.error}")
-
-
-def second_worker(store, storage):
-    """Its pages after a fit over the whole store, while a first worker that has done the same stays warm."""
-    with ExitStack() as stack:
-        workers = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in range(2)]
-        for fit in [worker.submit(train, store, storage, 32) for worker in workers]:
-            fit.result()
-        return pages(psutil.Process(workers[1].submit(os.getpid).result()), store)
 
 
 def reused_worker(store, storage, fits):

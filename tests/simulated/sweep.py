@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from benchmarks.score_tables import PERSON_ERRORS, USUAL_NOISE
 from facetasks.data.store import Labels, finish_store, write_images
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.results.records import Epoch
+from tests.simulated.score_tables import PERSON_ERRORS, USUAL_NOISE
 
 HARDNESS = PERSON_ERRORS["mpii"]
 PEOPLE = len(HARDNESS)

@@ -1,6 +1,6 @@
 """The plain loop that `benchmarks.predict` times: eager PyTorch in fp32, channels last, on all cores.
 
-usage: python -m benchmarks.plain_predict MODEL IMAGE|FOLDER OUT.csv BATCH_SIZE [BOXES.csv]
+usage: python -m benchmarks.plain.predict MODEL IMAGE|FOLDER OUT.csv BATCH_SIZE [BOXES.csv]
 It reads an image, cuts the face, and runs the network whenever it has a batch. From facetasks it takes the network's
 class and the crop, which must be the ones that the model was trained with.
 """

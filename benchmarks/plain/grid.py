@@ -1,6 +1,6 @@
 """The plain LOPO script that `benchmarks.sweep` times: every cell of the grid, a process on each core.
 
-usage: python -m benchmarks.plain_grid SPACE.yaml DATA OUT.json
+usage: python -m benchmarks.plain.grid SPACE.yaml DATA OUT.json
 From facetasks it takes only the network, the error, and the grid's settings. It scores a fit once, and saves nothing.
 """
 
@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from benchmarks.photos import Photos
+from benchmarks.plain.photos import Photos
 from facetasks.data.threads import cores
 from facetasks.gaze.geometry import angular_error
 from facetasks.gaze.models import GazeNetwork

@@ -7,17 +7,19 @@ from itertools import count
 
 import numpy as np
 
-from benchmarks.scale_fits import reports
 from facetasks.results.folder import SweepFolder
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.ray.nodes import Slots
 from facetasks.search.setup import Setup
+from tests.simulated.sweep import reports
 
 SPREAD = 0.5  # of a fit's log time: one in twenty takes over 2.3 times the median
 
 
 @dataclass(frozen=True)
 class SlotUse:
+    """How busy a sweep kept its slots."""
+
     fits: int
     until_last_fits: float  # the busy share, until only one fit for each slot is left to start
     whole: float

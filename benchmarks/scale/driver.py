@@ -1,54 +1,22 @@
 """Run `facetasks sweep` with its training taken out, and note what the driver spends as the fits go by.
 
-usage: python -m benchmarks.scale_driver NOTES.json SPACE [key=value ...]
+usage: python -m benchmarks.scale.driver NOTES.json SPACE [key=value ...]
 """
 
 import json
 import sys
 import time
-from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
 import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from benchmarks.scale_fits import reports
 from facetasks.cli.app import app
-from facetasks.data.store import Store, to_table
-from facetasks.gaze.geometry import angular_error
-from facetasks.results.records import Record
 from facetasks.runtime import sweep
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.memory import collect_rarely
 from facetasks.runtime.tracking.tracker import Tracker
-
-
-@cache
-def predictions(store, person):
-    labels = Store(Path(store)).labels
-    rows = np.flatnonzero(labels.group == person)
-    held_out = labels[rows]
-    predicted = held_out.label + np.random.default_rng(rows[0]).normal(0, 0.05, held_out.label.shape)
-    columns = {"name": held_out.name, "row": rows, "group": held_out.group, "subset": held_out.subset}
-    columns |= {"truth": held_out.label, "predicted": predicted, "error": angular_error(predicted, held_out.label)}
-    sink = pa.BufferOutputStream()
-    pq.write_table(to_table(columns), sink)
-    return sink.getvalue().to_pybytes()
-
-
-def empty_fit(trial, config):
-    """In place of `FitTrial._run`: the same reports and files, with no network."""
-    folder, started = trial._job.folder, time.time()
-    for fit in reports(Record.model_validate_json(config["fit"]).replace(started=started)):
-        if fit.status != "running":
-            fit = fit.replace(seconds=time.time() - started)
-            (folder.weights(fit.key) / "model.json").write(b"{}")
-            folder.predictions(fit.key).write(predictions(trial._job.store_path, fit.fold))
-            folder.write_record(fit)
-        yield fit
+from tests.simulated.empty_fits import empty_fit
 
 
 class Meter:
@@ -105,6 +73,6 @@ def main(notes, *arguments):
 
 
 if __name__ == "__main__":
-    from benchmarks import scale_driver  # by its name, so that workers import it too
+    from benchmarks.scale import driver  # by its name, so that workers import it too
 
-    scale_driver.main(*sys.argv[1:])
+    driver.main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The cost of a large sweep: `python -m benchmarks.scale`."""

@@ -1,0 +1,39 @@
+"""Fits that report simulated scores and write their files, but train nothing."""
+
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from facetasks.data.store import Store, to_table
+from facetasks.gaze.geometry import angular_error
+from facetasks.results.records import Record
+from tests.simulated.sweep import reports
+
+
+@cache
+def predictions(store, person):
+    labels = Store(Path(store)).labels
+    rows = np.flatnonzero(labels.group == person)
+    held_out = labels[rows]
+    predicted = held_out.label + np.random.default_rng(rows[0]).normal(0, 0.05, held_out.label.shape)
+    columns = {"name": held_out.name, "row": rows, "group": held_out.group, "subset": held_out.subset}
+    columns |= {"truth": held_out.label, "predicted": predicted, "error": angular_error(predicted, held_out.label)}
+    sink = pa.BufferOutputStream()
+    pq.write_table(to_table(columns), sink)
+    return sink.getvalue().to_pybytes()
+
+
+def empty_fit(trial, config):
+    """In place of `FitTrial._run`: the same reports and files, with no network."""
+    folder, started = trial._job.folder, time.time()
+    for fit in reports(Record.model_validate_json(config["fit"]).replace(started=started)):
+        if fit.status != "running":
+            fit = fit.replace(seconds=time.time() - started)
+            (folder.weights(fit.key) / "model.json").write(b"{}")
+            folder.predictions(fit.key).write(predictions(trial._job.store_path, fit.fold))
+            folder.write_record(fit)
+        yield fit
