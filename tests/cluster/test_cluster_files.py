@@ -18,7 +18,7 @@ import jsonschema
 import pytest
 import yaml
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CLUSTER = ROOT / "cluster"
 # A developer's own .env is not ours to read.
 FILES = sorted(path for path in CLUSTER.rglob("*") if path.is_file() and not path.name.startswith("."))
