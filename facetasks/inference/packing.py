@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from facetasks.models.torch_private import ConvolutionGeometry, PrepackedConvolution
 from facetasks.network import Network
 
 TOLERANCE = 1e-4  # of the largest output; rounding alone gives up to about 1e-5
@@ -51,28 +52,17 @@ def _fold_norms(parent: nn.Module) -> None:
 def _pack(layer: nn.Module) -> None:
     """Only `forward` changes, so the layer's hooks and attributes stay. A subclass may compute something else."""
     if type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
-        geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
-        layer.forward = _Convolution(layer.weight, layer.bias, geometry)  # type: ignore[method-assign, assignment]
+        geometry = ConvolutionGeometry(layer.padding, layer.stride, layer.dilation, layer.groups)
+        layer.forward = PrepackedConvolution(layer.weight, layer.bias, geometry)  # type: ignore[method-assign, assignment]
     elif type(layer) is nn.Linear:
-        layer.forward = _Linear(layer.weight[..., None, None], layer.bias)  # type: ignore[method-assign, assignment]
+        layer.forward = _Linear(layer.weight, layer.bias)  # type: ignore[method-assign, assignment]
 
 
-class _Convolution:
-    """By the operators that `torch.compile` uses. Eager torch would lay the weights out again at every call."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, geometry: tuple = ((0, 0), (1, 1), (1, 1), 1)) -> None:
-        self.weight, self.bias, self.geometry = weight, bias, geometry
-
-    def __call__(self, maps: Tensor) -> Tensor:
-        onednn = torch.ops.mkldnn
-        if not self.weight.is_mkldnn:  # the best layout depends on the input's shape
-            self.weight = onednn._reorder_convolution_weight(self.weight, *self.geometry, maps.shape)
-        maps = maps.contiguous(memory_format=torch.channels_last)
-        return onednn._convolution_pointwise(maps, self.weight, self.bias, *self.geometry, "none", [], "")
-
-
-class _Linear(_Convolution):
+class _Linear(PrepackedConvolution):
     """As a 1x1 convolution over one row of pixels: torch's own matrix product is up to three times slower."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__(weight[..., None, None], bias, ConvolutionGeometry())
 
     def __call__(self, tokens: Tensor) -> Tensor:
         row = tokens.reshape(1, 1, -1, tokens.shape[-1]).permute(0, 3, 1, 2)

@@ -47,7 +47,7 @@ def resolve_precision(precision: str, worker: Worker) -> str:
         return precision
     if worker.device.type == "cuda":
         return "bf16" if all(worker.gather(torch.cuda.is_bf16_supported(including_emulation=False))) else "fp16"
-    return "bf16" if all(worker.gather(torch.cpu._is_avx512_bf16_supported())) else "fp32"
+    return "bf16" if all(worker.gather(torch.cpu.get_capabilities().get("avx512_bf16", False))) else "fp32"
 
 
 def device_name(device: torch.device) -> str:

@@ -51,7 +51,7 @@ def work(case, store, rank):
     if case == "second-cannot-compile":
         use_backend(patch, lambda graph, inputs: 1 / 0 if rank else graph.forward)
     if case == "first-has-bf16":
-        patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: rank == 0)
+        patch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": rank == 0})
         settings["train__precision"] = "auto"
     training = start(store, rank=rank, count=2, **settings)
     losses, score = finish(training)

@@ -9,6 +9,7 @@ import torch
 
 from facetasks.catalog import runs_own_code
 from facetasks.config import architecture_of, flatten
+from facetasks.models.torch_private import compiler_error_cause
 from facetasks.training.fast_path.compiling import compiled_loss, compiling_pays, sharing_compiled_code
 from facetasks.training.fast_path.cuda_graph import CudaGraph, has_room_for_graph
 from facetasks.training.fast_path.proof import LOSS, Batch, Proof, Rehearsal, rehearsing
@@ -111,7 +112,7 @@ def _cause(error: Exception) -> str:
         return str(error)
     if isinstance(error, torch.OutOfMemoryError):
         return "it ran out of memory."
-    inner = getattr(error, "inner_exception", error)
+    inner = compiler_error_cause(error)
     first_line = str(inner).strip().partition("\n")[0][:200]
     if isinstance(inner, CalledProcessError) or re.search(
         r"C(\+\+)? compile", first_line

@@ -1,4 +1,4 @@
-"""Compile an architecture's loss, and hand the result to other machines. Tests watch what is private to torch."""
+"""Compile an architecture's loss, and hand the result to other machines."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from facetasks.models.torch_private import backward_without_autocast, fresh_compile_artifacts
 from facetasks.network import Network
 from facetasks.training.device import Worker, device_name
 from facetasks.training.step import LossFunction, network_loss
@@ -34,8 +35,7 @@ def compiled_loss() -> LossFunction:
     compiled = torch.compile(own_copy, dynamic=False, options=options)
 
     def loss(network: Network, images: Tensor, targets: Tensor) -> Tensor:
-        # Else torch takes the backward pass to run under autocast, and gives the fp32 head's in 16 bits.
-        with torch._functorch.config.patch(backward_pass_autocast="off"):
+        with backward_without_autocast():
             return compiled(network, images, targets)
 
     return loss
@@ -47,12 +47,10 @@ def sharing_compiled_code(worker: Worker, architecture: str) -> Iterator[None]:
     if worker.compile_cache is None:
         yield
         return
-    from torch.compiler._cache import CacheArtifactManager
-
     key = f"{architecture} {device_name(worker.device)}"
     if shared := worker.compile_cache.get(key):
         torch.compiler.load_cache_artifacts(shared)
-    with CacheArtifactManager.with_fresh_cache():  # or each architecture would carry all the earlier ones
+    with fresh_compile_artifacts():
         yield
         if not shared and (saved := torch.compiler.save_cache_artifacts()):
             worker.compile_cache.put(key, saved[0])
