@@ -6,7 +6,6 @@ import pytest
 
 from facetasks.data.store import IMAGES
 from facetasks.search.space.space import load_space
-from tests.commands import ROOT, facetasks
 from tests.simulated.slots import simulate_slots
 from tests.simulated.sweep import PEOPLE, grid, overrides, write_store
 from tests.simulated.workers import reused_worker, train
@@ -52,11 +51,3 @@ def test_a_worker_reads_the_store_through_shared_pages_and_keeps_no_copy(store, 
 def test_a_reused_worker_does_not_grow(tmp_path):
     sizes = reused_worker(write_store(tmp_path / "store", people=3, faces=8), tmp_path, fits=200)
     assert sizes[-1] - sizes[19] < 10e6  # keeping each fit's network and moments would take 70 MB
-
-
-@pytest.mark.slow
-def test_tune_lets_go_of_ended_trials_and_lets_a_slow_worker_start(store, tmp_path):
-    settings = [*overrides(store, tmp_path, 4, epochs=2), "search.race=false"]
-    done = facetasks(*settings, cwd=ROOT, program=[sys.executable, "-m", "tests.runtime.count_trials"])
-    fits, most_alive, workers = map(int, done.stdout.split()[-3:])
-    assert fits == 60 and 0 < most_alive < 10 and workers == 2

@@ -21,6 +21,7 @@ from facetasks.config import ResourceSettings, RunSettings
 from facetasks.data.threads import cores
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, choose_resources, require_room
+from facetasks.runtime.ray.private import BOOTSTRAP_CONFIG, init_on_loopback, is_in_uploaded_folder
 from facetasks.storage.location import Location
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
@@ -112,7 +113,7 @@ def check_this_machine(run: RunSettings) -> None:
 def in_job_folder(place: str) -> bool:
     """Whether a path, or an SQLite URI, lies in what `ray job submit --working-dir` uploaded."""
     path = place.removeprefix("sqlite:///")
-    return bool(path) and "://" not in path and "working_dir_files" in Path(path).resolve().parts
+    return bool(path) and "://" not in path and is_in_uploaded_folder(Path(path))
 
 
 @contextmanager
@@ -152,8 +153,8 @@ def _already_started() -> bool:
 
 @contextmanager
 def private_home(folder: Path) -> Iterator[None]:
-    """For starting Ray's daemons: a head asks cloud metadata addresses unless its HOME has this file."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    """For starting Ray's daemons: a HOME in which a head does not ask cloud metadata addresses."""
+    (folder / BOOTSTRAP_CONFIG).write_text("{}")
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     home = os.environ.get("HOME", str(Path.home()))
     os.environ["HOME"] = str(folder)
@@ -164,16 +165,11 @@ def private_home(folder: Path) -> Iterator[None]:
 
 
 def _start_local(private: Path) -> None:
-    import ray
-
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray first
     if "RAY_AUTH_TOKEN_PATH" not in os.environ:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     own_home = {"HOME": str(Path.home())}  # workers need it for weights, the cache and credentials
     with private_home(private):
-        ray.init(
-            address="local",
-            _node_ip_address="127.0.0.1",
+        init_on_loopback(
             runtime_env={"env_vars": own_home},
             include_dashboard=False,
             object_store_memory=2**28,  # fits read their own data; only orders and reports pass through

@@ -2,18 +2,17 @@
 
 import logging
 import re
-import shutil
 from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from facetasks.results.records import Record
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import Job
+from facetasks.runtime.ray import private
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import Session, ray_storage
 from facetasks.runtime.ray.trial import FitTrial
@@ -34,6 +33,8 @@ class _Unsaved:
 
 
 class _Orders(_Unsaved, Searcher):
+    """Hands Tune the driver's next fit as a trial."""
+
     def __init__(self, driver: Driver, job: Job) -> None:
         super().__init__()
         self.driver, self.job = driver, job
@@ -44,26 +45,23 @@ class _Orders(_Unsaved, Searcher):
             self.fits[trial_id] = fit
             later_fits = self.driver.later_fits(fit) if self.job.keeps_compiled_code else 0
             return {"fit": fit.model_dump_json(), "mailbox": trial_id, "later_fits": later_fits}
-        return None if self.fits else Searcher.FINISHED
+        # None means "ask again later". With no trial running, Tune sleeps for a second between asking.
+        return None if self.fits or getattr(self.driver, "is_waiting", False) else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.fits.pop(trial_id, None)
 
 
 class _Reports(_Unsaved, FIFOScheduler):
+    """Tells the driver how each trial is doing, and stops those that it no longer wants."""
+
     def __init__(self, orders: _Orders, mailboxes: Location | None) -> None:
         super().__init__()
         self.mailboxes = mailboxes
         self.driver, self.fits = orders.driver, orders.fits
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
-        """Who gets a freed worker. Tune would choose a trial whose own is still starting, and end that one.
-
-        Where fits end more often than a worker takes to start, no further worker would ever come up.
-        """
-        workers, manager = tune_controller._trial_to_actor, tune_controller._actor_manager
-        pending = (trial for trial in tune_controller.get_trials() if trial.status == trial.PENDING)
-        return next((t for t in pending if t not in workers or not manager.is_actor_started(workers[t])), None)
+        return private.pending_trial_without_worker(tune_controller)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         go_on = self.driver.epoch_ended(Record.model_validate_json(result["record"]))
@@ -75,30 +73,12 @@ class _Reports(_Unsaved, FIFOScheduler):
         record = Record.model_validate_json(result["record"])
         if record.status != "running":
             self.driver.fit_ended(record)
-        _forget_ended_trials(tune_controller)
+        private.forget_ended_trials(tune_controller)
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         lines = Path(trial.error_file).read_text().strip().splitlines() if trial.error_file else []
         cause = next((line for line in reversed(lines) if re.match(r"[\w.]+(Error|Exception)\b", line)), "unknown")
         self.driver.worker_lost(self.fits[trial.trial_id], cause)
-
-
-class _NoProgress(TrialProgressCallback):
-    """In place of Tune's own, which formats and keeps every trial's result even when it prints none."""
-
-    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
-        pass
-
-    on_trial_complete = on_trial_error = on_trial_result
-
-
-def _forget_ended_trials(controller: Any) -> None:
-    """Tune keeps every trial, scans them all at each step, and saves them all at the end. It has no switch for this."""
-    for trial in [trial for trial in controller.get_trials() if trial.status == trial.TERMINATED]:
-        controller.get_trials().remove(trial)
-        controller._stopped_trials.discard(trial)
-        controller._trials_to_cache.discard(trial)
-        shutil.rmtree(trial.local_path, ignore_errors=True)  # else it is copied to the sweep's storage
 
 
 def run_trials(driver: Driver, job: Job, session: Session) -> None:
@@ -121,7 +101,7 @@ def run_trials(driver: Driver, job: Job, session: Session) -> None:
         run_config=tune.RunConfig(
             name="tune",
             verbose=0,
-            callbacks=[_NoProgress()],
+            callbacks=[private.silent_progress_callback()],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             **ray_storage(session.scratch),
         ),
