@@ -83,16 +83,17 @@ def prepare_case(case, options, folder):
     small = {"model.size": "debug", "model.image_size": 64} if options.size == "debug" else {}
     # So few epochs that, unless it is asked for, nothing is compiled.
     settings = {"task": name, "train.batch_size": batch_size, "train.lr": 1e-4, "train.epochs": 1} | small
-    size = build(TASKS[name].recipe, settings).model.image_size
+    recipe = build(TASKS[name].recipe, settings)
+    size = recipe.model.image_size
     samples = write_photos(folder, name, side, batch_size * (32 if device.type == "cuda" and not small else 4))
     about = {"format": "", "convention": IBUG_68.name, "crop_rule": "", "margin": 1.5 if name == "landmarks" else 1}
     write_store(Dataset(task=name, samples=samples, size=size, **about), folder, size)
-    return step_loops.Case(settings, folder, samples, device)
+    return step_loops.Case(recipe, folder, samples, device)
 
 
 def compare(title, case, options, plain, ours):
     """`plain` and `ours` are each side's processes, one for each fit."""
-    sides, batch_size = {}, case.settings["train.batch_size"]
+    sides, batch_size = {}, case.recipe.train.batch_size
     for loop, (function, *more) in loops_for(case.device, options).items():
         sides[loop] = plain if function is step_loops.start_plain else ours
         on_all(sides[loop], function, loop, case, len(plain), *more)

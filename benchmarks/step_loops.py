@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks.plain.photos import Photos
 from facetasks.catalog import TASKS
-from facetasks.config import build
+from facetasks.config import Recipe
 from facetasks.data.loader import Loader
 from facetasks.data.store import Store
 from facetasks.data.threads import cores
@@ -26,7 +26,7 @@ _loops = {}
 class Case(NamedTuple):
     """The network and data that every loop trains."""
 
-    settings: dict
+    recipe: Recipe
     folder: Path  # of the store
     samples: list
     device: torch.device
@@ -57,8 +57,8 @@ def plain_steps(network, photos, batch_size, device, precision, fits):
 
 
 def start_plain(name, case, fits, precision):
-    task, store = TASKS[case.settings["task"]], Store(case.folder)
-    recipe = build(task.recipe, case.settings)
+    task, store = TASKS[case.recipe.task], Store(case.folder)
+    recipe = case.recipe
     network = task.network(recipe, store.manifest, None)
     network.adapt(torch.tensor(task.constant(task.targets(store.labels))).float())
     photos = Photos(case.samples, recipe.model.image_size)
@@ -66,10 +66,10 @@ def start_plain(name, case, fits, precision):
 
 
 def start_ours(name, case, fits, precision, compile):
-    task, loader = TASKS[case.settings["task"]], Loader(Store(case.folder), case.device, 1 / fits)
+    task, loader = TASKS[case.recipe.task], Loader(Store(case.folder), case.device, 1 / fits)
     rows = np.arange(len(loader.store.labels))
     fold = Fold(name="", train=rows, held_out=rows)
-    recipe = build(task.recipe, case.settings | {"train.precision": precision})
+    recipe = case.recipe.model_copy(update={"train": case.recipe.train.model_copy(update={"precision": precision})})
     training = Training(task, recipe, loader, fold, 0, None, Worker(device=case.device, compile=compile))
     _warm_up(name, itertools.chain.from_iterable(training.steps() for _ in itertools.count()), case.device)
     fast_path = training.fast_path

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class InputScale(NamedTuple):
+    """The mean and standard deviation of each RGB channel, for pixels from 0 to 1."""
+
     mean: tuple[float, ...]
     std: tuple[float, ...]
 

@@ -14,6 +14,8 @@ Value = str | int | float | None  # a string is always shown as text
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
+    """A table in a report. It is also saved as CSV, Markdown and LaTeX."""
+
     name: str  # of its files
     title: str
     note: str = ""
@@ -24,6 +26,8 @@ class Table:
 
 @dataclass(frozen=True, kw_only=True)
 class Picture:
+    """A figure in a report, already drawn."""
+
     name: str
     title: str
     note: str = ""
@@ -33,6 +37,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Note:
+    """A paragraph of plain text in a report."""
+
     text: str
     missing: bool = False  # it stands in for something that could not be drawn
 
@@ -73,6 +79,8 @@ class Predictions:
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
+    """What an analysis is given: the dataset, and the held-out predictions of the best configurations."""
+
     data: Manifest
     models: list[Predictions]  # at least one, the best first
     store: Callable[[], Store]  # raises a `UserError` if the data is gone

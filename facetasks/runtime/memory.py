@@ -1,4 +1,4 @@
-"""Python's collector and C's allocator, set for the processes that are facetasks' own. Neither changes a result."""
+"""Tune the garbage collector and malloc in facetasks' own processes. Neither changes a result."""
 
 import atexit
 import ctypes
@@ -17,7 +17,7 @@ KEEP_FREED_MEMORY = {  # glibc's variable: its number for mallopt(3), and our va
 
 
 def collect_rarely() -> None:
-    """torch, Ray and MLflow make a million lasting objects. Going over them is half the time to import and to exit."""
+    """torch, Ray and MLflow create a million long-lived objects. Scanning them doubles the time to import and exit."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
@@ -32,7 +32,7 @@ def keep_freed_memory() -> None:
 
 @cache
 def become_worker(module: str) -> None:
-    """Import it, and leave all it imports out of later collections, so that a worker can afford one for each fit."""
+    """Import `module` and freeze all that exists by then, so that a garbage collection after each fit is cheap."""
     collect_rarely()
     import_module(module)
     gc.freeze()

@@ -11,6 +11,8 @@ CAUTION = 1.15  # fits vary in length
 
 
 class Budget:
+    """Counts the time during which fits run, and says how many more the limits leave room for."""
+
     def __init__(self, search: SearchSettings, spent: Spent, clock: Callable[[], float] = time.monotonic) -> None:
         self._max_seconds = (search.max_hours or math.inf) * 3600
         self._max_gpu_seconds = (search.max_gpu_hours or math.inf) * 3600

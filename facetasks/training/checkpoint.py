@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 MOMENTS = ("exp_avg", "exp_avg_sq", "momentum")  # AdamW's two, and Muon's
 WORK_PER_CHECKPOINT = 20  # seconds of training for each that a checkpoint takes
 LONGEST_GAP_SECONDS = 300
-ASSUMED_BYTES_A_SECOND = 200e6  # until a write turns out slower
+ASSUMED_BYTES_PER_SECOND = 200e6  # until a write turns out slower
 log = logging.getLogger(__name__)
 _writer = ThreadPoolExecutor(1)  # one for the process, since a write may outlast its fit
 
@@ -42,7 +42,7 @@ class Checkpoints:
     def is_due(self, training: Training, seconds_left: float) -> bool:
         """Not while the last is being written, nor when the fit would be over before this one is."""
         size = 3 * sum(parameter.nbytes for parameter in training.network.parameters())  # with two moments
-        cost = max(self._save_seconds, size / ASSUMED_BYTES_A_SECOND)
+        cost = max(self._save_seconds, size / ASSUMED_BYTES_PER_SECOND)
         waited = self._clock() - self._saved_at >= min(WORK_PER_CHECKPOINT * cost, LONGEST_GAP_SECONDS)
         return waited and seconds_left > cost and not self._is_writing
 

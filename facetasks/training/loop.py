@@ -29,12 +29,23 @@ DIVERGED_AT = 10  # times the loss of the first, untrained step
 
 
 class Diverged(Exception):
-    pass
+    """The loss has blown up, or the predictions are no longer finite."""
+
+
+def _has_diverged(loss: float, first_loss: float) -> bool:
+    if not math.isfinite(loss):
+        return True
+    if first_loss <= 0:  # a user's loss may be negative, and then a ratio says nothing
+        return False
+    return loss > DIVERGED_AT * first_loss
 
 
 class Training:
-    """One fit. All its randomness comes from the seed, the fold's name and the epoch's number,
-    so neither a reused process nor a restart from a checkpoint changes its result."""
+    """Trains and scores one fit's network, and owns its state between epochs.
+
+    All its randomness comes from the seed, the fold's name and the epoch's number, so neither a reused process nor a
+    restart from a checkpoint changes its result. `weights` is the backbone's pretrained file, if there is one.
+    """
 
     def __init__(
         self,
@@ -80,10 +91,10 @@ class Training:
         for done, loss in enumerate(self.steps(), 1):
             total += loss
             if self.first_loss is None:
-                self.first_loss = self._over_workers(loss)
+                self.first_loss = self._mean_over_workers(loss)
             if done % STEPS_BETWEEN_CHECKS == 0 or done == self.steps_per_epoch:
-                mean = self._over_workers(total) / done
-                if not math.isfinite(mean) or mean > DIVERGED_AT * self.first_loss > 0:
+                mean = self._mean_over_workers(total) / done
+                if _has_diverged(mean, self.first_loss):
                     raise Diverged(
                         f"The loss went from {self.first_loss:.3g} to {mean:.3g} in epoch {self.epochs_done + 1}."
                     )
@@ -129,7 +140,7 @@ class Training:
         mine = predict(self.network, self.loader, rows, size, self.batch_size) if len(rows) else None
         return np.concatenate([part for part in worker.gather(mine) if part is not None])
 
-    def _over_workers(self, value: Tensor) -> float:
+    def _mean_over_workers(self, value: Tensor) -> float:
         if self.worker.count > 1:
             value = value / self.worker.count
             dist.all_reduce(value)

@@ -16,6 +16,8 @@ UPDATE_RMS = 0.2  # about AdamW's, so that one rate suits both
 
 
 class Muon(torch.optim.Optimizer):
+    """The Muon optimiser, for convolutions as well as linear layers. It orthogonalises in `dtype`."""
+
     def __init__(self, groups: list[dict[str, Any]], weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
         self.dtype = dtype

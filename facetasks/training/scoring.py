@@ -12,13 +12,15 @@ from facetasks.network import Network
 from facetasks.task import Floats, Task
 from facetasks.training.gpu import true_fp32
 
-# A model ignores the image when its answers, handed to the wrong samples, are nearly as good.
+# A model ignores the image when its predictions score nearly as well after they are shuffled.
 COLLAPSED_ABOVE = 0.97
 SHUFFLES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scored:
+    """The predictions for held-out samples, each one's error, and the task's other metrics."""
+
     predictions: Floats
     errors: Floats
     metrics: dict[str, float]

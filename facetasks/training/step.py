@@ -31,7 +31,10 @@ class Objective(nn.Module):
 
 
 class Step:
-    """Owns a fit's optimisers. It is eager until `fast_path` gives it something that does what `backward` does."""
+    """One optimiser step on a batch. It owns the fit's optimisers, gradient scaler and DDP wrapper.
+
+    It runs eagerly until `FastPath` sets `fast_backward`, a compiled or captured equivalent of `backward`.
+    """
 
     def __init__(self, network: Network, recipe: Recipe, box_share: float, worker: Worker) -> None:
         self.network, self.recipe, self.box_share, self.worker = network, recipe, box_share, worker

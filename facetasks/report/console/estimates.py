@@ -8,6 +8,8 @@ from facetasks.report.names import count, duration
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
+    """The fits and time that a sweep is expected to take."""
+
     fits: int
     seconds: float
     gpu_hours: float
@@ -15,6 +17,8 @@ class Cost:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A sweep's size, and its estimated time, memory and storage, with and without the race."""
+
     configurations: int
     columns: int
     done: int

@@ -6,6 +6,8 @@ from typing import Any
 from facetasks.report.answer import interval
 from facetasks.search.race.replay import Replay
 
+MAX_LISTED_TIES = 8
+
 
 def replay_summary(result: Replay) -> dict[str, Any]:
     summary = asdict(result)
@@ -22,4 +24,8 @@ def describe_replay(result: Replay) -> str:
     if result.estimate is not None:
         text += f", estimate {result.estimate:.3f}{interval(result.interval)}"
     ties = [name for name, rival in result.rivals.items() if rival.verdict == "tie"]
-    return text + (f"; tied with {', '.join(ties[:8])}{' and more' * (len(ties) > 8)}" if ties else "")
+    if ties:
+        text += f"; tied with {', '.join(ties[:MAX_LISTED_TIES])}"
+    if len(ties) > MAX_LISTED_TIES:
+        text += " and more"
+    return text

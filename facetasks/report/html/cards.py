@@ -57,7 +57,7 @@ def seconds_saved(snapshot: Snapshot) -> float:
 def _compute(snapshot: Snapshot) -> Card:
     ended = [cell for cell in snapshot.cells if cell.status != "running"]
     spent, saved = sum(cell.seconds for cell in ended), seconds_saved(snapshot)
-    gpus = f", {snapshot.spent.gpu_seconds / 3600:.2f} GPU-hours" * bool(snapshot.spent.gpu_seconds)
+    gpus = f", {snapshot.spent.gpu_seconds / 3600:.2f} GPU-hours" if snapshot.spent.gpu_seconds else ""
     lines = [f"They took {duration(spent)} in all; {duration(snapshot.spent.seconds)} on the clock{gpus}."]
     if saved:
         lines.append(f"The race saved about {duration(saved)}, or {saved / (spent + saved):.0%} of the full table.")

@@ -14,12 +14,14 @@ from facetasks.search.race import race
 from facetasks.task import Floats
 
 MAX_LEVELS, BINS, PANELS_ACROSS = 8, 4, 3
-LOG_AXIS_FROM = 10  # highest value over lowest
+LOG_AXIS_FROM = 5  # highest value over lowest
 UNUSED = "(unused)"
 
 
 @dataclass(frozen=True)
 class Factor:
+    """One searched setting's value in each configuration, as a factor in an analysis of variance."""
+
     name: str
     values: list[Any]  # one per configuration; None where the setting does not apply
 
@@ -111,7 +113,7 @@ def _draw_effect(panel: Any, factor: Factor, scores: Floats, complete: Any) -> N
         slant = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 30 else {}
         panel.set_xticks(range(len(names)), [clipped(name, 24) for name in names], **slant)
         panel.set(xlim=(-0.5, len(names) - 0.5))
-    elif 0 < LOG_AXIS_FROM * np.nanmin(places) <= np.nanmax(places) * 2:
+    elif np.nanmin(places) > 0 and np.nanmax(places) >= LOG_AXIS_FROM * np.nanmin(places):
         panel.set(xscale="log")
         ticks = [float(f"{tick:.2g}") for tick in np.geomspace(np.nanmin(places), np.nanmax(places), 4)]
         panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])

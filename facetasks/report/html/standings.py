@@ -27,7 +27,7 @@ def leaderboard(snapshot: Snapshot) -> Iterator[Exhibit]:
         row, rival = snapshot.rows[index], rivals.get(index)
         paired: list[Value] = [rival.difference, *(rival.interval or (None, None)), rival.verdict] if rival else []
         score = None if table.out[index] or np.isnan(adjusted[index]) else float(adjusted[index])
-        state = states[index] + ", control" * row.control
+        state = f"{states[index]}, control" if row.control else states[index]
         fits = int((~np.isnan(table.scores[index])).sum())
         rows.append([place, *_params(snapshot, row), state, fits, score, *(paired or [None] * 4), row.id])
     outcome = ["state", "fits", "score", "difference", "95% low", "95% high", "verdict", "config"]
@@ -99,7 +99,9 @@ def failures(snapshot: Snapshot) -> Iterator[Exhibit]:
 
     def listed(cells: list[Cell]) -> str:
         fits = sorted(f"{names[cell.config]} on {fold_name(snapshot, cell.fold, cell.seed)}" for cell in cells)
-        return "; ".join(fits[:MAX_LISTED]) + "; more in results.csv" * (len(fits) > MAX_LISTED)
+        if len(fits) > MAX_LISTED:
+            fits = [*fits[:MAX_LISTED], "more in results.csv"]
+        return "; ".join(fits)
 
     yield Table(
         name="failures",

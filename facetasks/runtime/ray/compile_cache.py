@@ -24,7 +24,7 @@ class _Artifacts:
 
 
 class RayCompileCache:
-    """Lives on the driver's node. Without it, a worker only compiles for itself."""
+    """A `CompileCache` in an actor on the driver's node. If the actor is lost, each worker compiles for itself."""
 
     def __init__(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)

@@ -1,4 +1,4 @@
-"""Files through which Ray Train's workers, wherever they run, talk with those who wait for them."""
+"""Files through which Ray Train's workers, wherever they run, exchange messages with the process that started them."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from facetasks.storage.location import Location
 
 @dataclass(frozen=True)
 class Mailbox:
+    """One fit's folder of messages: its workers write `progress` and `error`, and watch for `stop`."""
+
     scratch: Location
     name: str
 

@@ -54,6 +54,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Session:
+    """A running Ray: one that facetasks started on this machine (`local`), or the user's cluster."""
+
     local: bool
     scratch: Location  # for Ray's own files; every node can reach it
 

@@ -7,9 +7,8 @@ matrix to invert is persons x persons, however many rows there are.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from facetasks.task import Floats
 
 # A prior variance wide enough to leave an observed effect alone, while an unobserved one stays finite.
 VAGUE = 1e4
@@ -17,6 +16,8 @@ VAGUE = 1e4
 
 @dataclass(frozen=True)
 class Effects:
+    """The fitted effect of each row and each person, with what is needed to compute their variances."""
+
     rows: Floats  # (rows,), around zero
     persons: Floats  # (persons,), with the table's overall level
     row_precision: Floats  # (rows,): of a row's effect, were the persons' known

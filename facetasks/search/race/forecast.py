@@ -6,17 +6,19 @@ import numpy as np
 from scipy.special import poch, stdtr
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import Floats
 from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_model
+from facetasks.task import Floats
 
 # Rows are never assumed closer than this, in noise variances: a few scores can look alike by chance.
 LEAST_ROW_VARIANCE = 0.3
 # Student's t needs more than one degree of freedom to have a mean.
-EXTRA_DEGREES = 2.0
+EXTRA_DEGREES_OF_FREEDOM = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
+    """Each row's expected final mean, the row that leads, and what each other row could still gain on it."""
+
     fit: FittedModel
     means: Floats  # (rows,): exact for a complete row
     leader: int
@@ -50,7 +52,7 @@ def forecast(table: ScoreTable) -> Forecast:
     gains = _expected_gain(
         np.log(positive / positive[leader]),
         np.sqrt(fit.noise_variance * variance),
-        fit.degrees + EXTRA_DEGREES,
+        fit.degrees_of_freedom + EXTRA_DEGREES_OF_FREEDOM,
     )
     return Forecast(fit=fit, means=means, leader=leader, gains=gains)
 
@@ -68,13 +70,14 @@ def _row_variance(fit: FittedModel) -> float:
     if seen.sum() < 2:
         return 1.0
     scatter = fit.effects.rows[seen].var(ddof=1) / fit.noise_variance
-    errors = np.minimum(1 / fit.effects.row_precision[seen], 1)
-    return max(float(scatter - errors.mean()), LEAST_ROW_VARIANCE)
+    error_variances = np.minimum(1 / fit.effects.row_precision[seen], 1)
+    return max(float(scatter - error_variances.mean()), LEAST_ROW_VARIANCE)
 
 
-def _expected_gain(gap: Floats, scale: Floats, degrees: float) -> Floats:
+def _expected_gain(gap: Floats, scale: Floats, degrees_of_freedom: float) -> Floats:
     """The mean of max(0, -x), where x follows Student's t around `gap`."""
     z = gap / np.maximum(scale, 1e-12)
-    peak = poch(degrees / 2, 0.5) / np.sqrt(degrees * np.pi)
-    density = peak * (1 + z**2 / degrees) ** (-(degrees + 1) / 2)
-    return scale * ((degrees + z**2) / (degrees - 1) * density - z * stdtr(degrees, -z))
+    nu = degrees_of_freedom
+    peak = poch(nu / 2, 0.5) / np.sqrt(nu * np.pi)
+    density = peak * (1 + z**2 / nu) ** (-(nu + 1) / 2)
+    return scale * ((nu + z**2) / (nu - 1) * density - z * stdtr(nu, -z))

@@ -18,7 +18,7 @@ def tolerated_changes(rows: int) -> int:
 
 
 class Forecaster:
-    """Follows one table, as its cells change and rows are added to it."""
+    """Caches the forecast of one table, as its cells change and rows are added to it."""
 
     def __init__(self) -> None:
         self._last: tuple[NDArray[np.int8], Forecast] | None = None
@@ -33,11 +33,11 @@ class Forecaster:
     def _within(self, table: ScoreTable, changes: int) -> Forecast:
         states = table.running + np.int8(2) * ~np.isnan(table.scores) + np.int8(4) * table.out[:, None]
         if self._last:
-            before, outlook = self._last
+            before, cached = self._last
             changed, added = np.flatnonzero(states[: len(before)] != before), len(states) - len(before)
-            if len(changed) + added <= changes and not table.out[outlook.leader]:
-                gains = np.concatenate([outlook.gains, np.zeros(added)])
+            if len(changed) + added <= changes and not table.out[cached.leader]:
+                gains = np.concatenate([cached.gains, np.zeros(added)])
                 gains[changed // len(table.columns)] = 0
-                return replace(outlook, gains=gains, means=np.concatenate([outlook.means, np.full(added, np.inf)]))
+                return replace(cached, gains=gains, means=np.concatenate([cached.means, np.full(added, np.inf)]))
         self._last = states, forecast(table)
         return self._last[1]

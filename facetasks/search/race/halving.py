@@ -25,7 +25,7 @@ class Halving:
         self._earlier: list[Record] = []
 
     def recall(self, record: Record) -> None:
-        """A fit of an earlier run. Each is compared with all before it, so that waits until there is a new fit."""
+        """Add a fit of an earlier run. Entering these takes quadratic time, so it is put off until a new fit asks."""
         self._earlier.append(record)
 
     def should_stop(self, fit: Record) -> bool:
@@ -51,7 +51,7 @@ class Halving:
 
 
 def _plainly_behind(epoch: Epoch, rivals: Collection[Epoch]) -> bool:
-    """Until its rate decays, a fit with a high rate scores poorly and yet may win. Its training loss gives it away."""
+    """Until its rate decays, a fit with a high rate scores poorly and yet may win. Its training loss is low, though."""
     best_loss, best_score = min(rival.loss for rival in rivals), min(rival.score or 0 for rival in rivals)
     return epoch.loss > BEHIND_IN_LOSS * best_loss or (epoch.score or 0) > BEHIND_IN_SCORE * best_score
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import Floats
 from facetasks.search.race.forecast import Forecast
 from facetasks.search.race.forecaster import Forecaster
 from facetasks.search.race.score_model import fit_model
+from facetasks.task import Floats
 
 Position = tuple[int, int]  # row, column
 
@@ -32,14 +32,14 @@ def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Positio
     open_rows = table.unstarted.any(axis=1) & ~table.out
     if not open_rows.any():
         return None
-    for owed in (_unopened(table), open_rows & table.controls):
-        if owed.any():
-            return _next_in_row(table, int(owed.argmax()))
+    for required in (_unstarted_rows(table), open_rows & table.controls):
+        if required.any():
+            return _next_in_row(table, int(required.argmax()))
     forecaster = forecaster or Forecaster()
     if cell := _contest(table, forecaster.recent(table)):
         return cell
-    outlook = forecaster.fresh(table)
-    return _contest(table, outlook) or _second_opinion(table, outlook) or _next_in_row(table, outlook.leader)
+    forecast = forecaster.fresh(table)
+    return _contest(table, forecast) or _second_opinion(table, forecast) or _next_in_row(table, forecast.leader)
 
 
 def next_for_winner(table: ScoreTable, forecaster: Forecaster | None = None) -> Position | None:
@@ -60,7 +60,7 @@ def has_room(table: ScoreTable, forecaster: Forecaster | None = None) -> bool:
     """
     if table.out.all():
         return True
-    if _unopened(table).any():
+    if _unstarted_rows(table).any():
         return False
     racing = ~table.out & ~table.controls
     if np.count_nonzero(~table.unstarted & racing[:, None]) >= 2 * np.count_nonzero(racing):
@@ -97,7 +97,7 @@ def expected_fits(table: ScoreTable, rows_to_come: int, forecaster: Forecaster |
     return max(for_controls + round(furthest + for_rivals), 1)
 
 
-def _unopened(table: ScoreTable) -> NDArray[np.bool_]:
+def _unstarted_rows(table: ScoreTable) -> NDArray[np.bool_]:
     return table.unstarted.all(axis=1) & ~table.out
 
 
@@ -106,12 +106,12 @@ def _next_in_row(table: ScoreTable, row: int) -> Position | None:
     return (row, int(unstarted.argmax())) if unstarted.any() else None
 
 
-def _contest(table: ScoreTable, outlook: Forecast) -> Position | None:
+def _contest(table: ScoreTable, forecast: Forecast) -> Position | None:
     """The next cell of the rival with the most to gain, or the leader's if that comes no later."""
-    leaders_cell = _next_in_row(table, outlook.leader)
+    leaders_cell = _next_in_row(table, forecast.leader)
     undecided = (table.unstarted.any(axis=1) | (leaders_cell is not None)) & ~table.out
-    undecided[outlook.leader] = False
-    gains = np.where(undecided, outlook.gains, 0)
+    undecided[forecast.leader] = False
+    gains = np.where(undecided, forecast.gains, 0)
     worthwhile = FORGONE_GAIN / max(int((~table.out).sum()), LEAST_SPLIT)
     patient = len(gains) <= MOST_ROWS_FOR_PATIENCE and table.running.any()
     if gains.max() < worthwhile * (PATIENCE if patient else 1):
@@ -120,19 +120,19 @@ def _contest(table: ScoreTable, outlook: Forecast) -> Position | None:
     return min(cells, key=lambda cell: cell[1])
 
 
-def _second_opinion(table: ScoreTable, outlook: Forecast) -> Position | None:
+def _second_opinion(table: ScoreTable, forecast: Forecast) -> Position | None:
     """A rival's fit on a person who seems very hard: with one row's score, a collapse looks just the same."""
-    fit = outlook.fit
+    fit = forecast.fit
     membership = fit.model.membership
     seen = fit.model.counts.any(axis=0)
     if not seen.any():
         return None
     hardness = np.exp(fit.effects.persons - np.median(fit.effects.persons[seen]))
-    witnesses = ~table.unstarted @ membership > 0
-    doubted = seen & (witnesses.sum(axis=0) <= np.searchsorted(SUSPICIOUS_RATIOS, hardness))
-    able = ~witnesses & ~table.out[:, None]
-    doubted &= able.any(axis=0) & witnesses[outlook.leader]
+    has_tried = ~table.unstarted @ membership > 0
+    doubted = seen & (has_tried.sum(axis=0) <= np.searchsorted(SUSPICIOUS_RATIOS, hardness))
+    able = ~has_tried & ~table.out[:, None]
+    doubted &= able.any(axis=0) & has_tried[forecast.leader]
     if not doubted.any():
         return None
     person = np.where(doubted, hardness, 0).argmax()
-    return int(np.where(able[:, person], outlook.means, np.inf).argmin()), int(membership[:, person].argmax())
+    return int(np.where(able[:, person], forecast.means, np.inf).argmin()), int(membership[:, person].argmax())

@@ -16,6 +16,8 @@ from facetasks.search.race.score_file import read_score_file
 
 @dataclass(frozen=True, kw_only=True)
 class Replay:
+    """What the race would have trained of a finished table, and what it would have concluded."""
+
     table: str
     fits: int
     cells: int

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import VAGUE, Effects, Floats, solve_effects
+from facetasks.search.race.effects import VAGUE, Effects, solve_effects
+from facetasks.task import Floats
 
 # Until the table shows its noise, assume it large. The guess counts as a fraction of one observation.
 PRIOR_NOISE = 0.1
-PRIOR_DEGREES = 0.5
+PRIOR_DEGREES_OF_FREEDOM = 0.5
 PRIOR_INTERACTION = 0.5
-PRIOR_INTERACTION_DEGREES = 4.0
+PRIOR_INTERACTION_DEGREES_OF_FREEDOM = 4.0
 
 # A collapse is a cell far above the rest, both against the noise and outright.
 COLLAPSE_DEVIATIONS = 3.5
@@ -30,6 +31,8 @@ MEDIAN_DEVIATION = 0.6745  # of a standard normal
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreModel:
+    """A table's log scores, averaged over seeds for each configuration and person, and their weights."""
+
     membership: Floats  # (columns, persons): 1 where the column holds that person out
     person_variance: float  # the prior on persons, in noise variances
     unit: float  # logarithms are of score / unit
@@ -54,15 +57,18 @@ class ScoreModel:
 
 @dataclass(frozen=True, kw_only=True)
 class FittedModel:
+    """A `ScoreModel` with its least-squares effects and its estimate of the noise."""
+
     model: ScoreModel
     effects: Effects  # with no shrinkage
     squares: float  # the weighted residual sum of squares, without collapses
-    degrees: float  # its degrees of freedom
+    degrees_of_freedom: float  # of `squares`
 
     @property
     def noise_variance(self) -> float:
         """Of one fit's log score, leaning on the prior while the table says little."""
-        return (self.squares + PRIOR_DEGREES * PRIOR_NOISE**2) / (self.degrees + PRIOR_DEGREES)
+        prior_squares = PRIOR_DEGREES_OF_FREEDOM * PRIOR_NOISE**2
+        return (self.squares + prior_squares) / (self.degrees_of_freedom + PRIOR_DEGREES_OF_FREEDOM)
 
 
 def fit_model(table: ScoreTable) -> FittedModel:
@@ -112,7 +118,7 @@ def _fit_around_collapses(model: ScoreModel) -> FittedModel:
             break
         model = replace(model, collapsed=model.collapsed | found)
     squares = (weights * residuals**2)[checked].sum()
-    return FittedModel(model=model, effects=effects, squares=squares, degrees=freedom[checked].sum())
+    return FittedModel(model=model, effects=effects, squares=squares, degrees_of_freedom=freedom[checked].sum())
 
 
 def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> float:
@@ -122,10 +128,11 @@ def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> fl
     if not repeated.any():
         return PRIOR_INTERACTION
     scatter = (known * (logs - model.logs @ model.membership.T) ** 2) @ model.membership
-    degrees = (model.counts[repeated] - 1).sum()
-    seed_variance = scatter[repeated].sum() / degrees
+    degrees_of_freedom = (model.counts[repeated] - 1).sum()
+    seed_variance = scatter[repeated].sum() / degrees_of_freedom
     seen = model.counts > 0
     of_a_mean = fit.noise_variance * np.mean(1 / model.weights(model.counts)[seen & ~model.collapsed])
     lasting = max(of_a_mean - seed_variance * np.mean(1 / model.counts[seen]), 0)
-    trust = min(degrees, fit.degrees) / (min(degrees, fit.degrees) + PRIOR_INTERACTION_DEGREES)
+    support = min(degrees_of_freedom, fit.degrees_of_freedom)
+    trust = support / (support + PRIOR_INTERACTION_DEGREES_OF_FREEDOM)
     return float(trust * lasting / (lasting + seed_variance) + (1 - trust) * PRIOR_INTERACTION)

@@ -18,6 +18,8 @@ Check = Callable[[Any], Any]  # gives a value the setting's type, or raises a Us
 
 @dataclass(frozen=True)
 class Choices:
+    """One of a list of values."""
+
     values: list[Any]
 
     def __contains__(self, value: Any) -> bool:
@@ -30,11 +32,15 @@ class Choices:
 
 @dataclass(frozen=True)
 class Subsets(Choices):
+    """Any subset of `items`. `values` lists them all."""
+
     items: list[Any]
 
 
 @dataclass(frozen=True)
 class Range:
+    """A number from `low` to `high`, both included. `whole` means an integer."""
+
     low: float
     high: float
     log: bool

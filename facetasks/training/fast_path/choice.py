@@ -1,4 +1,4 @@
-"""Give a fit's step compiled code and a CUDA graph, where they pay and prove to give what the eager step does."""
+"""Speed up a fit with `torch.compile` and a CUDA graph, where they save time and match the eager step."""
 
 import re
 import time
@@ -30,7 +30,7 @@ class Unproven(Exception):
 
 
 class FastPath:
-    """Which of the two a fit uses, and what its user should be told of one that was given up."""
+    """Chooses a fit's speed-ups. `parts` lists those in use, and `warnings` says why any was given up."""
 
     def __init__(self, step: Step, data: str) -> None:
         """`data` tells stores apart, since their labels shape the network."""
@@ -63,7 +63,7 @@ class FastPath:
         graph = [CUDA_GRAPH] if can_capture and has_room_for_graph() else []
         if not (worker.compile or self._architecture in _compiled):
             self._take(proof, more_batches, graph)
-            seconds_to_come = steps_to_come * _seconds_a_pass(proof.rehearsal, step.fast_backward or step.backward)
+            seconds_to_come = steps_to_come * _seconds_per_pass(proof.rehearsal, step.fast_backward or step.backward)
             if (COMPILED, self._architecture) in _given_up or not compiling_pays(seconds_to_come):
                 return
         self._take(proof, more_batches, [COMPILED, *graph])
@@ -78,8 +78,8 @@ class FastPath:
             try:
                 step.fast_backward = self._proven(part, proof, more_batches)
                 self.parts.append(part)
-            except Exception as error:  # a compiler fails in every way
-                if not isinstance(error, torch.OutOfMemoryError):  # the next fit may find more
+            except Exception as error:  # a compiler can raise anything
+                if not isinstance(error, torch.OutOfMemoryError):  # the next fit may have more memory
                     _given_up.add((part, self._architecture))
                 self.warnings.append(f"Training goes on without {part}, and may be slower: {_cause(error)}")
 
@@ -114,14 +114,13 @@ def _cause(error: Exception) -> str:
         return "it ran out of memory."
     inner = compiler_error_cause(error)
     first_line = str(inner).strip().partition("\n")[0][:200]
-    if isinstance(inner, CalledProcessError) or re.search(
-        r"C(\+\+)? compile", first_line
-    ):  # their texts vary by worker
+    # These errors are worded differently on each worker. One message for all is shown only once.
+    if isinstance(inner, CalledProcessError) or re.search(r"C(\+\+)? compile", first_line):
         return "it needs a working C compiler and Python's headers on every node."
     return f"{type(inner).__name__}: {first_line}"
 
 
-def _seconds_a_pass(rehearsal: Rehearsal, backward: Backward) -> float:
+def _seconds_per_pass(rehearsal: Rehearsal, backward: Backward) -> float:
     start = time.perf_counter()
     for _ in range(TIMED_PASSES):
         rehearsal.run(backward)[LOSS].item()  # waits for the device

@@ -16,7 +16,7 @@ from facetasks.training.step import LossFunction, network_loss
 # Both are assumed, and chosen to err towards not compiling. Neither has been measured on a GPU.
 COMPILE_SECONDS = 180
 SHARE_SAVED = 0.2  # of a step
-RECOMPILE_LIMIT = 256  # what follows a break in a user's graph is shared by architectures; torch gives up after 8
+RECOMPILE_LIMIT = 256  # architectures share the code after a graph break in a user's network; the default is 8
 
 
 def compiling_pays(training_seconds: float) -> bool:
@@ -25,7 +25,7 @@ def compiling_pays(training_seconds: float) -> bool:
 
 def compiled_loss() -> LossFunction:
     """For the networks of one architecture. It compiles at its first call."""
-    # torch keeps what it compiles with the Python code, and its guards miss hooks. No other network meets a copy.
+    # torch caches compiled code on the code object, and its guards ignore hooks. A copy keeps architectures apart.
     own_copy = FunctionType(network_loss.__code__.replace(), network_loss.__globals__)
     options: dict[str, Any] = {
         "fallback_random": True,  # drop the same paths as eager does

@@ -1,6 +1,6 @@
-"""A fit's forward and backward pass as one CUDA graph: launching a small network's kernels outlasts running them.
+"""A forward and backward pass as one CUDA graph, since small kernels take longer to launch than to run.
 
-The graph belongs to its fit and goes with it. Those of `torch.compile` stay for the process, with each fit's weights.
+The graph is freed with its fit. Those of `torch.compile` would keep every fit's weights until the process ends.
 """
 
 import weakref
@@ -18,7 +18,7 @@ _idle_streams: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class CudaGraph:
-    """Stands in for `backward`, on inputs of the shapes of `example`."""
+    """Captures `backward` once, and replays it when called with inputs of the same shapes as `example`."""
 
     def __init__(self, backward: Backward, network: nn.Module, example: tuple[Tensor, ...]) -> None:
         self._inputs = [tensor.clone() for tensor in example]
@@ -29,7 +29,7 @@ class CudaGraph:
         stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(stream):  # torch's own block would stay on this stream if the capture failed
-                for _ in range(WARM_UP_PASSES):  # tuning and workspaces must be done with
+                for _ in range(WARM_UP_PASSES):  # autotune and allocate workspaces before the capture
                     backward(*self._inputs)
                     network.zero_grad()
                 with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):

@@ -61,7 +61,7 @@ class Rehearsal:
         return *self.batch, torch.full((), scale, device=self.batch[0].device)
 
     def run(self, backward: Backward) -> dict[str, Tensor]:
-        """The loss and each gradient, by what to call it."""
+        """The loss and each gradient, under the name that a warning would use."""
         network = self.step.network
         torch.manual_seed(0)
         network.zero_grad()
@@ -94,7 +94,7 @@ class Proof:
         return all(map(math.isfinite, self._tolerances.values()))
 
     def differences(self, backward: Backward) -> list[str]:
-        """All that `backward` gets wrong."""
+        """The names of the loss and the gradients that `backward` gets wrong."""
         fast = self.rehearsal.run(backward)
         too_far = [name for name, distance in self._distances(fast).items() if not distance <= self._tolerances[name]]
         return [*too_far, *sorted(fast.keys() ^ self._eager.keys())]
