@@ -5,10 +5,12 @@ matrix to invert is persons x persons, however many rows there are.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from facetasks.task import Floats
+Floats = NDArray[np.floating[Any]]  # as in facetasks.task, whose import would make `status` load PyArrow
 
 # A prior variance wide enough to leave an observed effect alone, while an unobserved one stays finite.
 VAGUE = 1e4

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import softmax, stdtr, stdtrit
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import VAGUE
+from facetasks.search.race.effects import VAGUE, Floats
 from facetasks.search.race.score_model import FittedModel, fit_model
-from facetasks.task import Floats
 
 LEVEL = 0.95
 NO_NOISE = 1e-6  # a residual sum of squares that rounding alone can leave

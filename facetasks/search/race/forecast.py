@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import poch, stdtr
 
 from facetasks.results.score_table import ScoreTable
+from facetasks.search.race.effects import Floats
 from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_model
-from facetasks.task import Floats
 
 # Rows are never assumed closer than this, in noise variances: a few scores can look alike by chance.
 LEAST_ROW_VARIANCE = 0.3

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.results.score_table import ScoreTable
+from facetasks.search.race.effects import Floats
 from facetasks.search.race.forecast import Forecast
 from facetasks.search.race.forecaster import Forecaster
 from facetasks.search.race.score_model import fit_model
-from facetasks.task import Floats
 
 Position = tuple[int, int]  # row, column
 

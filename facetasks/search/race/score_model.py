@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import VAGUE, Effects, solve_effects
-from facetasks.task import Floats
+from facetasks.search.race.effects import VAGUE, Effects, Floats, solve_effects
 
 # Until the table shows its noise, assume it large. The guess counts as a fraction of one observation.
 PRIOR_NOISE = 0.1

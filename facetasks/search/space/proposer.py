@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from facetasks.errors import UserError
+from facetasks.search.race.effects import Floats
 from facetasks.search.race.forecaster import tolerated_changes
 from facetasks.search.space.dimensions import Dimension, Range, Subsets
 from facetasks.search.space.space import Configuration, Space
-from facetasks.task import Floats
 from facetasks.versioning import digest
 
 DEFAULT_MAX_CONFIGS = 30
