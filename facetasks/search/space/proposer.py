@@ -24,6 +24,8 @@ BEST_TOLD, OTHERS_TOLD = 25, 225
 
 
 class Proposer:
+    """Chooses the next configuration to try, given the scores so far. It never repeats one."""
+
     def __init__(self, space: Space) -> None:
         self.space = space
         budget = space.run.search.max_configs
