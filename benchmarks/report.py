@@ -21,13 +21,13 @@ from facetasks.report.html.evidence import featured_rows, scored_cells
 from facetasks.results.folder import SweepFolder
 from facetasks.results.records import Epoch
 from facetasks.results.snapshot import Row
-from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import start_training
 from facetasks.runtime.job import Job, Resources
 from facetasks.search.setup import Setup
 from facetasks.search.space.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.saved_model import save_model
+from tests.simulated.driving import driver_of
 from tests.simulated.sweep import write_store
 
 
@@ -48,22 +48,23 @@ def write_sweep(root: Path, configurations: int, people: int, faces: int) -> Swe
             fit = setup.fit(chosen, fold, seed)
             cells.append(fit.replace(status="finished", score=score, seconds=600, epochs_done=fit.epochs))
         rows.append(Row(id=chosen.id, params=chosen.params, settings=cells[-1].settings, control=False))
-    snapshot = Driver(setup, folder).snapshot("finished").model_copy(update={"rows": rows, "cells": cells})
-    folder.write_snapshot(snapshot)
+    with driver_of(space) as driver:
+        snapshot = driver.snapshot("finished").replace(rows=rows, cells=cells)
+    folder.write(snapshot)
     featured = featured_rows(snapshot)
-    Path(folder.root.url, "predictions").mkdir()
+    Path(folder.fits.root.url, "predictions").mkdir()
     for cell in (cell for row in featured for cell in scored_cells(snapshot, row)):
         curve = [Epoch(loss=1 / epoch, score=cell.score * (1 + 0.8**epoch)) for epoch in range(1, cell.epochs + 1)]
-        folder.write_record(cell.replace(curve=curve))
+        folder.fits.end(cell.replace(curve=curve))
         held_out = setup.folds[cell.fold].held_out
         labels = setup.store.labels[held_out]
         predicted = labels.label + rng.normal(0, np.radians(cell.score) / 1.25, labels.label.shape)
         columns = {"name": labels.name, "row": held_out, "group": labels.group, "subset": labels.subset}
         columns |= {"truth": labels.label, "predicted": predicted, "error": angular_error(predicted, labels.label)}
-        pq.write_table(to_table(columns), folder.predictions(cell.key).url)
+        pq.write_table(to_table(columns), folder.fits.predictions(cell.key).url)
     first = scored_cells(snapshot, featured[0])[0]
     training = start_training(Job.of(setup, Resources(1, 0), local=True), first, Worker(device=torch.device("cpu")))
-    save_model(folder.weights(first.key), training, {})
+    save_model(folder.fits.weights(first.key), training, {})
     return folder
 
 

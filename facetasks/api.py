@@ -78,7 +78,7 @@ def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:
 
 
 def train(space: Place | Sweep, settings: Settings = None, config: str | None = None, **keys: Any) -> str:
-    """Train a space's base values, or a sweep's winner or `config`, on all the training data. Returns the MODEL's path."""
+    """Train a space's base values, or a sweep's winner or `config`, on all the data. Returns the MODEL's path."""
     from facetasks.search.from_sweep import space_or_sweep
 
     name, overrides = space.path if isinstance(space, Sweep) else str(space), _overrides(settings, keys)
@@ -109,6 +109,7 @@ def load_model(model: Place, tracking_uri: str | None = None) -> "Model":
     if not str(model).startswith("models:/"):
         return Model(saved_model.load_model(str(model)))
     from facetasks.results.folder import default_storage
+    from facetasks.runtime.tracking.artifacts import download
     from facetasks.runtime.tracking.database import Database, quieten_mlflow
 
     uri = Database(default_storage(), tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")).existing_uri()

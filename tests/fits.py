@@ -56,21 +56,25 @@ def finish(training):
     return losses, training.score_held_out().score
 
 
+def run_to_end(job, fit, goes_on=lambda record: True):
+    """As a worker runs it. The record is still `running` if the fit was told not to go on."""
+    run = FitRun(job, fit, Worker(device=torch.device("cpu")))
+    while (record := run.advance()).status == "running" and goes_on(record):
+        pass
+    if record.status != "running":
+        record = job.fits.end(record)
+    run.close()
+    return record
+
+
 def sweep_here(space_name, *overrides):
     """A whole sweep with no Ray and no MLflow: the real driver, one fit after another."""
-    from facetasks.report.summary import write_results
-    from facetasks.runtime.driver import Driver  # with Optuna, which the CUDA tests do without
+    from facetasks.runtime.sweep import conclude, outcome  # with Optuna, which the CUDA tests do without
+    from tests.simulated.driving import driver_of
 
-    setup, job = job_for(space_name, *overrides)
-    driver, folder = Driver(setup, job.folder), job.folder
-    while fit := driver.next_fit():
-        run = FitRun(job, fit, Worker(device=torch.device("cpu")))
-        while (record := run.advance()).status == "running" and driver.epoch_ended(record):
-            pass
-        if record.status != "running":
-            driver.fit_ended(record)
-        run.close()
-    snapshot = driver.snapshot("finished")
-    folder.write_snapshot(snapshot)
-    write_results(folder, snapshot)
-    return folder, snapshot
+    with driver_of(load_space(space_name, map(str, overrides))) as driver:
+        job = Job.of(driver.setup, Resources(1, 0), local=True)
+        while fit := driver.next_fit():
+            if (record := run_to_end(job, fit, driver.epoch_ended)).status != "running":
+                driver.fit_ended(record)
+        return driver.folder, conclude(driver, outcome(driver))

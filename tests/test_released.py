@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,16 +11,14 @@ import facetasks
 from facetasks.data.store import Store, verify_store
 from facetasks.models.card import find_model, write_card
 from facetasks.results.folder import SweepFolder
-from facetasks.runtime.driver import Driver
 from facetasks.runtime.fit import FitRun, take_resources
 from facetasks.runtime.job import Job, Resources
-from facetasks.search.searcher import Searcher
-from facetasks.search.setup import Setup
+from facetasks.search.from_sweep import space_of_configuration
 from facetasks.search.space.space import load_space
-from facetasks.search.winner import space_of_sweep
 from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
 from tests.fits import QUICK, finish, job_for, start
+from tests.simulated.driving import driver_of
 
 FIRST = Path(__file__).parent / "released/0.1.0"  # made from drawn faces
 SECOND = FIRST.with_name("0.2.0")  # what the first lacks, trained on its store
@@ -37,10 +36,10 @@ def test_a_released_sweep_opens_and_resumes_from_its_records_and_checkpoint(tmp_
     shutil.copytree(FIRST / "sweep", tmp_path / "sweep")
     assert facetasks.load_results(tmp_path / "sweep")["score"].count() == 5
     space = load_space(str(FIRST / "space.yaml"), [f"data={FIRST}/gaze-store", f"storage={tmp_path}"])
-    driver = Driver(Setup(space, space.extremes()), SweepFolder.of(space.run))
-    assert driver.searcher.reused == 5
-    job = Job.of(driver.setup, Resources(1, 0), local=True)
-    run = FitRun(job, driver.next_fit(), take_resources(job))
+    with driver_of(space) as driver:
+        assert driver.searcher.reused == 5 and driver.history.version == 1
+        job = Job.of(driver.setup, Resources(1, 0), local=True)
+        run = FitRun(job, driver.next_fit(), take_resources(job))
     assert run.training.epochs_done == 1
     assert run.advance().score == pytest.approx(15.0476, rel=0.05)
 
@@ -82,13 +81,13 @@ def test_a_model_keeps_the_shifted_windows_that_it_was_trained_with(release, sco
 
 def test_a_released_sweep_says_which_fits_no_longer_match_and_its_winner_is_trained_as_it_won(tmp_path, caplog):
     shutil.copytree(SECOND / "windows-sweep", tmp_path / "sweep")
-    assert space_of_sweep(str(tmp_path / "sweep"), {})[0].base.recipe.model.drop_path == 0
+    assert space_of_configuration(str(tmp_path / "sweep"), {})[0].base.recipe.model.drop_path == 0
 
     def reused(*overrides):
-        setup, job = job_for(
-            str(SECOND / "windows.yaml"), f"data={FIRST}/gaze-store", f"storage={tmp_path}", *overrides
-        )
-        return Driver(setup, job.folder).searcher.reused
+        storage = shutil.copytree(tmp_path / "sweep", Path(tempfile.mkdtemp(dir=tmp_path), "sweep")).parent
+        places = [f"data={FIRST}/gaze-store", f"storage={storage}"]
+        with driver_of(load_space(str(SECOND / "windows.yaml"), [*places, *overrides])) as driver:
+            return driver.searcher.reused
 
     assert reused("model.drop_path=0") == 1
     assert "with faulty shifted windows" in caplog.text and "drop_path" not in caplog.text
@@ -102,16 +101,20 @@ def test_a_released_sweep_says_which_fits_no_longer_match_and_its_winner_is_trai
 def test_a_released_record_whose_tcam_blocks_may_have_been_left_out_is_not_used(backbone, device, reused, tmp_path):
     network = [f"model.backbone={backbone}", "model.pretrained=false", "model.image_size=64", "model.tcam.stages=[1]"]
     fixed = ["train.lr=1e-3", "train.backbone_lr=1e-3", f"data={FIRST}/landmark-store", f"storage={tmp_path}"]
-    setup, job = job_for("landmarks", *network, *fixed)
+    setup, job = job_for("landmarks", *network, *fixed, "train.precision=fp32", "controls=[]")
     today = setup.fit(setup.space.base, *setup.columns[0]).replace(status="finished", score=5, device=device)
     settings = {key: value for key, value in today.settings.items() if key != "model.tcam.global_attention"}
-    assert [Searcher(setup, [record]).reused for record in (today, today.replace(settings=settings))] == [1, reused]
+    for record, expected in ((today, 1), (today.replace(settings=settings), reused)):
+        job.fits.end(record)
+        with driver_of(setup.space) as driver:
+            assert driver.searcher.reused == expected
 
-    driver = Driver(setup, job.folder)
-    fit = driver.next_fit()
-    job.folder.write_record(today.replace(settings=settings))
-    driver.worker_lost(fit, "gone")
-    assert len(driver.searcher.cells) == reused
+    job.fits.file("records", today.key).remove()
+    with driver_of(setup.space) as driver:
+        fit = driver.next_fit()
+        job.fits.end(today.replace(settings=settings))
+        driver.worker_lost(fit, "gone")
+        assert len(driver.searcher.cells) == reused
 
     run = FitRun(job, fit, take_resources(job))
     run.training.epochs_done = 1
@@ -136,5 +139,8 @@ def test_a_released_muon_checkpoint_resumes():
 
 def test_a_released_record_has_the_added_settings_at_their_defaults():
     space = load_space(str(FIRST / "space.yaml"), ["space.train.optimiser=[adamw, muon]"])
-    for record in SweepFolder(Location.parse(FIRST / "sweep")).records():
+    fits = SweepFolder.at(Location.parse(FIRST / "sweep")).fits
+    records = fits.records(fits.keys("records"))
+    assert len(records) == 5
+    for record in records.values():
         assert space.recognise(record.settings | record.params).id == record.config

@@ -2,13 +2,14 @@
 
 import threading
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from facetasks import UserError
 from facetasks.storage import location as storage
-from facetasks.storage import locks as claims
+from facetasks.storage import locks
 from facetasks.storage.location import Location, wait_out_outages
 
 ROOT = Location("s3://faces/runs/demo")
@@ -43,6 +44,12 @@ class Bucket:
         del self.files[url]
 
 
+@contextmanager
+def holding(root):
+    with locks.lock(root / ".lock"), wait_out_outages():
+        yield
+
+
 @pytest.fixture
 def bucket(monkeypatch):
     """Each pause between tries moves the clock on a second, at once."""
@@ -55,15 +62,15 @@ def bucket(monkeypatch):
     monkeypatch.setattr(Location, "filesystem", bucket)
     monkeypatch.setattr(storage, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
     monkeypatch.setattr(storage, "_under_way", set())
-    monkeypatch.setattr(claims, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(locks, "SETTLE_SECONDS", 0)
     return bucket
 
 
-def test_a_driver_waits_only_while_it_holds_its_claim(bucket):
+def test_a_driver_waits_only_while_it_holds_its_lock(bucket):
     bucket.failures = 1
-    with pytest.raises(UserError, match="no route"), claims.claim(ROOT):
+    with pytest.raises(UserError, match="no route"), holding(ROOT):
         pass
-    with claims.claim(ROOT):
+    with holding(ROOT):
         bucket.failures = 30
         (ROOT / "record").write(b"kept")
         with pytest.raises(FileNotFoundError):
@@ -86,9 +93,9 @@ def test_a_worker_waits_for_good_but_not_for_ever(bucket):
 
 
 def test_a_heartbeat_that_is_waiting_does_not_hold_up_the_end_of_a_run(bucket, monkeypatch):
-    monkeypatch.setattr(claims, "BEAT_SECONDS", 0.001)
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.001)
     monkeypatch.setattr(storage, "OUTAGE_SECONDS", 10**6)
-    with claims.claim(ROOT):
+    with holding(ROOT):
         bucket.failures = 5000
         bucket.refused.wait()
     assert bucket.failures > 0

@@ -106,8 +106,9 @@ def slots(root, driver_seconds):
         "500 proposals": (500, []),
     }
     for name, (configurations, settings) in spaces.items():
-        space = load_space("gaze", [*overrides(root / "store", root / "slots", configurations, 1), *settings])
         for seconds in (FIT_SECONDS, FIT_SECONDS // 10):
+            storage = tempfile.mkdtemp(dir=root)
+            space = load_space("gaze", [*overrides(root / "store", storage, configurations, 1), *settings])
             use = simulate_slots(space, SLOTS, seconds, driver_seconds)
             print_row(name, str(seconds), str(use.fits), f"{use.until_last_fits:.1%}", f"{use.whole:.1%}")
 

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import psutil
 
 from facetasks.cli.app import app
-from facetasks.runtime import sweep
+from facetasks.runtime import launch
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.memory import collect_rarely
 from facetasks.runtime.tracking.tracker import Tracker
@@ -63,7 +63,7 @@ def main(notes, *arguments):
     collect_rarely()  # as the command does
     meter = Meter()
     with (
-        patch.object(sweep, "plan_job", with_empty_trials(sweep.plan_job)),
+        patch.object(launch, "plan_job", with_empty_trials(launch.plan_job)),
         patch.object(Driver, "fit_ended", meter.after(Driver.fit_ended)),
         patch.object(Tracker, "_write", meter.around(Tracker._write)),
     ):

@@ -48,7 +48,7 @@ def complete_setting(incomplete: str) -> list[str]:
     from facetasks.catalog import TASKS
     from facetasks.config import RunSettings, fields_of
 
-    keys = {name for kind in (RunSettings, *(task.recipe for task in TASKS.values())) for name in fields_of(kind)}
+    keys = set(fields_of(RunSettings)).union(*(fields_of(task.recipe) for task in TASKS.values()))
     return sorted(f"{name}=" for name in keys if name.startswith(key))
 
 

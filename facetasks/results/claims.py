@@ -25,7 +25,7 @@ class Claims:
         self._held: dict[str, Location] = {}
 
     def take(self, key: str) -> bool:
-        """Whether the fit is now ours to train. A dead driver's claim is passed over: two could not safely replace it."""
+        """Whether the fit is now ours. A dead driver's claim is passed over, as two could not safely replace it."""
         for number in count():
             file = self._root / f"{CLAIMS}/{key}.{number}"
             while (holder := file.create(self._token.encode())) is None:  # it was released just then

@@ -140,7 +140,8 @@ def _fold_of(card: Location) -> str | None:
 
 def _in_cache() -> Garbage:
     root = Location(str(cache_root()))
-    found = {name: match for name in (files := root.files()) if (match := CACHED.fullmatch(name))}
+    files = root.files()
+    found = {name: match for name in files if (match := CACHED.fullmatch(name))}
     busy = {entry for entry in {f"{m[1]}/{m[2]}" for m in found.values()} if is_locked(root / f"{entry}.lock")}
     idle = {name: files[name] for name, match in found.items() if f"{match[1]}/{match[2]}" not in busy}
     return Garbage("cached stores and downloads, which are made again when needed", root, idle)

@@ -91,7 +91,7 @@ class FitStore:
             self.checkpoint(earlier_key).remove()
 
     def end(self, record: Record, traceback: str = "") -> Record:
-        """The one ending of every fit, whoever sees it end. The record is written last, as it says that all is there."""
+        """The one ending of every fit, whoever sees it end. The record comes last: it says that all is there."""
         record = record.replace(started=record.started or time.time())
         if traceback:
             self.add_to_log(record.key, traceback)

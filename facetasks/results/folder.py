@@ -119,8 +119,9 @@ class SweepFolder:
 
     def rebuilt_snapshot(self) -> Snapshot | None:
         """From the manifest and the records, which are its cells."""
-        manifest = self.manifest()
-        return manifest and self._located(manifest.snapshot(self.fits.records(manifest.fits)))
+        if (manifest := self.manifest()) is None:
+            return None
+        return self._located(manifest.snapshot(self.fits.records(manifest.fits)))
 
     def _located(self, snapshot: Snapshot) -> Snapshot:
         """The storage may have been moved since, and the data with it."""
@@ -157,9 +158,8 @@ def existing_sweep(path: str) -> tuple[SweepFolder, Snapshot]:
         if snapshot := folder.snapshot():
             return folder, snapshot
         if is_sweep(root) or folder.holds_own_fits or ((root / MARKER).exists() and (root / RESULTS).exists()):
-            raise UserError(
-                f"{path} has no whole {MANIFEST} or {STATE}. Run its `facetasks sweep` command again, which finds its fits."
-            )
+            remedy = "Run its `facetasks sweep` command again, which finds its fits."
+            raise UserError(f"{path} has no whole {MANIFEST} or {STATE}. {remedy}")
     raise UserError(
         f"There is no sweep at {path}. Give <storage>/<name>, such as runs/demo; `facetasks list` shows them."
     )

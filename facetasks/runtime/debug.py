@@ -17,10 +17,10 @@ from facetasks.search.space.space import Space
 def run_one_fit(space: Space, sweep: Snapshot | None, fold: str | None, seed: int | None) -> Record:
     """The space's base configuration, from its first epoch. It stores nothing, and an error keeps its traceback.
 
-    It has a sweep's threads, and the precision and store of the `sweep` that it comes from, so that it gives that score.
+    It has the threads, precision and store of the `sweep` that it comes from, and so gives the same score.
     """
-    setup = Setup(space, [space.base], sweep and sweep.data)
-    setup.precision = sweep and sweep.precision
+    setup = Setup(space, [space.base], sweep.data if sweep else None)
+    setup.precision = sweep.precision if sweep else None
     if fold is None or seed is None:
         first = setup.columns[0] if fold != EVERYONE else (EVERYONE, space.run.search.seeds[0])
         fold, seed = fold or first[0], first[1] if seed is None else seed

@@ -168,7 +168,7 @@ class FitRun:
         return self._end("collapsed" if scored and scored.ignores_image else "finished")
 
     def close(self) -> None:
-        """After the fit's ending, if it has one. One that is to go on later leaves a checkpoint of its last whole epoch."""
+        """Call it after the fit's ending, if any. A fit that will go on later leaves a checkpoint of its last epoch."""
         if not self.writes:
             return
         stored = self.fits.record(self.record.key)
@@ -220,6 +220,6 @@ def _precision_notes(fit: Record, worker: Worker) -> list[str]:
     if fit.precision in ("auto", best := resolve_precision("auto", worker)):
         return []
     return [
-        f"All this sweep's fits train in {fit.precision}, so that they can be compared. On {device_name(worker.device)}, "
-        f"train.precision={best} would be faster, and would train them anew."
+        f"All this sweep's fits train in {fit.precision}, so that they can be compared. "
+        f"On {device_name(worker.device)}, train.precision={best} would be faster, and would train them anew."
     ]

@@ -25,7 +25,7 @@ def set_up(space: Space) -> Setup:
     folder = SweepFolder.of(space.run)
     with wrap_io_errors(folder.root):
         earlier = folder.manifest()
-    return Setup(space, space.extremes(), earlier and earlier.data)
+    return Setup(space, space.extremes(), earlier.data if earlier else None)
 
 
 def check_networks(setup: Setup, configurations: list[Configuration]) -> None:

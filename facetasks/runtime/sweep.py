@@ -48,17 +48,13 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
             with ray.pop_all():
                 if has_work:
                     _train(driver, launch(), tracker, progress)
-            phase = _outcome(driver)
+            phase = outcome(driver)
         except KeyboardInterrupt:
             phase = "interrupted"
             log.info("Interrupted. Run the same command again to go on.")
             raise
         finally:
-            snapshot = driver.snapshot(phase)
-            manifest = folder.write(snapshot)
-            claims.release_all()
-            write_results(folder, snapshot)
-            prune(folder, manifest, claims)
+            snapshot = conclude(driver, phase)
             progress.update(snapshot)
             if phase != "interrupted":  # a stopped job is killed within seconds
                 report_on_sweep(folder, snapshot, setup.store)
@@ -81,7 +77,17 @@ def begin(driver: Driver) -> None:
     driver.folder.write(driver.snapshot())
 
 
-def _outcome(driver: Driver) -> Phase:
+def conclude(driver: Driver, phase: Phase) -> Snapshot:
+    snapshot = driver.snapshot(phase)
+    manifest = driver.folder.write(snapshot)
+    driver.claims.release_all()
+    write_results(driver.folder, snapshot)
+    prune(driver.folder, manifest, driver.claims)
+    return snapshot
+
+
+def outcome(driver: Driver) -> Phase:
+    """Of a sweep that has no more fits to start."""
     if driver.giving_up:
         log.error("The sweep stopped early, because every fit fails in the same way.")
         return "failed"

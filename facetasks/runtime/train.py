@@ -40,7 +40,7 @@ def run_training(space: Space, sweep: Snapshot | None, arguments: list[str]) -> 
     """
     check_this_machine(space.run)
     configuration, folder = space.base, _folder_for(space, sweep)
-    setup = Setup(space, [configuration], sweep and sweep.data)
+    setup = Setup(space, [configuration], sweep.data if sweep else None)
     setup.require_unseen([configuration], [])
     require_not_started_from(folder, [configuration.recipe.model.start_from])
     column = EVERYONE, space.run.search.seeds[0]

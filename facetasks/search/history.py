@@ -23,7 +23,7 @@ from facetasks.search.space.space import Configuration
 
 
 class History:
-    """Reads the storage and writes nothing. `to_keep` says what must become an earlier version before the sweep starts."""
+    """Reads the storage and writes nothing. `to_keep` says what must first become an earlier version."""
 
     def __init__(self, setup: Setup, folder: SweepFolder) -> None:
         self.setup, self.folder, self.fits = setup, folder, folder.fits

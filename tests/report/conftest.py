@@ -29,8 +29,8 @@ def gaze_sweep(awkward_store, tmp_path_factory):
 
 @pytest.fixture
 def gaze_copy(gaze_sweep, tmp_path):
-    shutil.copytree(gaze_sweep[0].root.url, tmp_path / "copy")
-    return existing_sweep(str(tmp_path / "copy"))
+    shutil.copytree(gaze_sweep[0].storage.url, tmp_path / "copy")
+    return existing_sweep(str(tmp_path / "copy" / gaze_sweep[0].name))
 
 
 @pytest.fixture(scope="session")

@@ -55,10 +55,12 @@ def test_a_gaze_report_has_every_part_and_the_sweeps_own_numbers(gaze_sweep, gaz
 
 
 def test_a_landmark_report_agrees_with_the_records(landmark_sweep, landmark_page):
-    folder, _ = landmark_sweep
+    folder, snapshot = landmark_sweep
     found = tables(landmark_page.exhibits)
     assert landmark_page.missing == [] and {"ced", "per-part", "best-and-worst"} <= names(landmark_page)
-    records = [record for record in folder.records() if record.config == found["leaderboard"][0]["config"]]
+    records = [
+        folder.fits.record(cell.key) for cell in snapshot.cells if cell.config == found["leaderboard"][0]["config"]
+    ]
     for column, metric in (("NME inter-pupil", "nme_inter_pupil"), ("FR@0.1", "failure_rate"), ("AUC@0.1", "auc")):
         assert found["metrics"][0][column] == pytest.approx(np.mean([record.metrics[metric] for record in records]))
     assert found["per-subset"][0]["common (8)"] == pytest.approx(np.mean([record.score for record in records]))
@@ -119,7 +121,7 @@ def test_what_is_gone_is_named_and_the_rest_is_drawn(gaze_copy, gaze_page, gaze_
     monkeypatch.setattr("facetasks.exhibits.plotting.Figure.savefig", lambda *_, **__: None)  # the slow part
     folder, snapshot = gaze_copy
     if gone == "weights":
-        shutil.rmtree((folder.root / gone).url)
+        shutil.rmtree((folder.fits.root / gone).url)
     else:
         snapshot = changed(snapshot, data=str(gaze_store.path if gone == "other data" else folder.root / "absent"))
     page = pages.sweep_page(folder, snapshot, with_faces=True)
@@ -130,7 +132,7 @@ def test_what_is_gone_is_named_and_the_rest_is_drawn(gaze_copy, gaze_page, gaze_
 def test_the_state_alone_still_gives_the_answer(gaze_copy, gaze_page):
     folder, snapshot = gaze_copy
     for name in ("predictions", "records"):
-        shutil.rmtree((folder.root / name).url)
+        shutil.rmtree((folder.fits.root / name).url)
     page = pages.sweep_page(folder, snapshot, with_faces=True)
     assert page.cards == gaze_page.cards and "leaderboard" in names(page)
     assert len(page.missing) == 2 and all("gone" in note for note in page.missing)

@@ -10,13 +10,11 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from facetasks.results.folder import SweepFolder
 from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import Job, Resources
-from facetasks.runtime.ray.nodes import Slots
 from facetasks.runtime.ray.session import ray_session
-from facetasks.search.setup import Setup
 from facetasks.search.space.space import load_space
+from tests.simulated.driving import driver_of
 from tests.simulated.empty_fits import empty_fit
 
 WAIT_SECONDS = 2
@@ -48,8 +46,7 @@ class Watching(Driver):
 
 if __name__ == "__main__":
     space = load_space("gaze", sys.argv[1:])
-    driver = Watching(Setup(space, space.extremes()), SweepFolder.of(space.run))
-    with ray_session(space.run) as session:
+    with driver_of(space, slots=2, kind=Watching) as driver, ray_session(space.run) as session:
         import ray
         from ray.air.execution._internal.actor_manager import RayActorManager as Manager
 
@@ -63,10 +60,10 @@ if __name__ == "__main__":
                 try:
                     Path(scratch.url, "first").mkdir()
                 except FileExistsError:
-                    while len((job.folder.root / "records").names()) < 20:
+                    while len(job.fits.keys("records")) < 20:
                         time.sleep(0.05)
 
-        tune.FitTrial, driver.count_slots = EmptyTrial, lambda: Slots(2, 2)
+        tune.FitTrial = EmptyTrial
         with patch.object(Manager, "add_actor", autospec=True, side_effect=Manager.add_actor) as asked:
             tune.run_trials(driver, Job.of(driver.setup, Resources(0.5, 0), local=True), session)
         addresses = [node["NodeManagerAddress"] for node in ray.nodes()]

@@ -1,52 +1,31 @@
 """The driver and MLflow over real folders, with made-up fits."""
 
+from contextlib import ExitStack
+
 import pytest
 
-from facetasks.results.folder import SweepFolder
 from facetasks.results.records import Epoch
-from facetasks.results.retention import Retention
-from facetasks.runtime.driver import Driver
-from facetasks.runtime.job import OUT_OF_MEMORY
-from facetasks.runtime.ray.nodes import Slots
+from facetasks.runtime.sweep import conclude, outcome
 from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
-from facetasks.search.setup import Setup
+from facetasks.search.failures import OUT_OF_MEMORY
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import without_credentials
 from tests.commands import free_port, mlflow_runs
+from tests.simulated.driving import driver_of
+from tests.simulated.made_up import after_an_epoch, demo, end, run
 
 
 @pytest.fixture
 def start(tmp_path):
+    """Each new driver ends the one before."""
+
     def new_driver(*overrides, slots=1):
-        space = load_space("demo", [f"storage={tmp_path}", *overrides])
-        driver = Driver(Setup(space, space.extremes()), SweepFolder.of(space.run))
-        driver.count_slots = lambda: Slots(slots, slots)
-        return driver
+        last.close()
+        return last.enter_context(driver_of(demo(tmp_path, *overrides), slots))
 
-    return new_driver
-
-
-def end(driver, fit, error=None):
-    score = fit.settings["model.window_size"] + 1 / fit.settings["train.lr"] / 1000
-    finished = after_an_epoch(fit).replace(status="finished", score=score, seconds=1)
-    record = fit.replace(status="failed", error=error) if error else finished
-    for file in (driver.folder.weights(fit.key) / "model.json", driver.folder.predictions(fit.key)):
-        file.write(b"{}")
-    driver.folder.write_record(record)
-    driver.fit_ended(record)
-
-
-def run(driver, error=lambda fit: None):
-    while fit := driver.next_fit():
-        end(driver, fit, error(fit))
-    snapshot = driver.snapshot("finished")
-    driver.folder.write_snapshot(snapshot)
-    return snapshot
-
-
-def after_an_epoch(fit):
-    return fit.replace(epochs_done=fit.epochs_done + 1, curve=[*fit.curve, Epoch(loss=1, score=9)])
+    with ExitStack() as last:
+        yield new_driver
 
 
 def test_the_same_error_everywhere_ends_the_sweep_but_lack_of_memory_does_not(start):
@@ -84,7 +63,7 @@ def test_a_fit_fails_only_when_it_loses_three_workers_without_getting_further(st
         assert driver.next_fit() == first
     driver.epoch_ended(after_an_epoch(first).replace(epochs_done=5))
     driver.worker_lost(first, "gone")
-    assert driver.folder.record(first.key).status == "failed"
+    assert driver.fits.record(first.key).status == "failed"
 
 
 def test_a_worker_is_told_how_many_fits_of_its_architecture_are_to_come(start):
@@ -101,10 +80,10 @@ def test_a_worker_is_told_how_many_fits_of_its_architecture_are_to_come(start):
 def test_the_checkpoint_of_a_fit_that_has_ended_goes_with_the_sweep(start):
     driver = start("model.window_size=2", "train.lr=3e-3")
     snapshot = run(driver)
-    for key in (snapshot.cells[0].key, "unfinished"):
-        driver.folder.checkpoint(key).write(b"")
-    Retention(driver.folder, 1).prune(snapshot)
-    assert driver.folder.checkpointed() == {"unfinished"}
+    for key in (snapshot.cells[0].key, unfinished := "0" * 16):
+        driver.fits.checkpoint(key).write(b"")
+    conclude(driver, "finished")
+    assert driver.fits.keys("checkpoints") == {unfinished}
 
 
 def test_proposals_that_were_cut_short_go_on_first(start):
@@ -115,8 +94,8 @@ def test_proposals_that_were_cut_short_go_on_first(start):
         end(driver, running.pop(0))
         running.append(driver.next_fit())
     for fit in running:
-        driver.folder.checkpoint(fit.key).write(b"")
-    driver.folder.write_snapshot(driver.snapshot("interrupted"))
+        driver.fits.checkpoint(fit.key).write(b"")
+    conclude(driver, "interrupted")
     resumed = start(optuna, slots=4)
     assert {resumed.next_fit().key for _ in range(4)} == {fit.key for fit in running}
 
@@ -125,11 +104,9 @@ def test_weights_stay_for_the_leaders_and_for_a_row_that_a_retry_may_complete(st
     def unlucky(fit):
         return fit.params == {"model.window_size": 1, "train.lr": 3e-3} and fit.fold == "p1" and "a full disk"
 
-    for error, kept in ((unlucky, 6 + 6), (lambda fit: None, 6)):
-        driver = start("search.race=false")
-        Retention(driver.folder, 1).prune(snapshot := run(driver, error))
-        assert len((driver.folder.root / "weights").names()) == kept
-    assert len(Retention(driver.folder, 1).kept(snapshot)) == 6
+    for error, kept in ((unlucky, 6 + 5), (lambda fit: None, 6)):
+        run(driver := start("search.race=false", "search.keep_weights=1"), error)
+        assert len(driver.fits.keys("weights")) == kept
 
 
 def test_mlflow_has_one_winner_and_no_stale_mean_as_a_sweep_changes(start, tmp_path):
@@ -138,14 +115,15 @@ def test_mlflow_has_one_winner_and_no_stale_mean_as_a_sweep_changes(start, tmp_p
         snapshot = run(driver)
         for name in ("results.csv", "summary.json", "report.html"):
             (driver.folder.root / name).write(b"")
-        Tracker(driver.setup.run, driver.id).sync(sweep_runs(snapshot, driver.folder), final=True)
+        Tracker(driver.setup.run, driver.history.id).sync(sweep_runs(snapshot, driver.folder), final=True)
         runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "demo")[1]["configuration"]
-        return sorted((run.data.tags["state"], run.data.metrics.get("score", 0) > 0) for run in runs)
+        own = [run.data for run in runs if run.data.tags["facetasks.sweep"] == driver.history.id]
+        return len(runs), sorted((run.tags["state"], run.metrics.get("score", 0) > 0) for run in own)
 
-    assert sync("search.folds=p2") == [("complete", True), ("winner", True)]
-    assert sync() == [("dropped", False), ("winner", True)]
-    assert [state for state, _ in sync("search.sealed=p1")] == ["dropped", "superseded", "superseded", "winner"]
-    assert [state for state, _ in sync()] == ["dropped", "superseded", "superseded", "winner"]
+    raced = [("dropped", False), ("winner", True)]
+    assert sync("search.folds=p2") == (2, [("complete", True), ("winner", True)])
+    assert sync() == (2, raced)
+    assert sync("search.sealed=p1") == (4, raced)  # a new version, beside the runs of the first
 
 
 def test_mlflow_mends_a_write_cut_short_and_a_deleted_run_and_else_reads_no_child_again(start, tmp_path, monkeypatch):
@@ -159,15 +137,17 @@ def test_mlflow_mends_a_write_cut_short_and_a_deleted_run_and_else_reads_no_chil
         with monkeypatch.context() as patch:
             patch.setattr(MlflowClient, "search_runs", lambda *a, **k: read.extend(page := search(*a, **k)) or page)
             read.clear()
-            Tracker(driver.setup.run, driver.id).finish(sweep_runs(snapshot, driver.folder))
+            Tracker(driver.setup.run, driver.history.id).finish(sweep_runs(snapshot, driver.folder))
         client, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "demo")
         return client, runs["fold"], {found.data.tags["level"] for found in read}
 
-    for cell in snapshot.cells:
-        driver.folder.predictions(cell.key).remove()
+    for cell in snapshot.cells:  # a folder cannot be uploaded as a file
+        driver.fits.predictions(cell.key).remove()
+        (driver.fits.predictions(cell.key) / "part").write(b"")
     assert [fit.info.status for fit in sync()[1]] == ["RUNNING"]
     for cell in snapshot.cells:
-        driver.folder.predictions(cell.key).write(b"{}")
+        driver.fits.predictions(cell.key).remove()
+        driver.fits.predictions(cell.key).write(b"{}")
     client, fits, _ = sync()
     for fit in fits:
         assert fit.info.status == "FINISHED" and len(client.list_artifacts(fit.info.run_id)) == 1
@@ -198,7 +178,7 @@ def test_the_driver_keeps_no_curve_or_settings_for_each_fit(start):
 def test_a_server_that_is_away_is_only_a_warning(start, caplog):
     driver = start(f"tracking_uri=http://me:hunter2@127.0.0.1:{free_port()}")
     snapshot = run(driver)
-    Tracker(driver.setup.run, driver.id).finish(sweep_runs(snapshot, driver.folder))
+    Tracker(driver.setup.run, driver.history.id).finish(sweep_runs(snapshot, driver.folder))
     assert "cannot be reached" in caplog.text and "is behind" in caplog.text
     assert "hunter2" not in caplog.text + snapshot.model_dump_json()
 

@@ -14,7 +14,7 @@ GRID = [*TINY, "train.precision=auto", "space.model.window_size=[1,2]", "train.l
 
 
 def records(sweep):
-    return [read_json(path) for path in sweep.glob("records/*.json")]
+    return [read_json(path) for path in sweep.parent.glob("_fits/records/*.json")]
 
 
 def cards_by_process(log):
@@ -40,7 +40,7 @@ def without_compiler(folder):
     [((86, 75), [], [[0], [1]]), ((86,), ["resources.gpus=0.5"], [[0], [0]])],
     ids=["whole", "halves"],
 )
-def test_each_fit_gets_its_own_gpu_or_share_and_its_precision(cards, settings, used, gaze_store, tmp_path):
+def test_each_fit_gets_its_own_gpu_or_share_and_all_one_precision(cards, settings, used, gaze_store, tmp_path):
     environment = null_gpu.environment(cards, log=tmp_path / "log")
     facetasks(
         "sweep", "demo", f"data={gaze_store.path}", *GRID, *settings, "search.seeds=3", cwd=tmp_path, env=environment
@@ -48,9 +48,9 @@ def test_each_fit_gets_its_own_gpu_or_share_and_its_precision(cards, settings, u
     assert cards_by_process(tmp_path / "log") == used
     fits = records(tmp_path / "runs/demo")
     assert len(fits) == 18 and all(fit["fast_path"] == ["CUDA graphs"] and not fit["error"] for fit in fits)
-    expected = {(f"Null GPU {card}", "bf16" if cards[card] >= 80 else "fp16") for (card,) in used}
+    expected = {(f"Null GPU {card}", "bf16" if min(cards) >= 80 else "fp16") for (card,) in used}
     assert {(fit["device"], fit["precision"]) for fit in fits} == expected
-    assert not list(tmp_path.glob("runs/demo/checkpoints/*"))
+    assert not list(tmp_path.glob("runs/_fits/checkpoints/*"))
 
 
 def test_the_papers_network_is_swept_over_real_people_to_its_report(real_data, tmp_path):
@@ -74,7 +74,7 @@ def test_with_no_c_compiler_the_demo_finishes_and_its_models_predict(gaze_data, 
     done = facetasks("sweep", "demo", cwd=tmp_path, env=environment)
     assert "Winner:" in done.stdout and "goes on without" not in done.stderr
     assert {row["status"] for row in results(tmp_path / "runs/demo")} == {"collapsed"}
-    model = next((tmp_path / "runs/demo/weights").iterdir())
+    model = next((tmp_path / "runs/_fits/weights").iterdir())
     facetasks("predict", model, gaze_data / "Image/p1", "--out", "gaze.csv", cwd=tmp_path, env=environment)
     assert len(list(csv.DictReader((tmp_path / "gaze.csv").read_text().splitlines()))) == 48
     assert len(cards_by_process(tmp_path / "log")) == 2  # the sweep's worker, and `predict`

@@ -3,8 +3,10 @@
 import ipaddress
 import os
 import re
+import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import time
 import urllib.request
@@ -118,24 +120,27 @@ def test_mlflow_holds_sweep_configuration_and_fold_runs(swept):
     for run in runs["fold"]:
         leads = run.data.tags["mlflow.parentRunId"] == winner.info.run_id
         files = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
-        assert ("model" in files) == leads == (run.data.params["config"] == best["config"])
+        assert ("weights" in run.data.tags) == leads == (run.data.params["config"] == best["config"])
+        assert "model" not in files
         assert {"data_fingerprint", "label_convention", "code_version"} <= set(run.data.tags)
         if leads:
+            assert (folder / "runs" / run.data.tags["weights"] / "model.safetensors").exists()
             curve = client.get_metric_history(run.info.run_id, "held_out_score")
             assert [point.step for point in curve] == [1, 2] and curve[-1].value == run.data.metrics["score"]
             predictions = pq.read_table(client.download_artifacts(run.info.run_id, "predictions.parquet")).to_pydict()
             assert set(predictions["group"]) == {run.data.params["fold"]}
             assert np.mean(predictions["error"]) == pytest.approx(run.data.metrics["score"])
-    assert len(list((folder / "runs/demo/weights").iterdir())) == 3
-    assert not list((folder / "runs/demo/checkpoints").iterdir())
+    assert len(list((folder / "runs/_fits/weights").iterdir())) == 3
+    assert not list((folder / "runs/_fits/checkpoints").iterdir())
 
 
 def test_a_warm_worker_gives_the_result_of_a_fresh_one(swept, gaze_data, tmp_path):
     folder, _ = swept
-    records = [read_json(path) for path in (folder / "runs/demo/records").iterdir()]
+    records = [read_json(path) for path in (folder / "runs/_fits/records").iterdir()]
     last = max((record for record in records if record["score"]), key=lambda record: record["started"])
     space = load_space("demo", [f"data={gaze_data}", f"storage={tmp_path}", *GRID])
     setup = Setup(space, space.extremes())
+    setup.precision = last["precision"]
     job = Job.of(setup, Resources(1, 0), local=True)
     run = FitRun(job, setup.fit(space.configuration(last["params"]), last["fold"], 0), take_resources(job))
     while run.advance().status == "running":
@@ -191,17 +196,17 @@ def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undistu
         *LONG,
         f"resources.cpus={len(psutil.Process().cpu_affinity()) / 2}",
     ]
-    facetasks(*command, "name=calm", cwd=tmp_path)
-    sweep = tmp_path / "runs/demo"
+    facetasks(*command, "storage=calm", cwd=tmp_path)
+    sweep, fits = tmp_path / "runs/demo", tmp_path / "runs/_fits"
 
     def newer_checkpoint():
-        times = [path.stat().st_mtime for path in sweep.glob("checkpoints/[!.]*")]
-        wait_for(lambda: any(path.stat().st_mtime > max(times, default=0) for path in sweep.glob("checkpoints/[!.]*")))
+        times = [path.stat().st_mtime for path in fits.glob("checkpoints/[!.]*")]
+        wait_for(lambda: any(path.stat().st_mtime > max(times, default=0) for path in fits.glob("checkpoints/[!.]*")))
 
     # A shell that starts a job in the background makes it ignore Ctrl-C.
     hears_ctrl_c = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with running([*FACETASKS, *command], tmp_path / "log", cwd=tmp_path, **hears_ctrl_c) as driver:
-        wait_for(lambda: len(list(sweep.glob("checkpoints/[!.]*"))) == 2)
+        wait_for(lambda: len(list(fits.glob("checkpoints/[!.]*"))) == 2)
         family = driver.children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(60) == 130
@@ -214,15 +219,15 @@ def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undistu
         newer_checkpoint()
         next(child for child in driver.children(recursive=True) if "FitTrial" in child.cmdline()[0]).kill()
         assert "in use by another run" in facetasks(*command, cwd=tmp_path, expect=2).stderr
-        wait_for(lambda: list(sweep.glob("records/*.json")))
+        wait_for(lambda: list(fits.glob("records/*.json")))
         kill_tree(driver)
-    done = {path: path.read_bytes() for path in sweep.glob("records/*.json")}
+    done = {path: path.read_bytes() for path in fits.glob("records/*.json")}
     assert min(read_json(path)["started"] for path in done) < interrupted_at  # it went on from its checkpoint
-    for checkpoint in list(sweep.glob("checkpoints/[!.]*"))[:1]:
+    for checkpoint in list(fits.glob("checkpoints/[!.]*"))[:1]:
         checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
 
     facetasks(*command, cwd=tmp_path)
-    assert scores(sweep) == scores(tmp_path / "runs/calm") and len(scores(sweep)) == 3
+    assert scores(sweep) == scores(tmp_path / "calm/demo") and len(scores(sweep)) == 3
     assert all(path.read_bytes() == content for path, content in done.items())
     _, runs = mlflow_runs(database(tmp_path), "demo")
     assert {level: [run.info.status for run in found] for level, found in runs.items()} == {
@@ -232,13 +237,32 @@ def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undistu
     }
 
 
-def test_an_error_in_every_fit_stops_the_sweep_and_shows_once(gaze_store, tmp_path):
-    (tmp_path / "runs/demo").mkdir(parents=True)
-    (tmp_path / "runs/demo/predictions").touch()  # a file where every fit needs a folder
-    output = facetasks(
-        "sweep", "demo", f"data={gaze_store.path}", *TINY, "search.race=false", cwd=tmp_path, expect=1
-    ).stdout
-    assert output.count("FileExistsError") == 1
+BROKEN = """
+import warnings
+import torch
+
+class Net(torch.nn.Linear):
+    def __init__(self, *arguments, **options):
+        super().__init__(1, 1)
+
+    def forward(self, images):
+        print("printed by the network")
+        warnings.warn("look out")
+        return 1 / 0
+"""
+
+
+def test_an_error_in_every_fit_stops_the_sweep_and_shows_once_with_its_log_and_command(gaze_store, tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN)
+    command = ["sweep", "demo", f"data={gaze_store.path}", *TINY, "search.race=false", "model.network=broken:Net"]
+    done = facetasks(*command, cwd=tmp_path, expect=1)
+    assert done.stdout.count("ZeroDivisionError") == 1
+    assert done.stderr.count("A worker warns: look out") == 1
+    log = (tmp_path / re.search(r"the worker's log: (.+)", done.stdout)[1]).read_text()
+    assert all(words in log for words in ("Traceback", "return 1 / 0", "printed by the network", "look out"))
+    repeat = shlex.split(re.search(r"To repeat it: facetasks (.+)", done.stdout)[1])
+    again = subprocess.run([*FACETASKS, *repeat], cwd=tmp_path, capture_output=True, text=True)
+    assert "return 1 / 0" in again.stderr and "ZeroDivisionError" in again.stderr
     assert [row["status"] for row in results(tmp_path / "runs/demo")] in (["failed"] * n for n in range(3, 10))
     assert read_json(tmp_path / "runs/demo/summary.json")["best"] is None
 
@@ -263,7 +287,11 @@ def test_the_landmark_workflow_searches_tcam_placement_on_training_faces(landmar
     (version,) = client.search_model_versions()
     assert version.tags["sweep_run_id"] == runs["sweep"][0].info.run_id
     assert client.get_run(version.run_id).data.metrics["test_score"] == card["scores"]["test"]["score"]
-    scored = {name for file in (sweep / "predictions").iterdir() for name in pq.read_table(file)["name"].to_pylist()}
+    scored = {
+        name
+        for file in (sweep.parent / "_fits/predictions").iterdir()
+        for name in pq.read_table(file)["name"].to_pylist()
+    }
     assert 0 < len(scored) < 20 and all("trainset" in name for name in scored)
 
 
@@ -310,7 +338,7 @@ def test_a_configuration_that_runs_out_of_memory_fails_alone_with_advice(gaze_st
 def test_hours_stop_a_fit_of_two_workers_and_more_hours_finish_it(gaze_store, tmp_path):
     command = ["sweep", "demo", f"data={gaze_store.path}", *LONG, "search.folds=p1", "resources.workers=2"]
     assert "no winner yet" in facetasks(*command, "search.max_hours=0.0001", cwd=tmp_path).stdout
-    assert not list(tmp_path.glob("runs/demo/records/*")) and list(tmp_path.glob("runs/demo/checkpoints/*"))
+    assert not list(tmp_path.glob("runs/_fits/records/*")) and list(tmp_path.glob("runs/_fits/checkpoints/*"))
     assert "Winner:" in facetasks(*command, "search.max_hours=1", cwd=tmp_path).stdout
 
 
@@ -319,7 +347,7 @@ def test_halving_stops_ray_trains_workers_too(landmark_store, tmp_path):
     small = ["model.size=debug", "model.image_size=64", "train.epochs=40", "model.tcam.stages=[]", "controls=[]"]
     rates = ["train.backbone_lr=none", "space.train.lr=[1e-2, 5e-3, 1e-7]", "resources.ray_train=true"]
     facetasks("sweep", "landmarks", f"data={landmark_store.path}", *small, *rates, cwd=tmp_path)
-    records = [read_json(path) for path in tmp_path.glob("runs/landmarks/records/*")]
+    records = [read_json(path) for path in tmp_path.glob("runs/_fits/records/*")]
     stopped = [row["config"] for row in results(tmp_path / "runs/landmarks") if row["status"] == "stopped"]
     assert stopped == [record["config"] for record in records if record["status"] == "stopped"] != []
-    assert not list(tmp_path.glob("runs/landmarks/checkpoints/*"))
+    assert not list(tmp_path.glob("runs/_fits/checkpoints/*"))

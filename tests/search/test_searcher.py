@@ -1,18 +1,20 @@
 """The searcher over made-up scores: what it trains, stops, reuses and spends."""
 
 import math
+import shutil
+import tempfile
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from facetasks.errors import UserError
 from facetasks.results.records import Epoch
+from facetasks.runtime.sweep import conclude, outcome
 from facetasks.search.budget import Budget
-from facetasks.search.searcher import Searcher
-from facetasks.search.setup import SEALED, Setup, fold_named
+from facetasks.search.setup import SEALED, fold_named
 from facetasks.search.space.space import load_space
+from tests.simulated.driving import driver_of
 
 SECONDS_A_FIT = 36  # a hundredth of an hour
 
@@ -25,27 +27,30 @@ def made_up_score(fit):
 
 
 class Sweep:
-    """Runs fits in waves of `slots`, an epoch at a time, on a made-up clock."""
+    """Runs fits in waves of `slots`, an epoch at a time, on a made-up clock. Each has a storage of its own."""
+
+    scratch = None
 
     def __init__(
         self, *overrides, space="demo", after=None, slots=1, gpus=0, status=lambda fit: "finished", stop_after=math.inf
     ):
-        self.space = load_space(space, overrides)
-        self.setup = Setup(self.space, self.space.extremes())
+        self.storage = tempfile.mkdtemp(dir=self.scratch)
+        if after:
+            shutil.copytree(after.storage, self.storage, dirs_exist_ok=True)
+        self.space = load_space(space, [*overrides, f"storage={self.storage}"])
         self.records = dict(after.records) if after else {}
         self.now, self.trained = 0.0, []
-        earlier = after and SimpleNamespace(rows=[], spent=after.searcher.budget.spent)
-        self.searcher = Searcher(self.setup, list(self.records.values()), earlier)
-        spent = self.searcher.budget.spent.model_copy(update={"slots": slots, "gpus_per_fit": gpus})
-        self.searcher.budget = Budget(self.space.run.search, spent, lambda: self.now)
-        while len(self.trained) < stop_after and (
-            wave := [fit for _ in range(slots) if (fit := self.searcher.next_fit())]
-        ):
-            self.now += SECONDS_A_FIT
-            for fit in wave:
-                record = self.records[fit.key] = self.train(fit, status(fit))
-                self.trained.append(record)
-                self.searcher.fit_ended(record)
+        with driver_of(self.space, slots) as driver:
+            self.driver, self.setup, self.searcher = driver, driver.setup, driver.searcher
+            spent = driver.budget.spent.replace(slots=slots, gpus_per_fit=gpus)
+            driver.budget = self.searcher.budget = Budget(self.space.run.search, spent, lambda: self.now)
+            while len(self.trained) < stop_after and (wave := list(iter(driver.next_fit, None))):
+                self.now += SECONDS_A_FIT
+                for fit in wave:
+                    record = self.records[fit.key] = driver.fits.end(self.train(fit, status(fit)).replace(started=1))
+                    self.trained.append(record)
+                    driver.fit_ended(record)
+            conclude(driver, "interrupted" if len(self.trained) >= stop_after else outcome(driver))
 
     def train(self, fit, status):
         if status != "finished":
@@ -66,6 +71,11 @@ class Sweep:
 
     def fits_of(self, configuration):
         return sum(record.config == configuration.id for record in self.records.values())
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path):
+    Sweep.scratch = tmp_path
 
 
 OPTUNA = "space.train.lr={low: 1e-4, high: 1e-2, log: true}"
@@ -170,7 +180,7 @@ def test_sealed_people_are_in_no_fold_and_score_the_winner_once():
     assert set(labels.group[final.held_out]) == {"p1", "p4"} and not {"p1", "p4"} & set(labels.group[final.train])
     assert [record.config for record in sweep.trained if record.fold == SEALED] == [sweep.winner.id]
     again = Sweep("search.sealed=p1,p4", after=sweep)
-    assert (again.trained, again.searcher.sealed, again.searcher.sealed_looks) == ([], sweep.trained[-1], 1)
+    assert (again.trained, again.searcher.sealed, len(again.searcher.looks)) == ([], sweep.trained[-1], 1)
 
 
 def test_a_single_split_stops_poor_fits_by_epoch(landmark_store):

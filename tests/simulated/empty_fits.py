@@ -29,11 +29,11 @@ def predictions(store, person):
 
 def empty_fit(trial, config):
     """In place of `FitTrial._run`: the same reports and files, with no network."""
-    folder, started = trial._job.folder, time.time()
+    fits, started = trial._job.fits, time.time()
     for fit in reports(Record.model_validate_json(config["fit"]).replace(started=started)):
         if fit.status != "running":
             fit = fit.replace(seconds=time.time() - started)
-            (folder.weights(fit.key) / "model.json").write(b"{}")
-            folder.predictions(fit.key).write(predictions(trial._job.store_path, fit.fold))
-            folder.write_record(fit)
+            (fits.weights(fit.key) / "model.json").write(b"{}")
+            fits.predictions(fit.key).write(predictions(trial._job.store_path, fit.fold))
+            fits.end(fit)
         yield fit

@@ -38,7 +38,7 @@ def reused_worker(store, storage, fits):
     with psutil.Popen([*command, *settings], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sweep:
         while len(sizes) < fits and sweep.poll() is None:
             time.sleep(0.1)
-            if done := len(list(Path(storage, "reused/records").glob("*.json"))):
+            if done := len(list(Path(storage, "_fits/records").glob("*.json"))):
                 workers = workers or {p for p in sweep.children(recursive=True) if p.name().startswith("ray::FitTrial")}
                 (worker,) = workers  # and if it were replaced, reading it would fail
                 sizes += [worker.memory_info().rss] * (done - len(sizes))

@@ -79,7 +79,8 @@ def describe_listing(storage: Location, entries: list[Entry]) -> Iterator[str]:
 
 def describe_garbage(found: list["Garbage"], removed: bool) -> Iterator[str]:
     for garbage in found:
-        yield f"{size(garbage.size):>9}  {garbage.what}: {count(len(garbage.files), 'file')} in {short_path(garbage.root)}"
+        files = count(len(garbage.files), "file")
+        yield f"{size(garbage.size):>9}  {garbage.what}: {files} in {short_path(garbage.root)}"
     total = size(sum(garbage.size for garbage in found))
     if not found:
         yield "There is nothing to remove."

@@ -46,7 +46,7 @@ class _Orders(_Unsaved, Searcher):
             later_fits = self.driver.later_fits(fit) if self.job.keeps_compiled_code else 0
             return {"fit": fit.model_dump_json(), "mailbox": trial_id, "later_fits": later_fits}
         # None means "ask again later". With no trial running, Tune sleeps for a second between asking.
-        return None if self.fits or getattr(self.driver, "is_waiting", False) else Searcher.FINISHED
+        return None if self.fits or self.driver.is_waiting else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.fits.pop(trial_id, None)
@@ -78,7 +78,7 @@ class _Reports(_Unsaved, FIFOScheduler):
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         lines = Path(trial.error_file).read_text().strip().splitlines() if trial.error_file else []
         cause = next((line for line in reversed(lines) if re.match(r"[\w.]+(Error|Exception)\b", line)), "unknown")
-        self.driver.worker_lost(self.fits[trial.trial_id], cause)
+        self.driver.worker_lost(self.fits[trial.trial_id], cause, "\n".join(lines))
 
 
 def run_trials(driver: Driver, job: Job, session: Session) -> None:

@@ -1,0 +1,118 @@
+"""Whole storages that releases wrote, with their MLflow databases. Each was made in /srv/lab, so each has moved."""
+
+import json
+import shutil
+import tarfile
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import facetasks
+from facetasks.results.folder import SweepFolder, existing_sweep
+from facetasks.results.writing import writing_to
+from facetasks.search.space.space import load_space
+from facetasks.storage.location import Location
+from tests import commands
+from tests.commands import mlflow_runs, scores
+from tests.simulated.driving import driver_of
+
+RELEASED = Path(__file__).parent.parent / "released"
+BEST_SCORE, MODEL_SCORE = 15.414440520698227, 14.7723
+
+
+def unpack(release, folder):
+    """`runs`, with the space and the store that it was made from."""
+    with tarfile.open(RELEASED / release / "storage.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def contents(folder, *patterns):
+    return {path.read_bytes() for pattern in patterns for path in folder.rglob(pattern)}
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.4.0"])
+def test_it_opens_whole_before_and_after_another_move(release, tmp_path, monkeypatch):
+    lab = unpack(release, tmp_path / "lab")
+    before = scores(lab / "runs/rates")
+    assert "Winner: lr=0.001" in commands.facetasks("status", "runs/rates", cwd=lab).stdout
+    for place in (lab, tmp_path / "moved %20 lab?"):
+        monkeypatch.chdir(lab.rename(place))
+        lab = place
+        assert facetasks.load_model("models:/rates/1").evaluate("gaze-store")["score"] == pytest.approx(
+            MODEL_SCORE, abs=1e-2
+        )
+        summary = facetasks.sweep("rates.yaml").summary
+        assert (summary["fits"]["trained"], summary["version"], summary["best"]["score"]) == (0, 1, BEST_SCORE)
+        assert scores(lab / "runs/rates") == before
+        weights = (lab / "runs/rates/model/model.safetensors").read_bytes()
+        assert Path(facetasks.train("runs/rates"), "model.safetensors").read_bytes() == weights
+    assert "gone" not in commands.facetasks("report", "runs/rates", cwd=lab).stderr
+    shutil.copy(lab / "runs/mlflow.db", tmp_path)
+    client, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "rates")
+    counts = {level: len(found) for level, found in runs.items()}
+    assert counts == {"sweep": 1, "configuration": 2, "fold": 6, "train": 1}
+    assert len(client.search_model_versions()) == 1
+    assert all(client.list_artifacts(run.info.run_id) for run in runs["fold"])
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == [lab.name]
+
+
+def test_a_copy_never_writes_into_its_original(tmp_path, monkeypatch):
+    original = unpack("0.2.0", tmp_path / "original")
+    monkeypatch.chdir(original)
+    facetasks.sweep("rates.yaml")
+    copy = shutil.copytree(original, tmp_path / "copy")
+    before = {path: path.read_bytes() for path in original.rglob("*") if path.is_file()}
+    commands.facetasks("report", copy / "runs/rates", cwd=tmp_path)
+    monkeypatch.chdir(copy)
+    facetasks.sweep("rates.yaml", name="again")
+    assert {path: path.read_bytes() for path in original.rglob("*") if path.is_file()} == before
+
+
+def test_a_migration_that_is_cut_short_at_any_write_loses_nothing(tmp_path, monkeypatch):
+    source = unpack("0.2.0", tmp_path / "source")
+    shutil.rmtree(source / "runs/mlartifacts")
+    files = contents(source / "runs", "*.parquet", "*.safetensors")
+    for allowed in count():
+        lab, writes = shutil.copytree(source, tmp_path / str(allowed)), count()
+        folder = SweepFolder(Location(str(lab / "runs")), "rates")
+
+        def failing(method, allowed=allowed, writes=writes):
+            def call(location, *arguments):
+                if next(writes) >= allowed and "drivers" not in location.url:
+                    raise KeyboardInterrupt
+                return method(location, *arguments)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for name in ("write", "copy_to", "remove"):
+                patch.setattr(Location, name, failing(getattr(Location, name)))
+            try:
+                with writing_to(folder):
+                    break
+            except KeyboardInterrupt:
+                pass
+        _, snapshot = existing_sweep(folder.root.url)
+        assert all(folder.fits.record(cell.key) for cell in snapshot.cells) and len(snapshot.cells) == 6
+        with driver_of(load_space(str(lab / "rates.yaml"), [f"storage={lab}/runs", f"data={lab}/gaze-store"])) as driver:
+            assert driver.searcher.reused == 6 and not driver.searcher.has_work()
+        assert contents(lab / "runs", "*.parquet", "*.safetensors") == files
+        assert not (lab / "runs/rates/records").exists()
+    assert allowed > 30
+
+
+def test_two_old_sweeps_that_trained_one_fit_to_different_scores_keep_their_own(tmp_path):
+    runs = unpack("0.2.0", tmp_path) / "runs"
+    other = shutil.copytree(runs / "rates", runs / "other")
+    state = json.loads((other / "state.json").read_text())
+    record = other / f"records/{state['cells'][0]['key']}.json"
+    state["cells"][0]["score"] = 99.0
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"score": 99.0}))
+    (other / "state.json").write_text(json.dumps(state | {"id": "0" * 32}))
+    for name, worst in (("rates", 18.81), ("other", 99)):
+        places = [f"storage={runs}", f"data={tmp_path}/gaze-store", f"name={name}"]
+        with driver_of(load_space(str(tmp_path / "rates.yaml"), places)) as driver:
+            assert max(cell.score for cell in driver.snapshot().cells) == pytest.approx(worst, abs=0.01)
+            assert driver.searcher.reused == 6

@@ -1,0 +1,24 @@
+"""A sweep's real driver and storage, with no Ray and no MLflow. The caller runs the fits."""
+
+from contextlib import contextmanager
+
+from facetasks.results.folder import SweepFolder
+from facetasks.results.writing import writing_to
+from facetasks.runtime.driver import Driver
+from facetasks.runtime.launch import set_up
+from facetasks.runtime.ray.nodes import Slots
+from facetasks.runtime.sweep import begin
+from facetasks.search.history import History
+
+
+@contextmanager
+def driver_of(space, slots=1, precision="fp32", kind=Driver):
+    """`precision` is what the hardware would make of `auto`. Leaving the block without `conclude` is like a crash."""
+    setup, folder = set_up(space), SweepFolder.of(space.run)
+    with writing_to(folder) as claims:
+        history = History(setup, folder)
+        setup.precision = setup.precision or precision
+        driver = kind(setup, history, claims)
+        driver.count_slots = lambda: Slots(slots, slots)
+        begin(driver)
+        yield driver
