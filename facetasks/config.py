@@ -30,6 +30,8 @@ OUTSIDE_THE_GRAPH = (
 
 
 class Section(BaseModel):
+    """A group of settings. It cannot be changed, and refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, defer_build=True)
 
 
@@ -45,6 +47,8 @@ def is_weights_file(source: str) -> bool:
 
 
 class ModelSettings(Section):
+    """`model.*`: which network to build, and the weights that it starts from."""
+
     name: str
     image_size: int = Field(ge=16, le=1024)
     size: Literal["full", "debug"] = "full"
@@ -90,6 +94,8 @@ class ModelSettings(Section):
 
 
 class TrainSettings(Section):
+    """`train.*`: the optimiser, its schedule, and how long to train."""
+
     epochs: int = Field(30, ge=1)
     batch_size: int = Field(128, ge=2)  # batch norm needs two
     lr: Rate = 5e-4
@@ -105,6 +111,8 @@ class TrainSettings(Section):
 
 
 class AugmentSettings(Section):
+    """`augment.*`: the random changes made to each training image."""
+
     mirror: Proportion = 0.5  # a chance
     shift: Proportion = 0  # at most this share of the side
     turn: Annotated[float, Field(ge=0, le=180)] = 0  # at most this many degrees
@@ -153,6 +161,8 @@ class Recipe(Section):
 
 
 class SearchSettings(Section):
+    """`search.*`: a sweep's folds, seeds and budget."""
+
     max_configs: Annotated[int, Field(ge=1, le=10_000)] | None = None
     max_hours: Rate | None = None
     max_gpu_hours: Rate | None = None
@@ -217,6 +227,8 @@ class ReadSettings(Section):
 
 
 class ResourceSettings(Section):
+    """`resources.*`: the hardware that a fit gets."""
+
     workers: int = Field(1, ge=1)
     cpus: Rate | None = None
     gpus: Annotated[float, Field(ge=0)] | None = None
@@ -239,6 +251,8 @@ class ResourceSettings(Section):
 
 
 class ReportSettings(Section):
+    """`report.*`: what a sweep's report may show."""
+
     faces: bool = True  # false: no picture of a face in the report, and so none in MLflow
 
 

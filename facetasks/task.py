@@ -1,4 +1,4 @@
-"""The Task protocol: all that the loop and the search know of gaze or landmarks. Read this first.
+"""The Task protocol: all that the loop and the search know of a kind of label. Read this first.
 
 A task supplies its folds, its network and one error per sample. Only `network` loads torch, so that
 settings and data are checked at once, and a sweep's driver stays light.
@@ -25,6 +25,8 @@ UNKNOWN_CONVENTION = "unknown"
 
 
 class Task(Protocol):
+    """What a kind of label needs: its settings, dataset formats, folds, network and error."""
+
     name: str
     metric: str  # the mean of `errors`; lower is better
     unit: str

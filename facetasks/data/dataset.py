@@ -40,11 +40,13 @@ class View:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Sample:
+    """One labelled face of a raw dataset, before its image is read."""
+
     image: Path
     name: str  # unique in its dataset, and the same wherever the dataset lies
     origin: str  # the file and line to name in an error
     group: str  # the person or photo: a group is never on both sides of a fold
-    label: NDArray[np.floating[Any]]  # gaze: pitch, yaw in radians. Landmarks: (points, 2) in the image's pixels
+    label: NDArray[np.floating[Any]]  # in the task's own form, with at least one axis
     box: NDArray[np.float64] | None = None  # left, top, right, bottom; None for the whole image
     split: Split = "train"
     subset: str = ""  # several are joined by "+"
@@ -66,7 +68,7 @@ class Dataset:
     margin: float = 1.0  # the stored crop is this many times the box
     scheme: dict[str, Any] | None = None  # the task's own description of the labels
     grouped_by: Literal["person", "photo"] = "person"
-    aligned: bool = False  # aligned faces look alike, so only very close ones are twins
+    aligned: bool = False  # aligned faces look alike, so only very close ones are near-duplicates
     unpack: Unpack | None = None
     sequential: bool = False  # a file's frames can only be read from its start
     problems: list[str] = field(default_factory=list)
@@ -77,6 +79,8 @@ class Dataset:
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
+    """One layout of a raw dataset: how to recognise it, and how to read its labels."""
+
     name: str
     layout: str  # told to a user whose folder matches no format
     detect: Callable[[Path], bool]  # given the dataset's own folder, or a label file

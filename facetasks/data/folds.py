@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Fold:
+    """The rows of a store that a fit trains on, and those that it is scored on."""
+
     name: str
     train: Rows
     held_out: Rows

@@ -40,6 +40,8 @@ class DecodedImage:
 
 
 class ImageFile:
+    """An image's bytes, checked against the limits, to be decoded at full or reduced size."""
+
     def __init__(self, path: Path) -> None:
         try:
             if path.stat().st_size > limits.MAX_IMAGE_BYTES:

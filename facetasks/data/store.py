@@ -29,6 +29,8 @@ Images = NDArray[np.uint8]  # (n, side, side, RGB)
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """A store's description of itself: its task, labels and crops. A saved model keeps a copy."""
+
     task: str
     format: str
     convention: str
@@ -64,7 +66,7 @@ class Labels:
     label: NDArray[np.float64]
     box: NDArray[np.float64]  # left, top, right, bottom, in the source image
     image_hash: NDArray[np.int64]  # of the source image: tells whether a model has trained on it
-    twin: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # shared by near-identical images
+    twin: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # shared by near-duplicates
     scheme: dict[str, Any] | None = None  # the manifest's, for the task to score by
 
     def __post_init__(self) -> None:
@@ -108,6 +110,8 @@ def to_table(columns: dict[str, NDArray[Any]]) -> pa.Table:
 
 
 class Store:
+    """A prepared dataset on this disk: its manifest and labels in memory, and its crops memory-mapped."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:

@@ -21,6 +21,8 @@ IRIS_TRAVEL = 0.14  # of the image's side, for a unit of the gaze vector
 
 @dataclass(frozen=True)
 class Person:
+    """What stays the same across one drawn person's faces."""
+
     skin: Floats
     hair: Floats
     iris: Floats

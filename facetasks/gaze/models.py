@@ -75,6 +75,8 @@ class GazeOutput(Network):
 
 
 class GazeNetwork(GazeOutput):
+    """The bundled gaze networks: a convolutional trunk with or without Swin stages after it, or Swin-T alone."""
+
     backbone: Any
 
     def __init__(self, settings: GazeModel, weights: Path | None) -> None:

@@ -16,6 +16,8 @@ CROP_RULE = f"normalised to a camera {DISTANCE_MM} mm away, with a focal length 
 
 @dataclass(frozen=True)
 class Camera:
+    """The intrinsics of the real camera that took a photo."""
+
     matrix: Floats
     distortion: Floats | None = None  # removed from the picture, if given
 

@@ -12,6 +12,8 @@ from facetasks.gaze.geometry import ROTATION_ONLY, SCALED
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
+    """The paper's scores on one dataset, and the counts and convention under which ours compare with them."""
+
     name: str
     counts: dict[str, int]
     convention: str

@@ -22,6 +22,8 @@ def padding_order_matters(side: int, window: int) -> bool:
 
 
 class GazeModel(ModelSettings):
+    """`model.*` for Res-Swin-GE and its two ablations."""
+
     name: Literal["res-swin-ge", "swint-ge", "resnet18-pure"] = "res-swin-ge"
     image_size: int = Field(224, ge=16, le=1024)
     window_size: int = Field(DEFAULT_WINDOW, ge=1, le=64)
@@ -44,10 +46,14 @@ class GazeModel(ModelSettings):
 
 
 class GazeAugment(AugmentSettings):
+    """`augment.*`, with the defaults for gaze."""
+
     colour: Proportion = 0.2
 
 
 class GazeRecipe(Recipe):
+    """One configuration of the gaze task."""
+
     model: GazeModel = GazeModel()
     augment: GazeAugment = GazeAugment()
 

@@ -25,6 +25,8 @@ ARROW_LENGTH = 0.9  # of the box, for a gaze straight to the side
 
 
 class GazeTask:
+    """Pitch and yaw from a normalised face crop, scored on people whom the network has not seen."""
+
     name = "gaze"
     metric = "angular_error"
     unit = "degrees"

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Model:
+    """A trained model that predicts, scores a dataset and exports itself. `facetasks.load_model` gives one."""
+
     def __init__(self, saved: SavedModel) -> None:
         self.saved = saved
 

@@ -24,6 +24,8 @@ Box = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Photo:
+    """An image file to predict on, and where its faces are."""
+
     path: Path
     boxes: list[Box] | None = None  # None: the whole image is one face
 

@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Face:
+class FaceCrop:
+    """One face cut from a photo, ready for the network."""
+
     path: Path
     box: Box
     pixels: Image
@@ -55,14 +57,14 @@ def as_labels(model: SavedModel, predictions: Floats, boxes: Floats, names: list
     return replace(frames, label=model.task.to_labels(predictions, frames).astype(float))
 
 
-def _predict(model: SavedModel, runner: Runner, faces: list[Face]) -> Labels:
+def _predict(model: SavedModel, runner: Runner, faces: list[FaceCrop]) -> Labels:
     predictions = runner.predict(np.stack([face.pixels for face in faces]), model.data.size / len(faces[0].pixels))
     return as_labels(model, predictions, np.array([face.box for face in faces]), [str(face.path) for face in faces])
 
 
-def _batches(photos: Iterable[list[Face]], size: int) -> Iterator[list[Face]]:
+def _batches(photos: Iterable[list[FaceCrop]], size: int) -> Iterator[list[FaceCrop]]:
     """A photo's faces stay together."""
-    batch: list[Face] = []
+    batch: list[FaceCrop] = []
     for faces in photos:
         batch += faces
         if len(batch) >= size:
@@ -72,7 +74,7 @@ def _batches(photos: Iterable[list[Face]], size: int) -> Iterator[list[Face]]:
         yield batch
 
 
-def _cut(photo: Photo, data: Manifest) -> list[Face]:
+def _cut(photo: Photo, data: Manifest) -> list[FaceCrop]:
     """Cut as the model's store was, so that the network sees what `evaluate` shows it."""
     try:
         file = ImageFile(photo.path)
@@ -86,5 +88,5 @@ def _cut(photo: Photo, data: Manifest) -> list[Face]:
         if lies_outside(box, frame):
             log.warning("Skipped a box of %s: it lies outside the image.", photo.path)
         else:
-            faces.append(Face(photo.path, box, crop(picture.pixels, picture.reduce(box), data.size, side)))
+            faces.append(FaceCrop(photo.path, box, crop(picture.pixels, picture.reduce(box), data.size, side)))
     return faces

@@ -22,6 +22,8 @@ Place = str | Path
 
 @dataclass(frozen=True)
 class Answers:
+    """The table that `predict` gives, with a row per face."""
+
     images: list[str]
     columns: list[str]  # of `values`: the box, then the task's answers
     values: Floats

@@ -26,6 +26,8 @@ BATCHES_AHEAD = 2
 
 @dataclass(frozen=True)
 class Runner:
+    """Feeds crops to a network in batches, several at a time if `at_once` says so."""
+
     network: Network
     image_size: int
     batch_size: int

@@ -11,6 +11,8 @@ Ends = tuple[list[int], list[int]]  # each is the mean of its points
 
 @dataclass(frozen=True, kw_only=True)
 class Scheme:
+    """What a set of landmarks means: which points mirror each other, and which distance normalises the error."""
+
     name: str
     count: int
     mirror_pairs: list[tuple[int, int]]

@@ -20,6 +20,8 @@ STRIDE, NEIGHBOURS = 32, 10
 
 
 class TcamSettings(Section):
+    """`model.tcam.*`: where the TCAM blocks go, and which of their parts they have."""
+
     stages: list[Annotated[int, Field(ge=1, le=4)]] = [1, 2, 3, 4]
     branches: Literal["both", "local", "global", "neither"] = "both"  # local is T-DLA, global is T-SGA
     order: Literal["parallel", "local-first", "global-first"] = "parallel"
@@ -45,6 +47,8 @@ class TcamSettings(Section):
 
 
 class LandmarkModel(ModelSettings):
+    """`model.*` for PIPNet and the integral network."""
+
     name: Literal["pipnet", "integral"] = "pipnet"
     image_size: int = Field(256, ge=2 * STRIDE, le=1024, multiple_of=STRIDE)
     stride: Annotated[int, Field(ge=16, le=STRIDE, multiple_of=16), ADDED] = STRIDE  # 16 leaves out the last stage
@@ -53,6 +57,8 @@ class LandmarkModel(ModelSettings):
 
 
 class LandmarkTrain(TrainSettings):
+    """`train.*`, with the defaults for landmarks and PIPNet's offset loss."""
+
     epochs: int = Field(60, ge=1)
     batch_size: int = Field(16, ge=2)
     lr: Rate = 1e-3
@@ -61,6 +67,8 @@ class LandmarkTrain(TrainSettings):
 
 
 class LandmarkAugment(AugmentSettings):
+    """`augment.*`, with the defaults for landmarks."""
+
     shift: Proportion = 0.12
     turn: Annotated[float, Field(ge=0, le=180)] = 30
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.15  # PIPNet has none, and then suffers from a detector's boxes
@@ -70,6 +78,8 @@ class LandmarkAugment(AugmentSettings):
 
 
 class LandmarkRecipe(Recipe):
+    """One configuration of the landmark task."""
+
     model: LandmarkModel = LandmarkModel()
     train: LandmarkTrain = LandmarkTrain()
     augment: LandmarkAugment = LandmarkAugment()

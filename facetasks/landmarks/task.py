@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class LandmarkTask:
+    """A face's points from its box, scored by their distance from the true ones over that between the eyes."""
+
     name = "landmarks"
     metric = "nme_inter_ocular"
     unit = "percent"

@@ -116,6 +116,8 @@ LOCAL_BRANCHES = {"combined": LocalAttention, "convolution": LocalConvolution, "
 
 
 class Tcam(nn.Module):
+    """One TCAM block: local and global attention over a backbone stage's map, then a feed-forward layer."""
+
     def __init__(self, channels: int, settings: TcamSettings) -> None:
         super().__init__()
         wide = FFN_RATIO * channels

@@ -15,11 +15,11 @@ from facetasks.versioning import dump_versioned, load_versioned
 FORMAT_VERSION = 2
 CARD, WEIGHTS = "model.json", "model.safetensors"
 TRAINED_ON = "facetasks.trained_on"  # beside the weights: a hash of each training image
-Card = dict[str, Any]
+ModelCard = dict[str, Any]
 _trained_on: dict[str, NDArray[np.int64]] = {}  # by the weights' hash
 
 
-def find_model(path: str) -> tuple[Location, Card]:
+def find_model(path: str) -> tuple[Location, ModelCard]:
     """`path` may also be the folder that `train` wrote to, or a model as MLflow keeps it."""
     root = Location.parse(path)
     with wrap_io_errors(root):
@@ -29,16 +29,16 @@ def find_model(path: str) -> tuple[Location, Card]:
     raise UserError(f"{path} is not a model: it has no {CARD}. `train` leaves one in <storage>/<name>/model.")
 
 
-def _upgraded(card: Card) -> Card:
+def _upgraded(card: ModelCard) -> ModelCard:
     """Format 1 has neither of these."""
     return {"input_scale": IMAGENET._asdict(), "corrections": []} | card
 
 
-def write_card(folder: Location, card: Card) -> None:
+def write_card(folder: Location, card: ModelCard) -> None:
     (folder / CARD).write(dump_versioned(card, FORMAT_VERSION))
 
 
-def read_weights(folder: Location, card: Card) -> bytes:
+def read_weights(folder: Location, card: ModelCard) -> bytes:
     with wrap_io_errors(folder):
         weights = (folder / WEIGHTS).read()
     if hashlib.sha256(weights).hexdigest() != card["weights_sha256"]:

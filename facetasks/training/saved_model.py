@@ -14,7 +14,7 @@ from facetasks.config import Recipe, as_stored, build, flatten
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
 from facetasks.input_scale import InputScale
-from facetasks.models.card import TRAINED_ON, WEIGHTS, Card, find_model, read_weights, trained_on, write_card
+from facetasks.models.card import TRAINED_ON, WEIGHTS, ModelCard, find_model, read_weights, trained_on, write_card
 from facetasks.models.uninitialised import NoRandomWeights
 from facetasks.network import Network
 from facetasks.storage.location import Location
@@ -35,7 +35,7 @@ class SavedModel:
     data: Manifest  # of the training data: its crop rule and label convention are the model's
     constant: Floats  # the best answer that ignores the image
     trained_on: NDArray[np.int64]
-    card: Card
+    card: ModelCard
 
 
 def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> None:
@@ -96,7 +96,7 @@ def start_from(network: Network, recipe: Recipe, data: Manifest) -> None:
     _fill(network, tensors, card, trouble)
 
 
-def _fill(network: Network, tensors: dict[str, torch.Tensor], card: Card, trouble: str) -> None:
+def _fill(network: Network, tensors: dict[str, torch.Tensor], card: ModelCard, trouble: str) -> None:
     if not card["settings"].get("model.network"):  # a user's own sets its own
         network.set_input_scale(InputScale(**card["input_scale"]))
     try:

@@ -67,6 +67,6 @@ def test_the_search_finds_exactly_the_close_pairs(search):
     bits = rng.random((2000, 2, 256)) < 0.5
     bits[1000:1100] = bits[:100] ^ (rng.random((100, 2, 256)) < 0.05)
     bits[1100:1200] = bits[100:200, ::-1]
-    batches = twins.near_duplicate_pairs(np.packbits(bits, axis=2).view(np.uint64), twins.TWIN_BITS)
+    batches = twins.near_duplicate_pairs(np.packbits(bits, axis=2).view(np.uint64), twins.MAX_BITS_APART)
     found = {tuple(sorted(pair)) for batch in batches for pair in np.transpose(batch).tolist()}
     assert found == {(row, row + 1000) for row in range(200)}

@@ -21,6 +21,8 @@ JOBS_AHEAD = 4  # beyond one a core, so that no core waits while a chunk is writ
 
 @dataclass(frozen=True, slots=True)
 class Cut:
+    """A sample's crop, with the hashes that find its near-duplicates."""
+
     pixels: Image
     box: NDArray[np.float64]
     image_hash: int
@@ -30,6 +32,8 @@ class Cut:
 
 @dataclass(frozen=True)
 class Cutter:
+    """Decodes and crops a dataset's samples on every core, and gives them in order."""
+
     dataset: Dataset
     size: int
     side: int

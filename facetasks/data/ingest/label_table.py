@@ -52,6 +52,8 @@ def _open_parquet(file: Path) -> pq.ParquetFile:
 
 
 class LabelTable:
+    """One CSV or Parquet file of labels, read as samples."""
+
     def __init__(self, path: Path, has_labels: Callable[[list[str]], bool], wanted: str) -> None:
         def is_header(cells: list[str]) -> bool:
             names = list(map(column_name, cells))

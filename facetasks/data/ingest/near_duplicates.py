@@ -13,9 +13,9 @@ from facetasks.data.store import Labels, Rows
 
 FREQUENCIES = 16  # a hash has this many bits, squared
 HASH_SHAPE = (2, 4)  # the face as it is and mirrored, in 64-bit words
-TWIN_BITS = 60  # on 300W, twins lie within this many bits and other faces, with few exceptions, beyond
-# Aligned faces of two people can hash alike, so their twins must be closer, and have the same colours throughout.
-ALIGNED_TWIN_BITS, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
+MAX_BITS_APART = 60  # on 300W, near-duplicates lie within this, and nearly all other faces beyond
+# Aligned faces of two people can hash alike, so their near-duplicates must be closer, and of the same colours.
+ALIGNED_MAX_BITS_APART, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
 MAX_COMPARED_IN_FULL = 12_000  # faces; the cost of comparing every pair grows with the square
 BLOCK, ROUNDS, NEIGHBOURS = 32, 64, 4
 FEWEST_SHARING_A_BLANK = 4
@@ -103,22 +103,22 @@ def _first_of_set(sets: Rows) -> Rows:
 def group_near_duplicates(
     labels: Labels, hashes: Hashes, thumbnails: NDArray[np.uint8] | None, grouped_by: str
 ) -> tuple[NDArray[np.str_], NDArray[np.int64], list[str]]:
-    """Each row's group and twin number, and what to tell the user. Photos with twins become one group.
+    """Each row's group and set of near-duplicates, and notes for the user. Photos that share a set become one group.
 
     `thumbnails` are given for aligned faces.
     """
     rows, groups, is_test = np.arange(len(labels)), _numbered(labels.group), labels.split == "test"
-    twins = _numbered(_numbered(labels.image_hash) * 2 + is_test)
-    training_twin = np.full(len(labels), -1)  # for each test row
+    sets = _numbered(_numbered(labels.image_hash) * 2 + is_test)
+    training_copy = np.full(len(labels), -1)  # for each test row
 
     def note_crossing(first: Rows, second: Rows) -> None:
         for test, train in ((first, second), (second, first)):
             crossing = is_test[test] & ~is_test[train]
-            training_twin[test[crossing]] = train[crossing]
+            training_copy[test[crossing]] = train[crossing]
 
     by_split = np.argsort(is_test, kind="stable")
     note_crossing(by_split, by_split[_first_of_set(labels.image_hash[by_split])])
-    for first, second in near_duplicate_pairs(hashes, TWIN_BITS if thumbnails is None else ALIGNED_TWIN_BITS):
+    for first, second in near_duplicate_pairs(hashes, MAX_BITS_APART if thumbnails is None else ALIGNED_MAX_BITS_APART):
         # A person's own frames are left apart: they would chain a whole recording to one stray copy.
         apart = (groups[first] != groups[second]) | (is_test[first] != is_test[second])
         first, second = first[apart], second[apart]
@@ -126,29 +126,31 @@ def group_near_duplicates(
             first, second = _same_colours(thumbnails, first, second)
         note_crossing(first, second)
         wanted = is_test[first] == is_test[second]
-        twins = _join(twins, first[wanted], second[wanted])
+        sets = _join(sets, first[wanted], second[wanted])
 
-    repeated = np.flatnonzero(training_twin >= 0)
+    repeated = np.flatnonzero(training_copy >= 0)
     notes = _listing(
-        labels, repeated, training_twin, "Test faces whose image, or a near-identical one, is among the training faces"
+        labels, repeated, training_copy, "Test faces whose image, or a near-identical one, is among the training faces"
     )
-    first_twin = _first_of_set(twins)
+    first_copy = _first_of_set(sets)
     if grouped_by == "photo":
         by_name = np.argsort(groups, kind="stable")
         first_group = np.empty_like(rows)
-        first_group[by_name] = by_name[_first_of_set(_join(groups, rows, first_twin)[by_name])]
-        return np.array(labels.group[first_group].tolist()), twins.astype(np.int64), notes
-    people = np.bincount(np.unique(np.column_stack([twins, groups]), axis=0)[:, 0])[twins]
+        first_group[by_name] = by_name[_first_of_set(_join(groups, rows, first_copy)[by_name])]
+        return np.array(labels.group[first_group].tolist()), sets.astype(np.int64), notes
+    people = np.bincount(np.unique(np.column_stack([sets, groups]), axis=0)[:, 0])[sets]
     blank = people >= max(FEWEST_SHARING_A_BLANK, (groups.max() + 1) // 2 + 1)
-    notes += _listing(labels, np.flatnonzero(blank), first_twin, "Images that most people share, as blank frames would")
-    twins = np.where(blank, twins.max() + 1 + rows, twins)  # such an image is nobody's face, so it gives nobody away
-    shared = np.flatnonzero((groups != groups[first_twin]) & ~blank)
-    notes += _listing(labels, shared, first_twin, "Faces that repeat another person's image, and so sit out that fold")
+    notes += _listing(labels, np.flatnonzero(blank), first_copy, "Images that most people share, as blank frames would")
+    sets = np.where(blank, sets.max() + 1 + rows, sets)  # such an image is nobody's face, so it gives nobody away
+    shared = np.flatnonzero((groups != groups[first_copy]) & ~blank)
+    notes += _listing(labels, shared, first_copy, "Faces that repeat another person's image, and so sit out that fold")
     if both := np.intersect1d(labels.group[is_test], labels.group[~is_test]).tolist():
         notes.append(f"The given split has these people on both sides: {', '.join(both[:MAX_NAMED])}.")
-    return labels.group, twins.astype(np.int64), notes
+    return labels.group, sets.astype(np.int64), notes
 
 
 def _listing(labels: Labels, rows: Rows, partners: Rows, what: str) -> list[str]:
     pairs = [f"{labels.name[row]} and {labels.name[partners[row]]}" for row in rows[:MAX_NAMED]]
-    return [f"{what} ({len(rows)}): {'; '.join(pairs)}{'; ...' * (len(rows) > MAX_NAMED)}"] if pairs else []
+    if len(rows) > MAX_NAMED:
+        pairs.append("...")
+    return [f"{what} ({len(rows)}): {'; '.join(pairs)}"] if pairs else []

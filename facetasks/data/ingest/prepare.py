@@ -64,14 +64,14 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
         box=boxes[good],
         image_hash=hashes[good],
     )
-    group, twin, notes = group_near_duplicates(
+    group, near_duplicates, notes = group_near_duplicates(
         labels, looks[good], None if thumbnails is None else thumbnails[good], dataset.grouped_by
     )
     if problems:
         (folder / SKIPPED).write_bytes(_as_file(problems))
     finish_store(
         folder,
-        replace(labels, group=group, twin=twin),
+        replace(labels, group=group, twin=near_duplicates),
         pixel_hash,
         size=size,
         side=side,

@@ -28,7 +28,9 @@ Track = dict[int, Floats | None]  # by frame: its vectors, or None for a bad lin
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CameraRig:
+    """An EYEDIAP session's camera, its image size, and its pose in the world."""
+
     camera: Camera
     size: tuple[int, int]
     rotation: Floats  # from the camera's axes to the world's
@@ -129,7 +131,7 @@ def _track(file: Path, part: slice, found: Findings) -> tuple[Track, int]:
     return track, length
 
 
-def _calibration(file: Path) -> Calibration:
+def _calibration(file: Path) -> CameraRig:
     sections: dict[str, list[str]] = {}
     current: list[str] = []
     for _, line in read_lines(file):
@@ -144,7 +146,7 @@ def _calibration(file: Path) -> Calibration:
     try:
         width, height = map(int, section("resolution", 2))
         camera = Camera(section("intrinsics", 9).reshape(3, 3))
-        return Calibration(camera, (width, height), section("R", 9).reshape(3, 3), section("T", 3))
+        return CameraRig(camera, (width, height), section("R", 9).reshape(3, 3), section("T", 3))
     except ValueError as error:
         raise UserError(f"{file}: {error}") from None
 

@@ -43,7 +43,7 @@ def read(root: Path, settings: ReadSettings) -> Dataset:
         found,
         format=FORMAT.name,
         convention=convention,
-        crop_rule=CROP_RULE + ", undistorted" * settings.undistort,
+        crop_rule=f"{CROP_RULE}, undistorted" if settings.undistort else CROP_RULE,
         official=LISTED_COUNTS if settings.sample_lists else COUNTS,
     )
 

@@ -29,7 +29,9 @@ def box_at(left: float, top: float, width: float, height: float) -> NDArray[np.f
     return np.array([left, top, left + width, top + height])
 
 
-class Faces(Findings):
+class LandmarkFindings(Findings):
+    """What a landmark reader gathers: it checks each face's points, and gives it a box."""
+
     def __init__(self) -> None:
         super().__init__()
         self.rules: dict[str, None] = {}

@@ -15,7 +15,7 @@ from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, child, files_at, folded, mentions, portable, split_in_name
 from facetasks.data.ingest.text import numbers, read_text
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.annotations import GIVEN_RULE, Faces, box_at, scaled_box, split_and_subset
+from facetasks.landmarks.formats.annotations import GIVEN_RULE, LandmarkFindings, box_at, scaled_box, split_and_subset
 from facetasks.landmarks.formats.scheme_file import choose_scheme
 from facetasks.landmarks.schemes import Scheme
 
@@ -32,7 +32,7 @@ def label_files(root: Path) -> list[Path]:
 
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
-    found, scheme = Faces(), None
+    found, scheme = LandmarkFindings(), None
     files = _less_private_set(found.files_to_read(root, label_files(root)), found)
     for file in files:
         images, annotations = _load(file)
@@ -51,7 +51,7 @@ def read(root: Path, settings: ReadSettings) -> Dataset:
     return found.landmark_dataset(scheme, format=FORMAT.name)
 
 
-def _less_private_set(files: list[Path], found: Faces) -> list[Path]:
+def _less_private_set(files: list[Path], found: LandmarkFindings) -> list[Path]:
     """In MMPose's 300W, `valid` is the benchmark and `test` another set."""
     of_300w = {file: split_in_name(file)[0] for file in files if "300w" in file.name.lower()}
     private = [file for file, split in of_300w.items() if split == "test" and "val" in of_300w.values()]
@@ -94,7 +94,13 @@ def _numbers(entry: Entry, key: str, count: int) -> NDArray[np.float64]:
 
 
 def _add(
-    entry: Entry, images: dict[str, Entry], origin: str, finder: Finder, place: Entry, scheme: Scheme, found: Faces
+    entry: Entry,
+    images: dict[str, Entry],
+    origin: str,
+    finder: Finder,
+    place: Entry,
+    scheme: Scheme,
+    found: LandmarkFindings,
 ) -> None:
     flat = entry.get("keypoints")
     if entry.get("iscrowd") in (1, "1") or (isinstance(flat, array) and not any(flat)):

@@ -9,7 +9,7 @@ from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Image, Sample, Split
 from facetasks.data.ingest.files import files_at
 from facetasks.data.ingest.hdf5 import open_hdf5, read_array, read_pixels, unpacker
-from facetasks.landmarks.formats.annotations import Faces, box_at
+from facetasks.landmarks.formats.annotations import LandmarkFindings, box_at
 from facetasks.landmarks.schemes import COFW_29
 
 KEY_ENDINGS: dict[Split, str] = {"train": "Tr", "test": "T"}
@@ -22,7 +22,7 @@ def label_files(root: Path) -> dict[Split, Path]:
 
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
-    found, count = Faces(), COFW_29.count
+    found, count = LandmarkFindings(), COFW_29.count
     for split, path in label_files(root).items():
         ending = KEY_ENDINGS[split]
         with open_hdf5(path) as file:

@@ -13,7 +13,7 @@ from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, files_at, folded, mentions, portable
 from facetasks.data.ingest.text import numbers, require_small_enough
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.annotations import Faces, box_at, split_and_subset
+from facetasks.landmarks.formats.annotations import LandmarkFindings, box_at, split_and_subset
 from facetasks.landmarks.formats.scheme_file import choose_scheme
 
 BLOCK_BYTES, MAX_NESTING = 2**20, 32
@@ -36,7 +36,7 @@ def label_files(root: Path) -> list[Path]:
 
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
-    found = Faces()
+    found = LandmarkFindings()
     files = found.files_to_read(root, label_files(root))
     counts = [len(box.parts) for box, _ in zip(filter(_is_face, _boxes(files[0])), range(100), strict=False)]
     if not counts:

@@ -13,7 +13,7 @@ from facetasks.data.dataset import Dataset, Format, Sample, Split
 from facetasks.data.ingest.files import entries, folded, portable, subfolders
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.annotations import Faces
+from facetasks.landmarks.formats.annotations import LandmarkFindings
 from facetasks.landmarks.schemes import IBUG_68
 from facetasks.task import Floats
 
@@ -48,7 +48,7 @@ def detect(root: Path) -> bool:
 
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
-    found = Faces()
+    found = LandmarkFindings()
     for folder in annotated_folders(root):
         if folder.name.lower() in FOLDERS:
             _read_folder(folder, root, found)
@@ -87,7 +87,7 @@ def _stem(path: Path) -> str:
     return folded(path.stem.replace(" ", ""))  # the download has "image_092 _01"
 
 
-def _read_folder(folder: Path, root: Path, found: Faces) -> None:
+def _read_folder(folder: Path, root: Path, found: LandmarkFindings) -> None:
     images = {_stem(path): path for path in entries(folder, IMAGE_NAME)}
     annotations = entries(folder, POINTS_NAME)
     place = "".join(f"{part}/" for part, _ in groupby(map(folded, folder.relative_to(root).parts)))  # afw/afw is afw

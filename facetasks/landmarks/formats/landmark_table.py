@@ -8,7 +8,7 @@ from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.annotations import Faces
+from facetasks.landmarks.formats.annotations import LandmarkFindings
 from facetasks.landmarks.formats.scheme_file import choose_scheme
 
 COORDINATE = re.compile(r"([xy])(\d{1,4})")
@@ -22,7 +22,7 @@ def has_labels(columns: list[str]) -> bool:
 
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
-    found, scheme = Faces(), None
+    found, scheme = LandmarkFindings(), None
     people: dict[str, str] = {}
     for table in tables_at(root, has_labels, COLUMNS, found):
         file, columns = table.path, _coordinates(table)

@@ -9,7 +9,7 @@ from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, child, entries, files_at, folded, portable
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.annotations import Faces, scaled_box, split_and_subset
+from facetasks.landmarks.formats.annotations import LandmarkFindings, scaled_box, split_and_subset
 from facetasks.landmarks.schemes import WFLW_98
 
 SUBSETS = {"pose": 326, "expression": 314, "illumination": 698, "makeup": 206, "occlusion": 736, "blur": 773}
@@ -30,7 +30,7 @@ def label_files(root: Path) -> tuple[list[Path], int]:
 
 
 def read(root: Path, settings: ReadSettings) -> Dataset:
-    (files, width), found = label_files(root), Faces()
+    (files, width), found = label_files(root), LandmarkFindings()
     folders = (child(above, "WFLW_images") for above in files[0].parents[:3])
     if (images := next(filter(Path.is_dir, folders), None)) is None:
         raise UserError(f"{files[0]} has no WFLW_images folder beside it or above it.")

@@ -44,6 +44,8 @@ ENVIRONMENT = {
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
+    """One point of a space: its recipe, under an id that is the same in every sweep."""
+
     id: str
     params: Params  # the searched keys
     recipe: Recipe
@@ -51,6 +53,8 @@ class Configuration:
 
 
 class Space:
+    """What a sweep may try: a task, its base values, searched dimensions and controls, with the run's settings."""
+
     def __init__(self, content: Mapping[str, Any], overrides: Mapping[str, Any], source: str) -> None:
         content = dict(content)
         specs, controls = content.pop("space", None) or {}, content.pop("controls", None) or []

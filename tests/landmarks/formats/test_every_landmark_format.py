@@ -61,7 +61,7 @@ def test_the_real_samples_load_with_their_points_in_their_boxes(real_data, name,
     assert np.ptp(in_box, axis=1).min() > 0.4
 
 
-def test_the_real_300w_has_its_twins_joined_and_reported(real_data):
+def test_the_real_300w_has_its_near_duplicates_joined_and_reported(real_data):
     store = prepare(real_data / "300w", 64)
     labels = store.labels
     assert (len(labels.rows_in("train")), len(labels.subsets()["common"])) == (2012, 266)
