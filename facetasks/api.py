@@ -40,14 +40,15 @@ class Sweep:
         return load_results(self.path)
 
 
-def prepare(source: Place, out: Place, size: int | None = None, **read: Any) -> "Store":
-    """Decode and crop a dataset once. `read` takes the options of `facetasks prepare`, such as `skip_bad=True`."""
-    from facetasks.config import ReadSettings, build
+def prepare(source: Place, out: Place, size: int | None = None, task: str | None = None, **read: Any) -> "Store":
+    """Decode and crop a dataset once. `read` takes the options of `facetasks prepare`, such as `skip_bad=True`.
 
-    settings = build(ReadSettings, read)
+    `task` is needed only for your own, as `module:Class`.
+    """
     from facetasks import catalog
 
-    return catalog.prepare(str(source), str(out), size, read=settings)
+    chosen = catalog.task_named(task) if task else None
+    return catalog.prepare(str(source), str(out), size, catalog.parse_read_options(chosen, read), chosen)
 
 
 def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:

@@ -3,13 +3,14 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from filelock import FileLock
+from pydantic import create_model
 
-from facetasks.config import ReadSettings, Recipe
+from facetasks.config import ANY_CASE, Flag, ReadSettings, Recipe, RunSettings, build, fields_of
 from facetasks.data import store as stores
 from facetasks.data.dataset import Dataset, Format
 from facetasks.data.ingest.detect import find_dataset
@@ -18,7 +19,6 @@ from facetasks.data.ingest.label_table import TABLE_NAME
 from facetasks.data.store import Store, is_store
 from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
-from facetasks.landmarks.schemes import SCHEMES
 from facetasks.landmarks.task import LandmarkTask
 from facetasks.models.own_code import is_import_path, load_class
 from facetasks.storage.cache import atomic_dir, cache_root, cached
@@ -36,12 +36,27 @@ DRAWN_FACES = "drawn-faces"
 PREPARE_VERSION = 2  # raise it when `prepare` would write other pixels or groups: it names cached stores
 
 
+def _merged_read_settings() -> type[ReadSettings]:
+    """An option that several tasks have becomes plain text, which their readers check."""
+    kinds = tuple(task.read_settings for task in TASKS.values())
+    shared: dict[str, Any] = {}
+    for name in {name for kind in kinds for name in kind.flags()}:
+        flags = list(dict.fromkeys(kind.flags()[name] for kind in kinds if name in kind.flags()))
+        if len(flags) > 1:
+            flag = Flag(" ".join(flag.help for flag in flags), flags[0].metavar)
+            shared[name] = (Annotated[str | None, ANY_CASE, flag], None)
+    return create_model("BundledRead", __base__=kinds, __module__=__name__, **shared)
+
+
+BundledRead = _merged_read_settings()  # every bundled task's options, for data whose task is not yet known
+
+
 def task_named(name: str) -> Task:
     """A bundled task, or a user's own as `module:Class`."""
     if is_import_path(name):
         own = load_class(name)
         members = [*Task.__annotations__, *(member for member in vars(Task) if not member.startswith("_"))]
-        if missing := [member for member in members if not hasattr(own, member)]:
+        if missing := [member for member in members if member != "read_settings" and not hasattr(own, member)]:
             raise UserError(f"{name} is not a Task: it lacks {', '.join(missing)}.")
         return own()
     if name not in TASKS:
@@ -65,6 +80,39 @@ def runs_own_code(recipe: Recipe) -> bool:
     return bool(recipe.model.network) or is_import_path(recipe.task)
 
 
+def run_keys(task: Task) -> dict[str, Any]:
+    """The type of each setting that is the same for a whole sweep, under its dotted key."""
+    return fields_of(RunSettings) | {f"read.{name}": kind for name, kind in fields_of(_read_class(task)).items()}
+
+
+def read_settings(task: Task, settings: Mapping[str, Any]) -> ReadSettings:
+    """From a sweep's stored settings. Earlier releases stored the other tasks' `read.*` keys too."""
+    kind = _read_class(task)
+    return build(kind, {name: settings[f"read.{name}"] for name in fields_of(kind) if f"read.{name}" in settings})
+
+
+def parse_read_options(task: Task | None, options: Mapping[str, Any], prefix: str = "") -> ReadSettings:
+    """From what a user gave, by name. Another bundled task's option is accepted only at its default."""
+    kind = _read_class(task)
+    known = fields_of(kind)
+    for name in sorted(options.keys() - known.keys()):
+        if name not in BundledRead.model_fields:
+            raise UserError(f"There is no read option {name}. {suggest(name, known)}")
+        if task and build(BundledRead, {name: options[name]}, prefix).given():
+            raise UserError(f"The task {task.name} takes no {BundledRead.spelling(name)}.")
+    return build(kind, {name: value for name, value in options.items() if name in known}, prefix)
+
+
+def _read_class(task: Task | None) -> type[ReadSettings]:
+    """A task that names no class of its own may use any bundled option."""
+    kind = getattr(task, "read_settings", BundledRead)
+    if task and (lacking := {name for format in task.formats for name in format.options} - kind.model_fields.keys()):
+        if not issubclass(BundledRead, kind) or lacking - BundledRead.model_fields.keys():
+            raise UserError(f"A format of the task {task.name} heeds {min(lacking)}, which its read_settings lack.")
+        return BundledRead
+    return kind
+
+
 def locate_data(data: str) -> str:
     """`data` as it can be found from any folder."""
     return data if data == DRAWN_FACES else Location.parse(data).url
@@ -72,7 +120,7 @@ def locate_data(data: str) -> str:
 
 def locate_files(read: ReadSettings) -> ReadSettings:
     """`read`, with its files as they can be found from any folder."""
-    return read.model_copy(update={name: Location.parse(path).url for name, path in _files_of(read).items()})
+    return read.model_copy(update={name: Location.parse(path).url for name, path in read.files().items()})
 
 
 def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None = None) -> Store:
@@ -87,7 +135,7 @@ def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None 
         _require_no_reading(data, read)
         store = Store(path)
     else:
-        dataset = read_dataset(path, read, task.formats)
+        dataset = read_dataset(path, read, task)
         _require_task(data, dataset.task, task)
         size = max(dataset.size, image_size)
         name = digest(PREPARE_VERSION, size, read.skip_bad, _state(dataset))
@@ -99,8 +147,10 @@ def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None 
     return store
 
 
-def prepare(source: str, out: str, size: int | None = None, read: ReadSettings | None = None) -> Store:
-    """Write a store at `out`. An earlier store there is replaced, once the new one is whole."""
+def prepare(
+    source: str, out: str, size: int | None = None, read: ReadSettings | None = None, task: Task | None = None
+) -> Store:
+    """Write a store at `out`, in place of an earlier one. With no `task`, the format tells which bundled one it is."""
     read = read or ReadSettings()
     target = Location.parse(out)
     with wrap_io_errors(target):
@@ -109,41 +159,40 @@ def prepare(source: str, out: str, size: int | None = None, read: ReadSettings |
             raise UserError(f"{out} holds {min(foreign)}, which is no part of a store. Choose a new folder.")
         if names and not (target.is_local and is_store(Path(target.url))):
             raise UserError(f"{out} is not empty. Choose a new folder.")
-        dataset = read_dataset(_on_disk(source), read)
+        dataset = read_dataset(_on_disk(source), read, task)
+        task = task or TASKS[dataset.task]
+        _require_task(source, dataset.task, task)
         if target.is_local:
             (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
             lock = FileLock(cache_root() / "locks" / digest(target.url))
             with lock, atomic_dir(Path(target.url)) as folder:
-                _write(dataset, folder, size or dataset.size, read)
+                _write(dataset, folder, size or dataset.size, read, task)
             return Store(Path(target.url))
         with tempfile.TemporaryDirectory(prefix="facetasks-") as scratch:
-            _write(dataset, Path(scratch), size or dataset.size, read)
+            _write(dataset, Path(scratch), size or dataset.size, read, task)
             for file in filter(Path.exists, (Path(scratch, name) for name in stores.FILES)):
                 target.filesystem.put_file(str(file), (target / file.name).url)
             return Store(Path(scratch))
 
 
-def read_dataset(root: Path, read: ReadSettings | None = None, preferred: Sequence[Format] = ()) -> Dataset:
-    """The labels, with no image read. The `preferred` formats are tried first."""
-    read = read or ReadSettings()
+def read_dataset(root: Path, read: ReadSettings | None = None, task: Task | None = None) -> Dataset:
+    """The labels, with no image read. The task's formats are tried first, and then the bundled ones."""
+    read, preferred = read or ReadSettings(), task.formats if task else ()
     by_name = FORMATS | {format.name: format for format in preferred}
     if read.format is not None and read.format not in by_name:
         raise UserError(f"There is no format {read.format}. {suggest(read.format, by_name)}")
-    read = read.model_copy(update={name: str(_on_disk(path)) for name, path in _files_of(read).items()})
     known = [by_name[read.format]] if read.format else list(by_name.values())
+    own, others = [f for f in known if f in preferred], [f for f in known if f not in preferred]
     with wrap_io_errors(Location.parse(root)):
-        for formats in ([f for f in known if f in preferred], [f for f in known if f not in preferred]):
-            if formats and (dataset := find_dataset(root, formats, read)):
+        for formats, kind in ((own, _read_class(task)), (others, BundledRead)):
+            settings = read if isinstance(read, kind) else kind.model_construct(**read.given())
+            local = {name: str(_on_disk(path)) for name, path in settings.files().items()}
+            if formats and (dataset := find_dataset(root, formats, settings.model_copy(update=local))):
                 return dataset
     if files_at(root, TABLE_NAME) and root.is_file():
         known = [format for format in known if format.name.endswith("-table")] or known
     layouts = "".join(f"\n  {format.name}: {format.layout}" for format in known)
     raise UserError(f"{root} is not a whole store, nor a dataset laid out as:{layouts}")
-
-
-def _files_of(read: ReadSettings) -> dict[str, str]:
-    files = {"sample_lists": read.sample_lists, "scheme": None if str(read.scheme).lower() in SCHEMES else read.scheme}
-    return {name: path for name, path in files.items() if path}
 
 
 def _on_disk(data: str) -> Path:
@@ -162,7 +211,7 @@ def _require_task(data: str, found: str, task: Task) -> None:
 
 def _require_no_reading(data: str, read: ReadSettings) -> None:
     if unheeded := read.given().keys() - {"skip_bad"}:
-        raise UserError(f"{data} is prepared already, so {ReadSettings.spelling(min(unheeded))} cannot change it.")
+        raise UserError(f"{data} is prepared already, so {read.spelling(min(unheeded))} cannot change it.")
 
 
 def _state(dataset: Dataset) -> str:
@@ -183,10 +232,10 @@ def _state(dataset: Dataset) -> str:
     return state.hexdigest()
 
 
-def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings, task: Task | None = None) -> None:
+def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings, task: Task) -> None:
     # OpenCV and SciPy load only when there is work.
     from facetasks.data.contact_sheet import write_contact_sheet
     from facetasks.data.ingest.prepare import write_store
 
     write_store(dataset, folder, size, read.skip_bad)
-    write_contact_sheet(Store(folder), (task or TASKS[dataset.task]).marks)
+    write_contact_sheet(Store(folder), task.marks)

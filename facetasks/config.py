@@ -5,10 +5,20 @@ Settings arrive as text under dotted keys, so the field's type decides what `5e-
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 
 from facetasks.errors import UserError, suggest
@@ -22,6 +32,7 @@ PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 NOTHING = {"", "~", "null", "none"}
 # Marks a setting that the first release lacked. At its `Recipe.earlier_values` it is no part of an id.
 ADDED = "added"
+ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 OUTSIDE_THE_GRAPH = (
     *(f"train.{name}" for name in ("epochs", "lr", "backbone_lr", "weight_decay", "optimiser")),
     *(f"train.{name}" for name in ("schedule", "step_down_at", "warmup")),
@@ -202,28 +213,40 @@ class SearchSettings(Section):
         return self
 
 
+@dataclass(frozen=True)
+class Flag:
+    """Marks a bundled read option, which `prepare` and `evaluate` take as `--its-name`."""
+
+    help: str
+    metavar: str | None = None  # None: it takes no value
+
+
 class ReadSettings(Section):
-    """How to read a raw dataset. `prepare` and `evaluate` have an option for each."""
+    """`read.*`: how to read a raw dataset. A task adds its own options in a subclass."""
 
-    format: str | None = None  # None: told from the layout
-    convention: Literal["rotation-only", "rotation-and-scaling"] | None = None
-    units: Literal["radians", "degrees", "pixels", "pixels-from-1", "fractions"] | None = None
-    scheme: str | None = None  # a name or a file
-    sample_lists: str | None = None
-    undistort: bool = False
-    skip_bad: bool = False
+    format: Annotated[str | None, ANY_CASE, Flag("Told from the layout unless given.", "NAME")] = None
+    skip_bad: Annotated[bool, Flag("Leave out, and list, rows with a bad label or image.")] = False
 
-    @field_validator("format", "convention", "units", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())  # an option may be a list
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
 
-    @staticmethod
-    def spelling(name: str) -> str:
-        return f"--{name.replace('_', '-')} (in a sweep, read.{name})"
+    def files(self) -> dict[str, str]:
+        """The options that name a file or folder. They may be relative or in a bucket: a reader gets local paths."""
+        return {}
+
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        fields = cls.model_fields.items()
+        return {name: mark for name, field in fields for mark in field.metadata if isinstance(mark, Flag)}
+
+    @classmethod
+    def spelling(cls, name: str) -> str:
+        """How a message tells the user to give an option."""
+        option = f"--{name.replace('_', '-')}" if name in cls.flags() else f"--read {name}=VALUE"
+        return f"{option} (in a sweep, read.{name})"
 
 
 class ResourceSettings(Section):
@@ -263,7 +286,7 @@ class RunSettings(Section):
     storage: str = "./runs"
     name: str
     tracking_uri: str | None = None
-    read: ReadSettings = ReadSettings()
+    read: SerializeAsAny[ReadSettings] = ReadSettings()  # the task's own subclass
     search: SearchSettings = SearchSettings()
     resources: ResourceSettings = ResourceSettings()
     report: ReportSettings = ReportSettings()
@@ -334,8 +357,8 @@ def require_known(key: str, known: Mapping[str, Any], where: str) -> None:
 AnySection = TypeVar("AnySection", bound=Section)
 
 
-def build(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
-    """Make settings from dotted keys, or raise a `UserError` that names each bad one."""
+def build(kind: type[AnySection], values: Mapping[str, Any], prefix: str = "") -> AnySection:
+    """Make settings from dotted keys, or raise a `UserError` that names each bad one, after `prefix`."""
     types = fields_of(kind)
     tree: dict[str, Any] = {}
     for key, value in values.items():
@@ -348,7 +371,7 @@ def build(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
     try:
         return kind.model_validate(tree)
     except ValidationError as error:
-        raise UserError("\n".join(_describe(problem) for problem in error.errors())) from None
+        raise UserError("\n".join(prefix + _describe(problem) for problem in error.errors())) from None
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.config import Recipe, SearchSettings
+from facetasks.config import ReadSettings, Recipe, SearchSettings
 from facetasks.data.dataset import Format
 from facetasks.data.folds import Fold
 from facetasks.data.store import Labels, Manifest
@@ -31,6 +31,7 @@ class Task(Protocol):
     metric: str  # the mean of `errors`; lower is better
     unit: str
     recipe: type[Recipe]
+    read_settings: type[ReadSettings]  # what its formats are given. A task that lacks it gets the bundled options
     formats: Sequence[Format]
     has_feature_maps: bool  # whether its networks have `shown_layers`
 

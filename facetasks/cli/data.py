@@ -1,31 +1,55 @@
 """The commands that take a raw dataset, and the options for reading one."""
 
+import inspect
 import json
 import sys
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from facetasks import api
 from facetasks.cli.arguments import AsJson, ModelName
+from facetasks.errors import UserError
 from facetasks.runtime.memory import keep_freed_memory
 
-FormatName = Annotated[str | None, typer.Option(metavar="NAME", help="Told from the layout unless given.")]
-Convention = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Of gaze labels: rotation-only or rotation-and-scaling.")
+FLAGS_GIVEN = "facetasks.read"  # a key of the context's `meta`
+OwnOptions = Annotated[
+    list[str] | None, typer.Option("--read", metavar="NAME=VALUE", help="A read option of your own task.")
 ]
-Units = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Of your own table: degrees, radians; pixels, pixels-from-1, fractions."),
-]
-SchemeName = Annotated[
-    str | None, typer.Option(metavar="NAME|FILE", help="Of landmarks: ibug-68, wflw-98, cofw-29, or a YAML file.")
-]
-SampleLists = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="For raw MPIIFaceGaze: MPIIGaze's lists of 3,000 rows a person.")
-]
-Undistort = Annotated[bool, typer.Option("--undistort", help="For raw MPIIFaceGaze: remove the lens's distortion.")]
-SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out, and list, rows with a bad label or image.")]
+
+
+class ReadingCommand(TyperCommand):
+    """Takes the bundled tasks' read options too. They are added only once it is chosen, so others start at once."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self.params = list({option.name: option for option in (*self.params, *_read_flags())}.values())
+        return super().parse_args(ctx, args)
+
+
+def _read_flags() -> list[Any]:
+    from facetasks.catalog import BundledRead
+
+    def note(context: typer.Context, option: typer.CallbackParam, value: Any) -> None:
+        if value:
+            context.meta.setdefault(FLAGS_GIVEN, {})[option.name] = value
+
+    def holder() -> None:
+        """Typer makes options only from a function's signature."""
+
+    parameters = []
+    for name, flag in BundledRead.flags().items():
+        spelt = f"--{name.replace('_', '-')}"
+        option = typer.Option(spelt, metavar=flag.metavar, help=flag.help, callback=note, expose_value=False)
+        kind, default = (str | None, None) if flag.metavar else (bool, False)
+        annotation = Annotated[kind, option]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
+    holder.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    app = typer.Typer(add_completion=False)
+    app.command()(holder)
+    return typer.main.get_command(app).params
 
 
 def prepare(
@@ -33,21 +57,19 @@ def prepare(
     source: Annotated[str, typer.Argument(help="The dataset's folder or label file: a path or s3://.")],
     out: Annotated[str, typer.Option(metavar="STORE", help="Where to write the store.")],
     size: Annotated[
-        int | None,
-        typer.Option(min=16, max=1024, help="Pixels across a face. [default: 224 gaze, 256 landmarks]"),
+        int | None, typer.Option(min=16, max=1024, help="Pixels across a face. [default: the task's own]")
     ] = None,
-    format: FormatName = None,
-    convention: Convention = None,
-    units: Units = None,
-    scheme: SchemeName = None,
-    sample_lists: SampleLists = None,
-    undistort: Undistort = False,
-    skip_bad: SkipBad = False,
+    task: Annotated[
+        str | None, typer.Option(metavar="MODULE:CLASS", help="Your own task. [default: told from the layout]")
+    ] = None,
+    read: OwnOptions = None,
 ) -> None:
     """Decode and crop a dataset once, into a store."""
+    from facetasks.catalog import task_named
     from facetasks.report.console.datasets import describe_store
 
-    print(*describe_store(api.prepare(source, out, size, **_read_options(context.params)), out), sep="\n")
+    store = api.prepare(source, out, size, task, **_read_options(context, read))
+    print(*describe_store(store, task_named(task or store.manifest.task), out), sep="\n")
 
 
 def evaluate(
@@ -55,25 +77,23 @@ def evaluate(
     model: ModelName,
     data: Annotated[str, typer.Argument(help="A store or a dataset.")],
     as_json: AsJson = False,
-    format: FormatName = None,
-    convention: Convention = None,
-    units: Units = None,
-    scheme: SchemeName = None,
-    sample_lists: SampleLists = None,
-    undistort: Undistort = False,
-    skip_bad: SkipBad = False,
+    read: OwnOptions = None,
 ) -> None:
     """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
     from facetasks.report.console.datasets import describe_evaluation, evaluation_warnings
 
+    options = _read_options(context, read)
     keep_freed_memory()
-    result = api.load_model(model).evaluate(data, **_read_options(context.params))
+    result = api.load_model(model).evaluate(data, **options)
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)
 
 
-def _read_options(options: dict[str, Any]) -> dict[str, Any]:
-    from facetasks.config import ReadSettings
+def _read_options(context: typer.Context, own: list[str] | None) -> dict[str, Any]:
+    from facetasks.search.space.space_file import parse_overrides
 
-    return {name: options[name] for name in ReadSettings.model_fields}
+    options = {key.removeprefix("read.").replace("-", "_"): value for key, value in parse_overrides(own or []).items()}
+    if taken := options.keys() & context.params.keys():
+        raise UserError(f"--read {min(taken)} is an argument of the command, not a read option.")
+    return options | context.meta.get(FLAGS_GIVEN, {})

@@ -26,7 +26,7 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="JSON instead of CSV.")] = False,
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
 ) -> None:
-    """Predict gaze in degrees, or landmarks in each image's own pixels."""
+    """Predict for each face: angles in degrees, or points in its image's own pixels."""
     from facetasks.data.ingest.csv_file import as_text
     from facetasks.storage.location import Location, wrap_io_errors
 

@@ -11,7 +11,6 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.config import ReadSettings
 from facetasks.errors import UserError
 
 MAX_SAMPLES = 2_000_000
@@ -84,8 +83,8 @@ class Format:
     name: str
     layout: str  # told to a user whose folder matches no format
     detect: Callable[[Path], bool]  # given the dataset's own folder, or a label file
-    read: Callable[[Path, ReadSettings], Dataset]
-    options: tuple[str, ...] = ()  # the `ReadSettings` that it heeds
+    read: Callable[[Path, Any], Dataset]  # given that place, and the task's `read_settings`
+    options: tuple[str, ...] = ()  # the read options that it heeds
     parts: tuple[str, ...] = ()  # its folders, in lower case, that may stand for the whole
     general: bool = False  # such files also lie about in other datasets' folders
 

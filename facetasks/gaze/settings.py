@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from facetasks.config import ADDED, DEFAULT_BACKBONE, AugmentSettings, ModelSettings, Proportion, Recipe
+from facetasks.config import (
+    ADDED,
+    ANY_CASE,
+    DEFAULT_BACKBONE,
+    AugmentSettings,
+    Flag,
+    ModelSettings,
+    Proportion,
+    ReadSettings,
+    Recipe,
+)
 
 DEFAULT_WINDOW = 2
 DEFAULT_DROP_PATH = 0.1  # the paper has DropPath and gives no rate; this is timm's for Swin-T
@@ -78,3 +88,23 @@ class GazeRecipe(Recipe):
             return []
         shifted = (-(-model.swin_map // 2**stage) for stage, depth in enumerate(SWIN[model.size][1]) if depth > 1)
         return ["shifted windows"] if any(padding_order_matters(side, model.window_size) for side in shifted) else []
+
+
+class GazeRead(ReadSettings):
+    """`read.*` for the gaze formats."""
+
+    convention: Annotated[
+        Literal["rotation-only", "rotation-and-scaling"] | None,
+        ANY_CASE,
+        Flag("Of gaze labels: rotation-only or rotation-and-scaling.", "NAME"),
+    ] = None
+    units: Annotated[
+        Literal["radians", "degrees"] | None, ANY_CASE, Flag("Of a gaze table: degrees or radians.", "NAME")
+    ] = None
+    sample_lists: Annotated[
+        str | None, Flag("For raw MPIIFaceGaze: MPIIGaze's lists of 3,000 rows a person.", "FOLDER")
+    ] = None
+    undistort: Annotated[bool, Flag("For raw MPIIFaceGaze: remove the lens's distortion.")] = False
+
+    def files(self) -> dict[str, str]:
+        return super().files() | ({"sample_lists": self.sample_lists} if self.sample_lists else {})

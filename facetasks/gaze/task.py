@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from facetasks.config import Recipe, SearchSettings
+from facetasks.config import ReadSettings, Recipe, SearchSettings
 from facetasks.data.dataset import Format, natural_order
 from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
@@ -14,7 +14,7 @@ from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze
 from facetasks.gaze.formats import gaze_table as table
 from facetasks.gaze.geometry import angular_error, to_vector
-from facetasks.gaze.settings import GazeRecipe
+from facetasks.gaze.settings import GazeRead, GazeRecipe
 from facetasks.task import Floats, Fold
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class GazeTask:
     unit = "degrees"
     has_feature_maps = True
     recipe: type[Recipe] = GazeRecipe
+    read_settings: type[ReadSettings] = GazeRead
     formats: Sequence[Format] = (
         gazehub.FORMAT,
         mpiifacegaze.FORMAT,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from facetasks.config import ReadSettings, build
+from facetasks.catalog import parse_read_options
 from facetasks.data.crop import crop, whole_box
 from facetasks.data.store import Images
 from facetasks.errors import UserError
@@ -36,7 +36,7 @@ class Model:
     def predict(
         self, images: Place | Iterable[Place], boxes: Place | None = None, draw: Place | None = None
     ) -> "pd.DataFrame":
-        """A row per face: its image, its box, and its gaze in degrees or its points in the image's pixels.
+        """A row per face: its image, its box, and the task's answers, such as angles in degrees or points in pixels.
 
         `images` are files or folders. Each is one face unless `boxes` names a CSV file of image, left, top,
         right, bottom. `draw` is a folder for pictures. An image that cannot be read is logged and left out.
@@ -61,7 +61,7 @@ class Model:
 
     def evaluate(self, data: Place, **read: Any) -> dict[str, Any]:
         """What `facetasks evaluate --json` prints. `read` takes that command's options."""
-        return evaluate(self.saved, str(data), build(ReadSettings, read))
+        return evaluate(self.saved, str(data), parse_read_options(self.saved.task, read))
 
     def export_onnx(self, file: Place) -> None:
         """The graph takes `crops` of the model's image size in any number, and gives what `predict_crops` does."""

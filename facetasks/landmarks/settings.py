@@ -6,15 +6,19 @@ from pydantic import Field, field_validator
 
 from facetasks.config import (
     ADDED,
+    ANY_CASE,
     AugmentSettings,
+    Flag,
     ModelSettings,
     Proportion,
     Rate,
+    ReadSettings,
     Recipe,
     Section,
     TrainSettings,
     as_list,
 )
+from facetasks.landmarks.schemes import SCHEMES
 
 STRIDE, NEIGHBOURS = 32, 10
 
@@ -93,3 +97,19 @@ class LandmarkRecipe(Recipe):
             model = model.model_copy(update={"neighbours": NEIGHBOURS})
             train = train.model_copy(update={"offset_loss": "l1"})
         return recipe.model_copy(update={"model": model, "train": train})
+
+
+class LandmarkRead(ReadSettings):
+    """`read.*` for the landmark formats."""
+
+    units: Annotated[
+        Literal["pixels", "pixels-from-1", "fractions"] | None,
+        ANY_CASE,
+        Flag("Of a landmark table: pixels, pixels-from-1 or fractions.", "NAME"),
+    ] = None
+    scheme: Annotated[str | None, Flag(f"Of landmarks: {', '.join(SCHEMES)}, or a YAML file.", "NAME|FILE")] = None
+
+    def files(self) -> dict[str, str]:
+        if self.scheme and self.scheme.lower() not in SCHEMES:
+            return super().files() | {"scheme": self.scheme}
+        return super().files()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from facetasks.config import Recipe, SearchSettings
+from facetasks.config import ReadSettings, Recipe, SearchSettings
 from facetasks.data.dataset import Format
 from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
@@ -15,7 +15,7 @@ from facetasks.landmarks import metrics
 from facetasks.landmarks.formats import coco, cofw, dlib, ibug300w, wflw
 from facetasks.landmarks.formats import landmark_table as table
 from facetasks.landmarks.schemes import scheme_of
-from facetasks.landmarks.settings import LandmarkRecipe
+from facetasks.landmarks.settings import LandmarkRead, LandmarkRecipe
 from facetasks.task import Floats, Fold
 from facetasks.versioning import digest
 
@@ -32,6 +32,7 @@ class LandmarkTask:
     unit = "percent"
     has_feature_maps = False
     recipe: type[Recipe] = LandmarkRecipe
+    read_settings: type[ReadSettings] = LandmarkRead
     formats: Sequence[Format] = (ibug300w.FORMAT, wflw.FORMAT, cofw.FORMAT, coco.FORMAT, dlib.FORMAT, table.FORMAT)
 
     def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from facetasks import catalog
-from facetasks.config import ReadSettings
 from facetasks.errors import UserError
 
 
@@ -56,12 +55,12 @@ def as_from_windows(folder):
 
 
 def read(source, **options):
-    return catalog.read_dataset(source, ReadSettings(**options))
+    return catalog.read_dataset(source, catalog.parse_read_options(None, options))
 
 
 def prepare(source, size=56, **options):
     out = tempfile.mkdtemp(dir=os.environ["FACETASKS_CACHE"])
-    return catalog.prepare(str(source), out, size, read=ReadSettings(**options))
+    return catalog.prepare(str(source), out, size, read=catalog.parse_read_options(None, options))
 
 
 def refusal(source, **options):

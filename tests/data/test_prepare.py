@@ -11,10 +11,10 @@ import pytest
 from facetasks import catalog
 from facetasks.catalog import TASKS, open_data
 from facetasks.cli.app import main
-from facetasks.config import ReadSettings
 from facetasks.data.ingest import prepare as preparing
 from facetasks.data.store import Store, is_store
 from facetasks.errors import UserError
+from facetasks.gaze.settings import GazeRead
 from facetasks.search.space.space import load_space
 from tests.data.support import backdrop, pixels, prepare, refusal, rewrite, save, write
 from tests.gaze.formats import writers
@@ -105,7 +105,7 @@ def test_a_raw_dataset_is_prepared_once_and_again_when_it_changes(tmp_path):
     image, seen = root / "my photos/Zoë 1-0.png", set()
 
     def is_new(**options):
-        path = open_data(str(root), GAZE, 32, ReadSettings(**options)).path
+        path = open_data(str(root), GAZE, 32, GazeRead(**options)).path
         state, before = (path, (path / "images.arrow").stat().st_mtime_ns), len(seen)
         seen.add(state)
         return len(seen) > before
@@ -162,7 +162,7 @@ def test_detection_never_picks_among_datasets_or_takes_a_neighbour(tmp_path, roo
 def test_an_option_that_would_do_nothing_is_refused(root):
     assert "takes no --units" in refusal(root, units="degrees")
     with pytest.raises(UserError, match="prepared already"):
-        open_data(str(prepare(root).path), GAZE, 32, ReadSettings(convention="rotation-only"))
+        open_data(str(prepare(root).path), GAZE, 32, GazeRead(convention="rotation-only"))
 
 
 def test_a_sweep_takes_the_readers_options_and_finds_their_files_from_anywhere(tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ def _read(place: Path, found: list[tuple[Format, Path]], settings: ReadSettings)
         raise UserError(f"{place} holds several datasets. Name one's folder or file, or its --format:{listing}")
     ((format, root),) = found
     if unheeded := settings.given().keys() - {"format", "skip_bad", *format.options}:
-        raise UserError(f"{root} is {format.name} data, which takes no {ReadSettings.spelling(min(unheeded))}.")
+        raise UserError(f"{root} is {format.name} data, which takes no {settings.spelling(min(unheeded))}.")
     if root != place:
         log.info("Found %s data in %s.", format.name, root)
     return format.read(root, settings)

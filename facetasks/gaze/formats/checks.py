@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings
 from facetasks.errors import UserError
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.gaze.normalise import SIDE
+from facetasks.gaze.settings import GazeRead
 
 LIMITS = np.array([math.pi / 2, math.pi]) + 1e-6
 SYSTEMATIC_SHARE = 0.2  # with more rows wrong than this, the others are right only by chance
@@ -33,7 +33,7 @@ def gaze_dataset(found: Findings, crop_rule: str = AS_NORMALISED, **description:
     return found.dataset(task="gaze", size=SIDE, aligned=True, crop_rule=crop_rule, **description)
 
 
-def fixed_convention(settings: ReadSettings, subject: object) -> str:
+def fixed_convention(settings: GazeRead, subject: object) -> str:
     """For the formats that are rotation-only, and lack what a conversion needs."""
     if settings.convention not in (None, ROTATION_ONLY):
         raise UserError(f"{subject} has {ROTATION_ONLY} labels, and no distances to make {settings.convention} ones.")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample
 from facetasks.data.ingest.files import child, entries
 from facetasks.data.ingest.text import numbers, read_lines
@@ -16,6 +15,7 @@ from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.gaze.normalise import CROP_RULE, Camera, normalise
+from facetasks.gaze.settings import GazeRead
 from facetasks.task import Floats
 
 SESSION = r"(\d+)_[AB]_(DS|CS|FT)_[SM]"
@@ -44,7 +44,7 @@ def sessions(root: Path) -> list[Path]:
     return inside or itself if any(entries(path, r"rgb_vga.*|head_pose\.txt") for path in inside or itself) else []
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: GazeRead) -> Dataset:
     found, convention = Findings(), settings.convention or ROTATION_ONLY
     for folder in sessions(root):
         if "_FT_" in folder.name.upper():

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Sample, require_box
 from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
+from facetasks.gaze.settings import GazeRead
 from facetasks.task import UNKNOWN_CONVENTION
 
 ANGLE = re.compile("(?:gaze)?(pitch|yaw)(?:(deg)(?:rees?)?|(rad)(?:ians?)?)?")
@@ -22,7 +22,7 @@ def has_labels(columns: list[str]) -> bool:
     return {match[1] for column in columns if (match := ANGLE.fullmatch(column))} == {"pitch", "yaw"}
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: GazeRead) -> Dataset:
     found = Findings()
     people: dict[str, str] = {}
     for table in tables_at(root, has_labels, COLUMNS, found):
@@ -56,7 +56,7 @@ def _angles(table: LabelTable, units: str | None) -> tuple[list[str], bool]:
     if stated not in ({"degrees"}, {"radians"}):
         raise UserError(
             f"{table.path}: {'state' if None in stated else 'state only one of'} degrees or radians, with "
-            f"{ReadSettings.spelling('units')} or with column names such as pitch_deg and yaw_deg."
+            f"{GazeRead.spelling('units')} or with column names such as pitch_deg and yaw_deg."
         )
     return columns, stated == {"degrees"}
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
 from facetasks.data.ingest.csv_file import MAX_TITLE_ROWS
 from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
@@ -17,6 +16,7 @@ from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, mpiifacegaze
 from facetasks.gaze.formats.checks import SYSTEMATIC_SHARE, gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY, SCALED, degrees_between, to_angles, to_vector
+from facetasks.gaze.settings import GazeRead
 from facetasks.task import UNKNOWN_CONVENTION
 
 COLUMN_NAMES = {"gaze2d": "2dgaze", "gaze3d": "3dgaze", "metapath": "origin", "svec": "smat"}
@@ -40,7 +40,7 @@ def label_files(root: Path) -> list[Path]:
     return next(filter(None, (files_at(place, r".*\.label") for place in places)), [])
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: GazeRead) -> Dataset:
     files, found = label_files(root), Findings()
     finder = Finder(_image_folder(files[0].parent))
     rows: dict[str, _Row] = {}

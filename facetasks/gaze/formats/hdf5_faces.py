@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample, Split, natural_order
 from facetasks.data.ingest.files import entries, files_at
 from facetasks.data.ingest.hdf5 import has_key, open_hdf5, read_array, read_pixels, unpacker
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import fixed_convention, gaze_dataset
 from facetasks.gaze.formats.mpiifacegaze import LISTED_COUNTS
+from facetasks.gaze.settings import GazeRead
 from facetasks.task import Floats
 
 MAT_NAME, HDF5_NAME = r"p\d+\.mat", r".*\.(h5|hdf5)"
@@ -27,7 +27,7 @@ def _add_rows(found: Findings, file: Path, gazes: Floats, images: Any, split: Sp
         found.add(Sample(image=file, frame=row, name=name, origin=origin, group=person, label=gaze, split=split))
 
 
-def read_mat(root: Path, settings: ReadSettings) -> Dataset:
+def read_mat(root: Path, settings: GazeRead) -> Dataset:
     found, convention = Findings(), fixed_convention(settings, root)
     for path in files_at(root, MAT_NAME):
         with open_hdf5(path) as file:
@@ -44,7 +44,7 @@ def xgaze_files(root: Path) -> list[Path]:
     return [path for place in places for path in files_at(place, HDF5_NAME) if has_key(path, "face_patch")]
 
 
-def read_xgaze(root: Path, settings: ReadSettings) -> Dataset:
+def read_xgaze(root: Path, settings: GazeRead) -> Dataset:
     found, convention = Findings(), fixed_convention(settings, root)
     for path in xgaze_files(root):
         with open_hdf5(path) as file:
@@ -73,7 +73,7 @@ def person_group_files(root: Path) -> list[Path]:
     return faces or eyes
 
 
-def read_person_groups(root: Path, settings: ReadSettings) -> Dataset:
+def read_person_groups(root: Path, settings: GazeRead) -> Dataset:
     found, convention = Findings(), fixed_convention(settings, root)
     for path in person_group_files(root):
         with open_hdf5(path) as file:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
 from facetasks.data.ingest.files import Finder, child, entries, folded, portable
 from facetasks.data.ingest.text import numbers, read_lines
@@ -14,6 +13,7 @@ from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY, rotation_matrix
 from facetasks.gaze.normalise import CROP_RULE, Camera, normalise
+from facetasks.gaze.settings import GazeRead
 
 NUMBERS = 26  # between the path and the side
 HEAD, CENTRE, TARGET = slice(14, 17), slice(20, 23), slice(23, 26)
@@ -30,7 +30,7 @@ def _labels_in(folder: Path) -> Path | None:
     return next((file for file in entries(folder, r"p\d+\.txt") if folded(file.stem) == folded(folder.name)), None)
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: GazeRead) -> Dataset:
     found, convention = Findings(), settings.convention or ROTATION_ONLY
     for folder in person_folders(root):
         faces = _faces(folder, _camera(folder, settings.undistort), convention, found)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, child, files_at, folded, mentions, portable, split_in_name
 from facetasks.data.ingest.text import numbers, read_text
@@ -18,6 +17,7 @@ from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import GIVEN_RULE, LandmarkFindings, box_at, scaled_box, split_and_subset
 from facetasks.landmarks.formats.scheme_file import choose_scheme
 from facetasks.landmarks.schemes import Scheme
+from facetasks.landmarks.settings import LandmarkRead
 
 MAX_BYTES = 256 * 2**20  # JSON is parsed whole, at several times its size
 SCALE_PIXELS, SQUARE_SCALE = 200, 1.25
@@ -31,7 +31,7 @@ def label_files(root: Path) -> list[Path]:
     return next(filter(None, found), [])
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: LandmarkRead) -> Dataset:
     found, scheme = LandmarkFindings(), None
     files = _less_private_set(found.files_to_read(root, label_files(root)), found)
     for file in files:

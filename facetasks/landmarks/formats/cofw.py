@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Image, Sample, Split
 from facetasks.data.ingest.files import files_at
 from facetasks.data.ingest.hdf5 import open_hdf5, read_array, read_pixels, unpacker
 from facetasks.landmarks.formats.annotations import LandmarkFindings, box_at
 from facetasks.landmarks.schemes import COFW_29
+from facetasks.landmarks.settings import LandmarkRead
 
 KEY_ENDINGS: dict[Split, str] = {"train": "Tr", "test": "T"}
 
@@ -21,7 +21,7 @@ def label_files(root: Path) -> dict[Split, Path]:
     return {split: files[0] for split, files in found.items() if files}
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: LandmarkRead) -> Dataset:
     found, count = LandmarkFindings(), COFW_29.count
     for split, path in label_files(root).items():
         ending = KEY_ENDINGS[split]

@@ -8,13 +8,13 @@ from xml.parsers import expat
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, files_at, folded, mentions, portable
 from facetasks.data.ingest.text import numbers, require_small_enough
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings, box_at, split_and_subset
 from facetasks.landmarks.formats.scheme_file import choose_scheme
+from facetasks.landmarks.settings import LandmarkRead
 
 BLOCK_BYTES, MAX_NESTING = 2**20, 32
 
@@ -35,7 +35,7 @@ def label_files(root: Path) -> list[Path]:
     return [file for file in files if mentions(file, b"<part")] or files
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: LandmarkRead) -> Dataset:
     found = LandmarkFindings()
     files = found.files_to_read(root, label_files(root))
     counts = [len(box.parts) for box, _ in zip(filter(_is_face, _boxes(files[0])), range(100), strict=False)]

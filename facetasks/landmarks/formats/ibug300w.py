@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample, Split
 from facetasks.data.ingest.files import entries, folded, portable, subfolders
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings
 from facetasks.landmarks.schemes import IBUG_68
+from facetasks.landmarks.settings import LandmarkRead
 from facetasks.task import Floats
 
 # The folder that holds the files decides their split and subset.
@@ -47,7 +47,7 @@ def detect(root: Path) -> bool:
     return bool(entries(root, POINTS_NAME)) or any(any(annotated_folders(top, 1)) for top in entries(root, TOP_FOLDERS))
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: LandmarkRead) -> Dataset:
     found = LandmarkFindings()
     for folder in annotated_folders(root):
         if folder.name.lower() in FOLDERS:

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings
 from facetasks.landmarks.formats.scheme_file import choose_scheme
+from facetasks.landmarks.settings import LandmarkRead
 
 COORDINATE = re.compile(r"([xy])(\d{1,4})")
 COLUMNS = "image, x0, y0, x1, y1 and so on"
@@ -21,14 +21,14 @@ def has_labels(columns: list[str]) -> bool:
     return sum(map(bool, map(COORDINATE.fullmatch, columns))) >= 4
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: LandmarkRead) -> Dataset:
     found, scheme = LandmarkFindings(), None
     people: dict[str, str] = {}
     for table in tables_at(root, has_labels, COLUMNS, found):
         file, columns = table.path, _coordinates(table)
         if settings.units not in UNITS:
             choices = "; ".join(f"{name} ({meaning})" for name, meaning in UNITS.items())
-            raise UserError(f"{file}: state the points' units with {ReadSettings.spelling('units')}: {choices}.")
+            raise UserError(f"{file}: state the points' units with {LandmarkRead.spelling('units')}: {choices}.")
         scheme = scheme or choose_scheme(settings.scheme, file, len(columns) // 2)
         if scheme.count != len(columns) // 2:
             raise UserError(f"{file} has {len(columns) // 2} points, and the scheme {scheme.name} has {scheme.count}.")

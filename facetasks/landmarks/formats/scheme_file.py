@@ -5,11 +5,12 @@ from pathlib import Path
 import yaml
 from pydantic import Field, ValidationError
 
-from facetasks.config import ReadSettings, Section
+from facetasks.config import Section
 from facetasks.data.ingest.files import files_at
 from facetasks.data.ingest.text import read_text
 from facetasks.errors import UserError, refuse_problems
 from facetasks.landmarks.schemes import SCHEMES, Scheme
+from facetasks.landmarks.settings import LandmarkRead
 
 MAX_BYTES, MAX_POINTS, MAX_NESTING = 2**16, 1000, 8
 EXAMPLE = "points: 5\n  mirror: [[0, 1], [3, 4]]\n  normaliser: [0, 1]"
@@ -35,7 +36,7 @@ def choose_scheme(given: str | None, labels: Path, count: int) -> Scheme:
     raise UserError(
         f"{labels} has {count} points a face, and needs a scheme that says which mirror each other and which two "
         f"normalise the error. Put it in scheme.yaml beside it, or name its file with "
-        f"{ReadSettings.spelling('scheme')}. For example:\n  {EXAMPLE}"
+        f"{LandmarkRead.spelling('scheme')}. For example:\n  {EXAMPLE}"
     )
 
 

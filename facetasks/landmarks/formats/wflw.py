@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, child, entries, files_at, folded, portable
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings, scaled_box, split_and_subset
 from facetasks.landmarks.schemes import WFLW_98
+from facetasks.landmarks.settings import LandmarkRead
 
 SUBSETS = {"pose": 326, "expression": 314, "illumination": 698, "makeup": 206, "occlusion": 736, "blur": 773}
 COORDINATES, BOX_SCALE = 2 * WFLW_98.count, 1.2
@@ -29,7 +29,7 @@ def label_files(root: Path) -> tuple[list[Path], int]:
     return next(((files, width) for files, width in found if files), ([], 0))
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: LandmarkRead) -> Dataset:
     (files, width), found = label_files(root), LandmarkFindings()
     folders = (child(above, "WFLW_images") for above in files[0].parents[:3])
     if (images := next(filter(Path.is_dir, folders), None)) is None:

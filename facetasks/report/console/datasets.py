@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from facetasks.catalog import TASKS
 from facetasks.data.dataset import natural_order
 from facetasks.data.ingest.text import read_lines
 from facetasks.data.store import CONTACT_SHEET, SKIPPED, Store
 from facetasks.report.answer import SYNTHETIC
 from facetasks.report.names import count
+from facetasks.task import Task
 
 MAX_PEOPLE_LISTED, MAX_BAD_ROWS_LISTED = 20, 5
 COUNTED = {"train": "training faces", "test": "test faces", "people": "people"}
 
 
-def describe_store(store: Store, place: str) -> Iterator[str]:
+def describe_store(store: Store, task: Task, place: str) -> Iterator[str]:
     manifest, labels = store.manifest, store.labels
     yield f"{place}: {manifest.task} data from {manifest.format}, fingerprint {manifest.fingerprint}"
     sizes = Counter(labels.group.tolist())
@@ -31,7 +31,7 @@ def describe_store(store: Store, place: str) -> Iterator[str]:
         yield f"  test subsets: {', '.join(f'{name} {size}' for name, size in subsets.items())}"
     if manifest.grouped_by == "person" and len(sizes) <= MAX_PEOPLE_LISTED:
         yield f"  people: {', '.join(f'{name} {sizes[name]}' for name in sorted(sizes, key=natural_order))}"
-    for name, values in TASKS[manifest.task].ranges(labels).items():
+    for name, values in task.ranges(labels).items():
         yield f"  {name}: {values.min():.1f} to {values.max():.1f}, mean {values.mean():.1f}"
     yield f"  labels: {manifest.convention}"
     yield f"  crop: {manifest.crop_rule}; {manifest.size} px"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from facetasks.catalog import TASKS, locate_data, locate_files, task_named
+from facetasks.catalog import TASKS, BundledRead, locate_data, locate_files, parse_read_options, run_keys, task_named
 from facetasks.config import (
     Recipe,
     RunSettings,
@@ -28,6 +28,7 @@ from facetasks.models.own_code import is_import_path
 from facetasks.search.space.dimensions import Dimension, listed, parse_dimension
 from facetasks.search.space.space_file import find_space, parse_overrides, read_space
 from facetasks.storage.location import Location
+from facetasks.task import Task
 from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
@@ -74,19 +75,20 @@ class Space:
         task = str(values["task"]) if is_import_path(values["task"]) else str(values["task"]).lower()
         self.task = task_named(task)
         self._types = fields_of(self.task.recipe)
-        known = self._types | fields_of(RunSettings)
+        known = self._types | run_keys(self.task)
+        of_any_task = {f"read.{name}" for name in BundledRead.model_fields}  # `parse_read_options` judges these
         for key, value in list(values.items()):
             if value in ("", {}) and any(name.startswith(f"{key}.") for name in known):
                 del values[key]  # a heading with nothing under it
-            else:
+            elif key not in of_any_task:
                 require_known(key, known, "The command" if key in fixed else source)
 
-        self.run = _located(build(RunSettings, {k: v for k, v in values.items() if k not in self._types}))
+        self.run = _run_settings(self.task, {k: v for k, v in values.items() if k not in self._types})
         self._base = {k: v for k, v in values.items() if k in self._types} | {"task": task}
         self._notes: set[str] = set()
         self.base_values = self._typed({})
         self.dimensions: dict[str, Dimension] = {}
-        self._conditions: dict[str, dict[str, list[Any]]] = {}
+        self.conditions: dict[str, dict[str, list[Any]]] = {}
         for key in _parents_first({key: spec for key, spec in specs.items() if key not in fixed}, source):
             with _naming(f"{source}: space: {key}"):
                 self._add_dimension(key, specs[key])
@@ -165,7 +167,7 @@ class Space:
         """What was trained, if the space has that value. Else a report would compare one network with itself."""
         if given is None or given == trained:
             return trained
-        is_condition = any(key in conditions for conditions in self._conditions.values())
+        is_condition = any(key in conditions for conditions in self.conditions.values())
         return trained if not is_condition and trained in self.dimensions.get(key, ()) else given
 
     def _quietly(self, params: Params) -> Configuration:
@@ -179,20 +181,20 @@ class Space:
 
     def _context(self, key: str) -> Params:
         """Values under which a conditional key applies."""
-        return {parent: allowed[0] for parent, allowed in self._conditions[key].items() if parent in self.dimensions}
+        return {parent: allowed[0] for parent, allowed in self.conditions[key].items() if parent in self.dimensions}
 
     def _applies(self, key: str, params: Params) -> bool:
-        conditions = self._conditions[key].items()
+        conditions = self.conditions[key].items()
         return all(params.get(parent, self.base_values[parent]) in allowed for parent, allowed in conditions)
 
     def _add_dimension(self, key: str, spec: Any) -> None:
         self._require_searchable(key)
-        self._conditions[key] = {}
+        self.conditions[key] = {}
         for parent, allowed in _when(spec).items():
             self._require_searchable(parent)
             values = as_list(allowed) if isinstance(allowed, str | list) else [allowed]
-            self._conditions[key][parent] = [self._check(parent, {}, value) for value in values]
-            if not self._conditions[key][parent]:
+            self.conditions[key][parent] = [self._check(parent, {}, value) for value in values]
+            if not self.conditions[key][parent]:
                 raise UserError(f"when: list the values of {parent} for which it applies")
         self.dimensions[key] = parse_dimension(spec, partial(self._check, key, self._context(key)))
 
@@ -211,7 +213,7 @@ class Space:
         return list(parsed.values())
 
     def _require_searchable(self, key: str) -> None:
-        if key == "task" or key in fields_of(RunSettings):
+        if key == "task" or key in run_keys(self.task):
             raise UserError(f"{key} is the same for a whole sweep, and cannot be searched")
         require_known(key, self._types, "unknown key")
 
@@ -228,9 +230,12 @@ def load_space(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> 
     return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path))
 
 
-def _located(run: RunSettings) -> RunSettings:
+def _run_settings(task: Task, values: Params) -> RunSettings:
+    """With every path as it can be found from any folder."""
+    options = {key.removeprefix("read."): value for key, value in values.items() if key.startswith("read.")}
+    run = build(RunSettings, {key: value for key, value in values.items() if not key.startswith("read.")})
     data = run.data and locate_data(run.data)
-    files = {"read": locate_files(run.read), "search": with_fold_lists(run.search)}
+    files = {"read": locate_files(parse_read_options(task, options, "read.")), "search": with_fold_lists(run.search)}
     return run.model_copy(update={"data": data, "storage": Location.parse(run.storage).url} | files)
 
 
