@@ -7,21 +7,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from filelock import FileLock
 from pydantic import create_model
 
 from facetasks.config import ANY_CASE, Flag, ReadSettings, Recipe, RunSettings, build, fields_of
 from facetasks.data import store as stores
 from facetasks.data.dataset import Dataset, Format
+from facetasks.data.destination import replacing_store
 from facetasks.data.ingest.detect import find_dataset
 from facetasks.data.ingest.files import LITTER, files_at
 from facetasks.data.ingest.label_table import TABLE_NAME
-from facetasks.data.store import Store, is_store
+from facetasks.data.store import Store, is_intact, is_store, mark_verified, verify_store
 from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
 from facetasks.landmarks.task import LandmarkTask
 from facetasks.models.own_code import is_import_path, load_class
-from facetasks.storage.cache import atomic_dir, cache_root, cached
+from facetasks.storage.cache import cached
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.task import Task
 from facetasks.versioning import digest
@@ -130,16 +130,17 @@ def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None 
         from facetasks.gaze.drawn import VERSION, write_drawn_store
 
         _require_no_reading(data, read)
-        store = Store(cached(f"stores/{DRAWN_FACES}-{VERSION}", write_drawn_store))
+        store = Store(cached(f"stores/{DRAWN_FACES}-{VERSION}", write_drawn_store, is_intact))
     elif is_store(path := _on_disk(data)):
         _require_no_reading(data, read)
+        verify_store(path)
         store = Store(path)
     else:
         dataset = read_dataset(path, read, task)
         _require_task(data, dataset.task, task)
         size = max(dataset.size, image_size)
         name = digest(PREPARE_VERSION, size, read.skip_bad, _state(dataset))
-        store = Store(cached(f"stores/{name}", lambda folder: _write(dataset, folder, size, read, task)))
+        store = Store(cached(f"stores/{name}", lambda folder: _write(dataset, folder, size, read, task), is_intact))
         for remark in store.manifest.remarks():
             log.warning(remark)
         log.info("Check the labels on %s", store.path / stores.CONTACT_SHEET)
@@ -151,25 +152,26 @@ def prepare(
     source: str, out: str, size: int | None = None, read: ReadSettings | None = None, task: Task | None = None
 ) -> Store:
     """Write a store at `out`, in place of an earlier one. With no `task`, the format tells which bundled one it is."""
-    read = read or ReadSettings()
-    target = Location.parse(out)
+    settings, origin, target = read or ReadSettings(), Location.parse(source), Location.parse(out)
+    if f"{origin}/".startswith(f"{target}/"):
+        raise UserError(f"{out} holds the dataset itself. Choose a new folder for its store.")
+
+    def write(folder: Path) -> None:
+        dataset = read_dataset(_on_disk(source), settings, task)
+        owner = task or TASKS[dataset.task]
+        _require_task(source, dataset.task, owner)
+        _write(dataset, folder, size or dataset.size, settings, owner)
+
     with wrap_io_errors(target):
-        names = {name for name in target.names() if not LITTER.fullmatch(name)}
-        if foreign := names - set(stores.FILES):
-            raise UserError(f"{out} holds {min(foreign)}, which is no part of a store. Choose a new folder.")
-        if names and not (target.is_local and is_store(Path(target.url))):
-            raise UserError(f"{out} is not empty. Choose a new folder.")
-        dataset = read_dataset(_on_disk(source), read, task)
-        task = task or TASKS[dataset.task]
-        _require_task(source, dataset.task, task)
         if target.is_local:
-            (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
-            lock = FileLock(cache_root() / "locks" / digest(target.url))
-            with lock, atomic_dir(Path(target.url)) as folder:
-                _write(dataset, folder, size or dataset.size, read, task)
+            with replacing_store(Path(target.url)) as folder:
+                write(folder)
+            mark_verified(Path(target.url))
             return Store(Path(target.url))
+        if not all(map(LITTER.fullmatch, target.names())):
+            raise UserError(f"{out} is not empty. Choose a new folder.")
         with tempfile.TemporaryDirectory(prefix="facetasks-") as scratch:
-            _write(dataset, Path(scratch), size or dataset.size, read, task)
+            write(Path(scratch))
             for file in filter(Path.exists, (Path(scratch, name) for name in stores.FILES)):
                 target.filesystem.put_file(str(file), (target / file.name).url)
             return Store(Path(scratch))
@@ -198,7 +200,7 @@ def read_dataset(root: Path, read: ReadSettings | None = None, task: Task | None
 def _on_disk(data: str) -> Path:
     location = Location.parse(data)
     with wrap_io_errors(location):
-        path = location.on_disk(stores.verify_store)
+        path = location.on_disk(verify_store)
         if not path.exists():
             raise UserError(f"{data} does not exist.")
     return path
@@ -238,4 +240,5 @@ def _write(dataset: Dataset, folder: Path, size: int, read: ReadSettings, task: 
     from facetasks.data.ingest.prepare import write_store
 
     write_store(dataset, folder, size, read.skip_bad)
+    mark_verified(folder)
     write_contact_sheet(Store(folder), task.marks)

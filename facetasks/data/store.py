@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from facetasks.errors import UserError
+from facetasks.storage.cache import files_state, is_remembered, remember
 from facetasks.versioning import digest, dump_versioned, load_versioned
 
 FORMAT_VERSION = 1
@@ -118,13 +119,13 @@ class Store:
             self.manifest = Manifest(**load_versioned((path / MANIFEST).read_bytes(), FORMAT_VERSION, path / MANIFEST))
             self.labels = self._read_labels()
             whole = sum(map(len, self.chunks)) == len(self.labels)
-        except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
+        except (OSError, pa.ArrowException, AttributeError, LookupError, TypeError, ValueError) as error:
             raise UserError(f"The store {path} is damaged ({error}). Prepare it again.") from error
         if not whole:
             raise UserError(f"The store {path} has images and labels that do not match. Prepare it again.")
 
     def _read_labels(self) -> Labels:
-        file = pq.ParquetFile(self.path / LABELS)
+        file = pq.ParquetFile(self.path / LABELS, page_checksum_verification=True)
         table = pa.concat_tables(map(file.read_row_group, range(file.num_row_groups)))
         shapes = {"label": self.manifest.label_shape, "box": [4]}
         columns: dict[str, Any] = {}
@@ -167,7 +168,8 @@ def write_images(folder: Path, chunks: Iterable[Images], side: int) -> str:
 
 def finish_store(folder: Path, labels: Labels, pixel_hash: str, **description: Any) -> None:
     """Write the labels, and last the manifest, which makes the folder a store."""
-    pq.write_table(to_table(labels.columns), folder / LABELS, row_group_size=LABEL_GROUP_ROWS)
+    # The checksums guard the columns that the fingerprint leaves out.
+    pq.write_table(to_table(labels.columns), folder / LABELS, row_group_size=LABEL_GROUP_ROWS, write_page_checksum=True)
     fingerprint = _fingerprint(pixel_hash, labels, description["convention"])
     manifest = Manifest(fingerprint=fingerprint, label_shape=list(labels.label.shape[1:]), **description)
     (folder / MANIFEST).write_bytes(dump_versioned(asdict(manifest), FORMAT_VERSION))
@@ -181,14 +183,33 @@ def _fingerprint(pixel_hash: str, labels: Labels, convention: str) -> str:
 
 
 def verify_store(path: Path) -> None:
-    """If this is a store, read all of it and compare it with its fingerprint."""
-    if not is_store(path):
+    """If this is a store, compare all of it with its fingerprint: once for each state of its files."""
+    if not is_store(path) or is_remembered("verified", state := _state(path)):
         return
     store, pixels = Store(path), hashlib.sha256()
     for chunk in store.chunks:
         pixels.update(chunk.data)
     if _fingerprint(pixels.hexdigest(), store.labels, store.manifest.convention) != store.manifest.fingerprint:
-        raise UserError(f"The store {path.name} does not match its fingerprint. Prepare or upload it again.")
+        raise UserError(f"The store {path} is damaged: it does not match its fingerprint. Prepare or copy it again.")
+    remember("verified", state)
+
+
+def mark_verified(path: Path) -> None:
+    """For a store that was just written, and so hashed."""
+    remember("verified", _state(path))
+
+
+def is_intact(path: Path) -> bool:
+    """Whether this is a store that can be trusted."""
+    try:
+        verify_store(path)
+    except UserError:
+        return False
+    return is_store(path)
+
+
+def _state(path: Path) -> str:
+    return files_state(path / name for name in (IMAGES, LABELS, MANIFEST))
 
 
 def image_hash(content: bytes | memoryview) -> int:

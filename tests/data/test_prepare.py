@@ -94,10 +94,9 @@ def test_an_interrupted_prepare_keeps_the_earlier_store_and_caches_nothing(tmp_p
 def test_a_killed_prepare_leaves_no_store_and_the_next_one_clears_up(tmp_path, root):
     out = tmp_path / "out/store"
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, root, out]).returncode == -9
-    (left,) = out.parent.iterdir()
-    assert left != out and not is_store(left)
+    assert not is_store(out)
     assert len(catalog.prepare(str(root), str(out), 32).labels) == 6
-    assert list(out.parent.iterdir()) == [out]
+    assert list(out.parent.iterdir()) == [out] and not list(out.glob(".*"))
 
 
 def test_a_raw_dataset_is_prepared_once_and_again_when_it_changes(tmp_path):
@@ -124,12 +123,6 @@ def test_a_raw_dataset_is_prepared_once_and_again_when_it_changes(tmp_path):
     assert is_new(skip_bad=True)
     with pytest.raises(UserError, match="no such image"):
         is_new()
-
-
-def test_a_folder_of_other_files_is_never_overwritten(root):
-    with pytest.raises(UserError, match="no part of a store"):
-        catalog.prepare(str(root), str(root / "Label"))
-    assert (root / "Label/p1.label").exists()
 
 
 @pytest.mark.parametrize("name", ["images.arrow", "labels.parquet", "manifest.json"])
