@@ -19,15 +19,15 @@ import cv2
 import numpy as np
 
 from facetasks import catalog
-from facetasks.config import ReadSettings
 from facetasks.data.threads import cores
+from facetasks.landmarks.settings import LandmarkRead
 
 ROUNDS, PHOTOS, SIZE = 5, 128, 256
 # Width, height, the face's side, and the file type.
 SPEED_CASES = [(2000, 1500, 300, "jpg"), (2000, 1500, 700, "jpg"), (4000, 3000, 1400, "jpg"), (2000, 1500, 700, "png")]
 SCHEME = "points: 5\nmirror: [[0, 1], [3, 4]]\nnormaliser: [0, 1]\n"
 POINTS = np.array([[0.3, 0.35], [0.7, 0.35], [0.5, 0.55], [0.35, 0.75], [0.65, 0.75]])
-IN_PIXELS = ReadSettings(units="pixels")
+IN_PIXELS = LandmarkRead(units="pixels")
 
 
 def photo(rng, width, height):

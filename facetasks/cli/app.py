@@ -41,7 +41,7 @@ def _root(
     """Tune and train gaze and facial-landmark models."""
 
 
-app.command()(data.prepare)
+app.command(cls=data.ReadingCommand)(data.prepare)
 
 
 @app.command()
@@ -143,7 +143,7 @@ def replay(
         print(json.dumps(replay_summary(result)) if as_json else describe_replay(result))
 
 
-app.command()(data.evaluate)
+app.command(cls=data.ReadingCommand)(data.evaluate)
 app.command()(use.predict)
 app.command()(use.export)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from facetasks.catalog import open_data, task_named
-from facetasks.config import ReadSettings, as_stored, build
+from facetasks.catalog import open_data, read_settings, task_named
+from facetasks.config import as_stored
 from facetasks.data.store import Manifest, Store
 from facetasks.errors import UserError
 from facetasks.exhibits import Evidence, Predictions
@@ -69,8 +69,8 @@ def evidence_of(snapshot: Snapshot, models: list[Predictions], store: Store | No
 
 def _reopen(snapshot: Snapshot) -> Store:
     data = snapshot.settings["data"]
-    read = build(ReadSettings, {name: snapshot.settings[f"read.{name}"] for name in ReadSettings.model_fields})
-    store = open_data(data, task_named(snapshot.task), snapshot.data["size"], read)
+    task = task_named(snapshot.task)
+    store = open_data(data, task, snapshot.data["size"], read_settings(task, snapshot.settings))
     if store.manifest.fingerprint != snapshot.data["fingerprint"]:
         raise UserError(f"{data} is no longer the data that this sweep ran on.")
     return store
