@@ -14,7 +14,7 @@ import torch
 from facetasks.catalog import open_data, task_named
 from facetasks.config import ReadSettings, build
 from facetasks.data.loader import Loader
-from facetasks.data.store import Store, is_store, to_table
+from facetasks.data.store import Store, is_intact, to_table
 from facetasks.errors import UserError
 from facetasks.models.pretrained import starting_point
 from facetasks.models.weights import starting_weights
@@ -57,7 +57,7 @@ def _loader(
     gpus: float,
 ) -> Loader:
     known = cache_root() / path
-    store = Store(known) if is_store(known) else open_data(data, task_named(task), image_size, read)
+    store = Store(known) if is_intact(known) else open_data(data, task_named(task), image_size, read)
     if store.manifest.fingerprint != fingerprint:
         raise UserError(f"{data} on {os.uname().nodename} is not the data that the sweep started with.")
     return Loader(store, device, gpus)
