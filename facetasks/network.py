@@ -23,9 +23,12 @@ class Network(nn.Module, ABC):
         self.set_input_scale(input_scale)
 
     def set_input_scale(self, input_scale: InputScale) -> None:
-        self.input_scale = input_scale
+        self.__input_scale = input_scale  # mangled: a subclass may have an `input_scale` of its own
         for buffer, values in zip((self.pixel_mean, self.pixel_std), input_scale, strict=True):
             buffer.copy_(torch.tensor(values).view_as(buffer))
+
+    def get_input_scale(self) -> InputScale:
+        return self.__input_scale
 
     def undo_corrections(self) -> None:
         """Become the network that was trained before its `Recipe.corrections`, to predict as a model of then did."""

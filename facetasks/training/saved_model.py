@@ -29,6 +29,8 @@ STARTING_WEIGHTS = {"model.pretrained", "model.start_from"}
 
 @dataclass(frozen=True, kw_only=True)
 class SavedModel:
+    """A MODEL in memory: its network, ready to predict, and what its card says of the data and the training."""
+
     task: Task
     recipe: Recipe
     network: Network
@@ -48,7 +50,7 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
         "task": training.task.name,
         "settings": flatten(training.recipe),
         "corrections": training.recipe.corrections(),
-        "input_scale": training.network.input_scale._asdict(),
+        "input_scale": training.network.get_input_scale()._asdict(),
         "data": asdict(store.manifest),
         "constant": training.task.constant(training.task.targets(labels)).tolist(),
         "training_samples": len(labels),
