@@ -1,9 +1,5 @@
 """The commands that put a model to use."""
 
-import csv
-import io
-import json
-import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +8,6 @@ import typer
 
 from facetasks import api
 from facetasks.cli.arguments import ModelName
-from facetasks.errors import UserError
 from facetasks.runtime.memory import keep_freed_memory
 
 
@@ -27,35 +22,26 @@ def predict(
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
 ) -> None:
     """Predict for each face: angles in degrees, or points in its image's own pixels."""
-    from facetasks.data.ingest.csv_file import as_text
-    from facetasks.storage.location import Location, wrap_io_errors
+    from facetasks.inference.outputs import PredictionFile
 
-    if out and not out.lower().endswith((".csv", ".json")):
-        raise UserError(f"--out {out} should end in .csv or .json.")
-    if out and boxes and Location.parse(out) == Location.parse(boxes):
-        raise UserError(f"--out would overwrite the boxes in {boxes}.")
+    target = PredictionFile(out, boxes) if out else None
     saved = api.load_model(model).saved
     from facetasks.inference.prediction_rows import find_answers
 
     keep_freed_memory()
     found = find_answers(saved, images, boxes, draw)  # and not Model.predict, whose pandas is slow to import
-    header, rows = ["image", *found.columns], zip(found.images, found.values.round(3).tolist(), strict=True)
-    if as_json or str(out).lower().endswith(".json"):
-        text = json.dumps([dict(zip(header, [image, *values], strict=True)) for image, values in rows]) + "\n"
-    else:
-        lines = io.StringIO()
-        cells = ([as_text(image), *("" if math.isnan(value) else value for value in rest)] for image, rest in rows)
-        csv.writer(lines, lineterminator="\n").writerows([header, *cells])
-        text = lines.getvalue()
-    if out is None:
+    text = found.as_json() if as_json or str(out).lower().endswith(".json") else found.as_csv()
+    if target is None:
         sys.stdout.write(text)
         return
-    with wrap_io_errors(target := Location.parse(out)):
-        target.write(text.encode(errors="replace"))
+    target.write(text.encode(errors="replace"))
     print(f"Wrote {len(found.images)} faces to {out}.")
 
 
-def export(model: ModelName, onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")]) -> None:
+def export(
+    model: ModelName,
+    onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
+) -> None:
     """Write a model as one ONNX graph, from uint8 crops to degrees or pixels."""
     loaded = api.load_model(model)
     loaded.export_onnx(onnx)

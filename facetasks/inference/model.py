@@ -12,9 +12,10 @@ from facetasks.data.store import Images
 from facetasks.errors import UserError
 from facetasks.inference.evaluate import evaluate
 from facetasks.inference.export import crop_answers, to_onnx
+from facetasks.inference.outputs import write_onnx
 from facetasks.inference.predict import predict_crops
 from facetasks.inference.prediction_rows import Place, find_answers
-from facetasks.storage.location import Location, wrap_io_errors
+from facetasks.storage.location import Location
 from facetasks.task import Floats
 from facetasks.training.saved_model import SavedModel
 
@@ -65,6 +66,4 @@ class Model:
 
     def export_onnx(self, file: Place) -> None:
         """The graph takes `crops` of the model's image size in any number, and gives what `predict_crops` does."""
-        target = Location.parse(file)
-        with wrap_io_errors(target):
-            target.write(to_onnx(self.saved))
+        write_onnx(Location.parse(file), lambda: to_onnx(self.saved))

@@ -14,7 +14,9 @@ from facetasks.data.ingest.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.files import entries, folded, portable
 from facetasks.data.ingest.label_table import BOX, column_name
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES
+from facetasks.data.store import is_store
 from facetasks.errors import UserError, refuse_problems
+from facetasks.inference.outputs import is_drawn
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm")
 MAX_DEPTH = 12
@@ -33,6 +35,9 @@ class Photo:
 def find_photos(places: Iterable[str | Path], boxes: str | Path | None = None) -> list[Photo]:
     places = [Path(place).expanduser() for place in places]
     files = list(dict.fromkeys(file for place in places for file in (_walk(place) if place.is_dir() else [place])))
+    if drawn := set(filter(is_drawn, files)):
+        log.info("Left out %d pictures that `predict` drew, such as %s.", len(drawn), min(drawn))
+        files = [file for file in files if file not in drawn]
     if not files:
         raise UserError(f"There are no images in {', '.join(map(str, places))}.")
     if boxes is None:
@@ -51,7 +56,7 @@ def _walk(folder: Path, depth: int = 0) -> Iterable[Path]:
     for entry in entries(folder):
         if entry.suffix.lower() in IMAGE_SUFFIXES:
             yield entry
-        elif depth < MAX_DEPTH and entry.is_dir():
+        elif depth < MAX_DEPTH and entry.is_dir() and not is_store(entry):  # its contact sheet is no face
             yield from _walk(entry, depth + 1)
 
 

@@ -9,15 +9,16 @@ import numpy as np
 from facetasks.data.contact_sheet import BOX, MARK, draw_lines
 from facetasks.data.images import ImageFile
 from facetasks.data.store import Labels
+from facetasks.inference.outputs import write_picture
 from facetasks.inference.photos import Photo
-from facetasks.storage.location import Location, wrap_io_errors
+from facetasks.storage.location import Location
 from facetasks.task import Task
 
 SMALLEST_SIDE = 224  # a smaller photo is enlarged, so that the marks do not hide it
 
 
 class Pictures:
-    """Keeps the photos' own folders, and adds .png to each name, so that no two collide and none is overwritten."""
+    """Draws into a folder. It keeps the photos' own folders, and adds .png to each name, so that no two collide."""
 
     def __init__(self, folder: str | Path, photos: list[Photo], task: Task) -> None:
         self.folder, self.task = Location.parse(folder), task
@@ -35,5 +36,4 @@ class Pictures:
                 cv2.rectangle(picture, top_left, bottom_right, BOX)
                 draw_lines(picture, corner + np.clip(marks, -9, 9) * extent, MARK, max(1, extent.min() / SMALLEST_SIDE))
             target = self.folder / f"{Path(name).resolve().relative_to(self.root).as_posix()}.png"
-            with wrap_io_errors(target):
-                target.write(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
+            write_picture(target, cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

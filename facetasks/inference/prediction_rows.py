@@ -1,6 +1,10 @@
 """What `predict` gives: a row for each face of the photos."""
 
-from collections.abc import Iterable
+import csv
+import io
+import json
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +13,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
+from facetasks.data.ingest.csv_file import as_text
 from facetasks.data.ingest.label_table import BOX
 from facetasks.errors import UserError
 from facetasks.inference.photos import count_faces, find_photos
@@ -27,6 +32,19 @@ class Answers:
     images: list[str]
     columns: list[str]  # of `values`: the box, then the task's answers
     values: Floats
+
+    def as_json(self) -> str:
+        faces = [{"image": image, **dict(zip(self.columns, values, strict=True))} for image, values in self._rows()]
+        return json.dumps(faces) + "\n"
+
+    def as_csv(self) -> str:
+        lines = io.StringIO()
+        cells = ([as_text(image), *("" if math.isnan(v) else v for v in values)] for image, values in self._rows())
+        csv.writer(lines, lineterminator="\n").writerows([["image", *self.columns], *cells])
+        return lines.getvalue()
+
+    def _rows(self) -> Iterator[tuple[str, list[float]]]:
+        return zip(self.images, self.values.round(3).tolist(), strict=True)
 
 
 def find_answers(model: SavedModel, images: Iterable[Place], boxes: Place | None, draw: Place | None) -> Answers:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from facetasks.data.dataset import SPLIT_WORDS, Findings, Sample, require_few_enough
 from facetasks.data.ingest.csv_file import CsvFile, CsvRow, parse_number
 from facetasks.data.ingest.files import Finder, child, files_at, folded, note_unread_splits, portable, split_in_name
+from facetasks.data.ingest.predictions import holds_predictions
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES, require_small_enough
 from facetasks.errors import UserError
 
@@ -29,8 +30,12 @@ def column_name(written: str) -> str:
 
 
 def table_files(place: Path, has_labels: Callable[[list[str]], bool]) -> list[Path]:
-    """The tables that seem to hold labels. Their reader says what else is wrong with them."""
-    return [file for file in files_at(place, TABLE_NAME) if has_labels(list(map(column_name, _first_words(file))))]
+    """The tables that seem to hold labels. Their reader says what else is wrong with them.
+
+    What `predict` left in a dataset's folder counts only when it is named itself.
+    """
+    files = [file for file in files_at(place, TABLE_NAME) if has_labels(list(map(column_name, _first_words(file))))]
+    return [file for file in files if file == place or not holds_predictions(file)]
 
 
 def _first_words(file: Path) -> list[str]:
