@@ -6,7 +6,7 @@ A mistake raises `UserError`.
 
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,8 +46,10 @@ def prepare(source: Place, out: Place, size: int | None = None, task: str | None
     `task` is needed only for your own, as `module:Class`.
     """
     from facetasks import catalog
+    from facetasks.models.allowed_code import note_named
 
     chosen = catalog.task_named(task) if task else None
+    note_named([task] if task else [])
     return catalog.prepare(str(source), str(out), size, catalog.parse_read_options(chosen, read), chosen)
 
 
@@ -96,13 +98,16 @@ def load_results(sweep: Place) -> "pd.DataFrame":
     return pd.DataFrame(rows, columns=header)
 
 
-def load_model(model: Place, tracking_uri: str | None = None) -> "Model":
-    """From a path, `s3://` or `models:/NAME/VERSION`, onto the GPU if there is one."""
+def load_model(model: Place, tracking_uri: str | None = None, allow_code: str | Iterable[str] = ()) -> "Model":
+    """From a path, `s3://` or `models:/NAME/VERSION`, onto the GPU if there is one.
+
+    A model may import only a `module:Class` that you have named on this machine, or that is in `allow_code`.
+    """
     from facetasks.inference.model import Model
     from facetasks.training import saved_model
 
     if not str(model).startswith("models:/"):
-        return Model(saved_model.load_model(str(model)))
+        return Model(saved_model.load_model(str(model), allow_code=allow_code))
     from facetasks.runtime.tracking.tracker import quieten_mlflow
     from facetasks.runtime.tracking.ui import find_tracking_uri, require_database
     from facetasks.runtime.tracking.versions import download
@@ -111,7 +116,7 @@ def load_model(model: Place, tracking_uri: str | None = None) -> "Model":
     require_database(uri)
     quieten_mlflow()
     with tempfile.TemporaryDirectory() as folder:
-        return Model(saved_model.load_model(download(str(model), uri, Path(folder))))
+        return Model(saved_model.load_model(download(str(model), uri, Path(folder)), allow_code=allow_code))
 
 
 def _overrides(settings: Settings, keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from facetasks.data.store import Store, is_intact, is_store, mark_verified, veri
 from facetasks.errors import UserError, suggest
 from facetasks.gaze.task import GazeTask
 from facetasks.landmarks.task import LandmarkTask
+from facetasks.models.allowed_code import Allowed, code_in, require_allowed
 from facetasks.models.own_code import is_import_path, load_class
 from facetasks.storage.cache import cached
 from facetasks.storage.location import Location, wrap_io_errors
@@ -52,7 +53,7 @@ BundledRead = _merged_read_settings()  # every bundled task's options, for data 
 
 
 def task_named(name: str) -> Task:
-    """A bundled task, or a user's own as `module:Class`."""
+    """A bundled task, or a user's own as `module:Class`, which it imports. A name from a file needs `stored_task`."""
     if is_import_path(name):
         own = load_class(name)
         members = [*Task.__annotations__, *(member for member in vars(Task) if not member.startswith("_"))]
@@ -62,6 +63,12 @@ def task_named(name: str) -> Task:
     if name not in TASKS:
         raise UserError(f"There is no task {name}. {suggest(name, TASKS)}")
     return TASKS[name]
+
+
+def stored_task(settings: Mapping[str, Any], source: object, allowed: Allowed = ()) -> Task:
+    """The task of a MODEL's or a sweep's flat settings. Refuses if they name code that the user has not allowed."""
+    require_allowed(code_in(settings), source, allowed)
+    return task_named(settings["task"])
 
 
 def make_network(task: Task, recipe: Recipe, data: stores.Manifest, weights: Path | None) -> "Network":

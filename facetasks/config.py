@@ -362,6 +362,7 @@ def build(kind: type[AnySection], values: Mapping[str, Any], prefix: str = "") -
     types = fields_of(kind)
     tree: dict[str, Any] = {}
     for key, value in values.items():
+        require_known(key, types, "The stored settings")  # what a user typed was checked before
         optional = type(None) in getattr(types[key], "__args__", ())
         *parents, leaf = key.split(".")
         branch = tree

@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 
 from facetasks import api
 from facetasks.cli.arguments import AsJson, ModelName
+from facetasks.cli.use import AllowCode
 from facetasks.errors import UserError
 from facetasks.runtime.memory import keep_freed_memory
 
@@ -77,6 +78,7 @@ def evaluate(
     model: ModelName,
     data: Annotated[str, typer.Argument(help="A store or a dataset.")],
     as_json: AsJson = False,
+    allow_code: AllowCode = None,
     read: OwnOptions = None,
 ) -> None:
     """Score a model on a dataset's test faces, or on all its faces if it has no test split."""
@@ -84,7 +86,7 @@ def evaluate(
 
     options = _read_options(context, read)
     keep_freed_memory()
-    result = api.load_model(model).evaluate(data, **options)
+    result = api.load_model(model, allow_code=allow_code or ()).evaluate(data, **options)
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)

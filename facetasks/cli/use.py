@@ -10,6 +10,10 @@ from facetasks import api
 from facetasks.cli.arguments import ModelName
 from facetasks.runtime.memory import keep_freed_memory
 
+AllowCode = Annotated[
+    list[str] | None, typer.Option(metavar="MODULE:CLASS", help="Let the model import and run this class.")
+]
+
 
 def predict(
     model: ModelName,
@@ -20,12 +24,13 @@ def predict(
     out: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .json file. [default: print]")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="JSON instead of CSV.")] = False,
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
+    allow_code: AllowCode = None,
 ) -> None:
     """Predict for each face: angles in degrees, or points in its image's own pixels."""
     from facetasks.inference.outputs import PredictionFile
 
     target = PredictionFile(out, boxes) if out else None
-    saved = api.load_model(model).saved
+    saved = api.load_model(model, allow_code=allow_code or ()).saved
     from facetasks.inference.prediction_rows import find_answers
 
     keep_freed_memory()
@@ -41,9 +46,10 @@ def predict(
 def export(
     model: ModelName,
     onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
+    allow_code: AllowCode = None,
 ) -> None:
     """Write a model as one ONNX graph, from uint8 crops to degrees or pixels."""
-    loaded = api.load_model(model)
+    loaded = api.load_model(model, allow_code=allow_code or ())
     loaded.export_onnx(onnx)
     size = loaded.saved.recipe.model.image_size
     print(f"Wrote {onnx}. Its input `crops` is uint8 RGB, (batch, {size}, {size}, 3); its output is `answers`.")

@@ -20,11 +20,16 @@ def is_import_path(name: object) -> bool:
     return ":" in str(name)
 
 
-def load_class(path: str) -> type:
-    """The module may be installed, or lie in the current folder."""
-    module_name, _, name = path.partition(":")
+def split_import_path(path: str) -> tuple[str, str]:
     if not re.fullmatch(r"\w+(\.\w+)*:\w+", path):
-        raise UserError(f"{path} should be module:Class, such as my_models:SmallGaze.")
+        raise UserError(f"{path} should be module:Class, such as my_models:SmallNet.")
+    module_name, _, name = path.partition(":")
+    return module_name, name
+
+
+def load_class(path: str) -> type:
+    """The module may be installed, or lie in the current folder. A path from a file needs `require_allowed` first."""
+    module_name, name = split_import_path(path)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

@@ -15,7 +15,10 @@ class _Pyfunc:
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:
-    """MLflow calls this by its name, and registered models name this module: neither may move."""
+    """MLflow calls this by its name, and registered models name this module: neither may move.
+
+    It passes no options, so only FACETASKS_ALLOW_CODE can allow code that was not named on this machine.
+    """
     from facetasks.inference.model import Model
     from facetasks.training.saved_model import load_model
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from facetasks.catalog import task_named
+from facetasks.catalog import stored_task
 from facetasks.config import RunSettings, as_stored
 from facetasks.errors import UserError, suggest
 from facetasks.results.folder import existing_sweep
@@ -26,7 +26,8 @@ def space_of_sweep(
     folder, snapshot = existing_sweep(path)
     storage, _, name = folder.root.url.rpartition("/")
     kept = {key: value for key, value in snapshot.settings.items() if key.startswith(("data", "read.", "search."))}
-    trained = as_stored(task_named(snapshot.task).recipe, _row(snapshot, path, config).settings)
+    stored = _row(snapshot, path, config).settings
+    trained = as_stored(stored_task(stored, path).recipe, stored)
     settings = trained | kept | {"storage": storage, "name": name}
     if settings["train.backbone_lr"] == settings["train.lr"]:
         del settings["train.backbone_lr"]  # so that it follows an override of train.lr

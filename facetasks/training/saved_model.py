@@ -9,11 +9,12 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
-from facetasks.catalog import make_network, task_named
+from facetasks.catalog import make_network, stored_task
 from facetasks.config import Recipe, as_stored, build, flatten
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
 from facetasks.input_scale import InputScale
+from facetasks.models.allowed_code import Allowed
 from facetasks.models.card import TRAINED_ON, WEIGHTS, ModelCard, find_model, read_weights, trained_on, write_card
 from facetasks.models.uninitialised import NoRandomWeights
 from facetasks.network import Network
@@ -64,9 +65,10 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
     write_card(folder, card)
 
 
-def load_model(path: str, device: torch.device | None = None) -> SavedModel:
+def load_model(path: str, device: torch.device | None = None, allow_code: Allowed = ()) -> SavedModel:
+    """`allow_code` are the classes that it may import, beside those that the user has named before."""
     folder, card = find_model(path)
-    task, data = task_named(card["settings"]["task"]), Manifest(**card["data"])
+    task, data = stored_task(card["settings"], "This model", allow_code), Manifest(**card["data"])
     recipe = build(task.recipe, as_stored(task.recipe, card["settings"]))
     tensors = safetensors.torch.load(read_weights(folder, card))
     seen = tensors.pop(TRAINED_ON).numpy()

@@ -24,6 +24,7 @@ from facetasks.config import (
 )
 from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError
+from facetasks.models.allowed_code import CODE_KEYS, code_in, note_named, require_allowed
 from facetasks.models.own_code import is_import_path
 from facetasks.search.space.dimensions import Dimension, listed, parse_dimension
 from facetasks.search.space.space_file import find_space, parse_overrides, read_space
@@ -56,7 +57,10 @@ class Configuration:
 class Space:
     """What a sweep may try: a task, its base values, searched dimensions and controls, with the run's settings."""
 
-    def __init__(self, content: Mapping[str, Any], overrides: Mapping[str, Any], source: str) -> None:
+    def __init__(
+        self, content: Mapping[str, Any], overrides: Mapping[str, Any], source: str, by_user: bool = False
+    ) -> None:
+        """`overrides` are the user's own words. Unless `content` is too, it may name only code that is allowed."""
         content = dict(content)
         specs, controls = content.pop("space", None) or {}, content.pop("controls", None) or []
         if not isinstance(specs, Mapping):
@@ -73,6 +77,8 @@ class Space:
         if "task" not in values:
             raise UserError(f"{source}: say `task: NAME`, with one of {', '.join(TASKS)}.")
         task = str(values["task"]) if is_import_path(values["task"]) else str(values["task"]).lower()
+        if not by_user:
+            require_allowed(code_in({key: value for key, value in written.items() if key not in fixed}), source)
         self.task = task_named(task)
         self._types = fields_of(self.task.recipe)
         known = self._types | run_keys(self.task)
@@ -94,6 +100,11 @@ class Space:
                 self._add_dimension(key, specs[key])
         with _naming(f"{source}: controls"):
             self.controls = self._parse_controls(controls, fixed)
+        if by_user:
+            note_named(self._own_code())
+        else:
+            note_named(code_in(fixed))
+            require_allowed(self._own_code(), source)
 
     @property
     def base(self) -> Configuration:
@@ -163,6 +174,14 @@ class Space:
         except UserError:
             return None
 
+    def _own_code(self) -> list[str]:
+        """Every class that one of its configurations names, also by its task's default."""
+        varied = [
+            {key: value} for key in CODE_KEYS if key in self.dimensions for value in self.dimensions[key].extremes
+        ]
+        settings = [self.base_values, *varied, *(control.params for control in self.controls)]
+        return list(dict.fromkeys(path for values in settings for path in code_in(values)))
+
     def _shown(self, key: str, given: Any, trained: Any) -> Any:
         """What was trained, if the space has that value. Else a report would compare one network with itself."""
         if given is None or given == trained:
@@ -227,7 +246,7 @@ def load_space(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> 
     """`overrides` are values by key, or as typed on the command line."""
     path = find_space(name)
     overrides = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-    return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path))
+    return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path), by_user=True)
 
 
 def _run_settings(task: Task, values: Params) -> RunSettings:
