@@ -1,4 +1,4 @@
-"""Compile an architecture's loss, and hand the result to other machines. Tests watch what is private to torch."""
+"""Compile an architecture's loss, and hand the result to other machines."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from facetasks.models.torch_private import backward_without_autocast, fresh_compile_artifacts
 from facetasks.network import Network
 from facetasks.training.device import Worker, device_name
 from facetasks.training.step import LossFunction, network_loss
@@ -15,7 +16,7 @@ from facetasks.training.step import LossFunction, network_loss
 # Both are assumed, and chosen to err towards not compiling. Neither has been measured on a GPU.
 COMPILE_SECONDS = 180
 SHARE_SAVED = 0.2  # of a step
-RECOMPILE_LIMIT = 256  # what follows a break in a user's graph is shared by architectures; torch gives up after 8
+RECOMPILE_LIMIT = 256  # architectures share the code after a graph break in a user's network; the default is 8
 
 
 def compiling_pays(training_seconds: float) -> bool:
@@ -24,7 +25,7 @@ def compiling_pays(training_seconds: float) -> bool:
 
 def compiled_loss() -> LossFunction:
     """For the networks of one architecture. It compiles at its first call."""
-    # torch keeps what it compiles with the Python code, and its guards miss hooks. No other network meets a copy.
+    # torch caches compiled code on the code object, and its guards ignore hooks. A copy keeps architectures apart.
     own_copy = FunctionType(network_loss.__code__.replace(), network_loss.__globals__)
     options: dict[str, Any] = {
         "fallback_random": True,  # drop the same paths as eager does
@@ -34,8 +35,7 @@ def compiled_loss() -> LossFunction:
     compiled = torch.compile(own_copy, dynamic=False, options=options)
 
     def loss(network: Network, images: Tensor, targets: Tensor) -> Tensor:
-        # Else torch takes the backward pass to run under autocast, and gives the fp32 head's in 16 bits.
-        with torch._functorch.config.patch(backward_pass_autocast="off"):
+        with backward_without_autocast():
             return compiled(network, images, targets)
 
     return loss
@@ -47,12 +47,10 @@ def sharing_compiled_code(worker: Worker, architecture: str) -> Iterator[None]:
     if worker.compile_cache is None:
         yield
         return
-    from torch.compiler._cache import CacheArtifactManager
-
     key = f"{architecture} {device_name(worker.device)}"
     if shared := worker.compile_cache.get(key):
         torch.compiler.load_cache_artifacts(shared)
-    with CacheArtifactManager.with_fresh_cache():  # or each architecture would carry all the earlier ones
+    with fresh_compile_artifacts():
         yield
         if not shared and (saved := torch.compiler.save_cache_artifacts()):
             worker.compile_cache.put(key, saved[0])
