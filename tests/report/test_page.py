@@ -54,6 +54,15 @@ def test_a_gaze_report_has_every_part_and_the_sweeps_own_numbers(gaze_sweep, gaz
     assert sum(row["fits"] for row in diverged) == 6 and all("Lower train.lr" in row["cause"] for row in diverged)
 
 
+def test_a_report_imports_no_task_that_the_user_has_not_named(gaze_sweep, tmp_path, monkeypatch):
+    folder, snapshot = gaze_sweep
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "their_task.py").write_text("open('ran', 'w').close()")
+    page = pages.sweep_page(folder, snapshot.model_copy(update={"task": "their_task:Task"}), with_faces=True)
+    assert "FACETASKS_ALLOW_CODE=their_task:Task" in page.missing[0] and "leaderboard" in names(page)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_landmark_report_agrees_with_the_records(landmark_sweep, landmark_page):
     folder, _ = landmark_sweep
     found = tables(landmark_page.exhibits)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from facetasks.catalog import open_data, read_settings, task_named
+from facetasks.catalog import open_data, read_settings, stored_task
 from facetasks.config import as_stored
 from facetasks.data.store import Manifest, Store
 from facetasks.errors import UserError
@@ -17,6 +17,7 @@ from facetasks.report.names import configuration_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.records import SCORED, Cell
 from facetasks.results.snapshot import Row, Snapshot
+from facetasks.task import Task
 
 MAX_MODELS = 16  # every placement of TCAM
 
@@ -47,7 +48,7 @@ def read_predictions(folder: SweepFolder, snapshot: Snapshot, row: Row, name: st
     shape = -1, *snapshot.data["label_shape"]
     return Predictions(
         name=name,
-        settings=snapshot.settings | as_stored(task_named(snapshot.task).recipe, row.settings),
+        settings=snapshot.settings | as_stored(_task(snapshot).recipe, row.settings) | {"task": snapshot.task},
         complete=len(cells) == len(snapshot.columns),
         fit=np.repeat([cell.key for cell in cells], sizes),
         fold=np.repeat([cell.fold for cell in cells], sizes),
@@ -67,9 +68,13 @@ def evidence_of(snapshot: Snapshot, models: list[Predictions], store: Store | No
     return Evidence(data=Manifest(**snapshot.data), models=models, store=cache(lambda: store or _reopen(snapshot)))
 
 
+def _task(snapshot: Snapshot) -> Task:
+    return stored_task({"task": snapshot.task}, f"The sweep {snapshot.name}")
+
+
 def _reopen(snapshot: Snapshot) -> Store:
     data = snapshot.settings["data"]
-    task = task_named(snapshot.task)
+    task = _task(snapshot)
     store = open_data(data, task, snapshot.data["size"], read_settings(task, snapshot.settings))
     if store.manifest.fingerprint != snapshot.data["fingerprint"]:
         raise UserError(f"{data} is no longer the data that this sweep ran on.")
