@@ -1,3 +1,5 @@
+"""`python -m facetasks`."""
+
 from facetasks.cli.app import main
 
 main()
