@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import scipy.io
 
+from facetasks.data.store import Store
 from tests.commands import ROOT, facetasks, mlflow_runs, read_json, results
+from tests.data.support import backdrop, save
 
 
 def examples(page, language):
@@ -16,7 +18,7 @@ def examples(page, language):
 
 
 def test_an_own_task_and_network_are_raced_resumed_and_retrained_after_an_edit(tmp_path):
-    (code,) = examples("extending.md", "python")
+    code = examples("extending.md", "python")[0]
     (tmp_path / "reading.py").write_text(code + "\nimport helper\n")
     (tmp_path / "helper.py").write_text("")
     (tmp_path / "reading.yaml").write_text(examples("extending.md", "yaml")[0])
@@ -36,6 +38,14 @@ def test_an_own_task_and_network_are_raced_resumed_and_retrained_after_an_edit(t
     assert "already done" not in facetasks("plan", "reading.yaml", cwd=tmp_path).stdout
     (tmp_path / "helper.py").write_text("")
     assert "already done" in facetasks("plan", "reading.yaml", cwd=tmp_path).stdout
+
+
+def test_an_own_format_is_prepared_with_its_own_option(tmp_path):
+    (tmp_path / "listed.py").write_text(examples("extending.md", "python")[1])
+    save(tmp_path / "faces/a.png", backdrop(0, 32, 32))
+    (tmp_path / "faces/gaze.txt").write_text("a.png anna 0.25 -0.5\n")
+    facetasks("prepare", "faces", "--out", "store", "--task", "listed:Listed", "--read", "yaw_first=true", cwd=tmp_path)
+    assert Store(tmp_path / "store").labels.label.tolist() == [[-0.5, 0.25]]
 
 
 @pytest.mark.slow
