@@ -1,4 +1,4 @@
-"""The Task protocol: all that the loop and the search know of gaze or landmarks. Read this first.
+"""The Task protocol: all that the loop and the search know of a kind of label. Read this first.
 
 A task supplies its folds, its network and one error per sample. Only `network` loads torch, so that
 settings and data are checked at once, and a sweep's driver stays light.
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.config import Recipe, SearchSettings
+from facetasks.config import ReadSettings, Recipe, SearchSettings
 from facetasks.data.dataset import Format
 from facetasks.data.folds import Fold
 from facetasks.data.store import Labels, Manifest
@@ -25,10 +25,13 @@ UNKNOWN_CONVENTION = "unknown"
 
 
 class Task(Protocol):
+    """What a kind of label needs: its settings, dataset formats, folds, network and error."""
+
     name: str
     metric: str  # the mean of `errors`; lower is better
     unit: str
     recipe: type[Recipe]
+    read_settings: type[ReadSettings]  # what its formats are given. A task that lacks it gets the bundled options
     formats: Sequence[Format]
     has_feature_maps: bool  # whether its networks have `shown_layers`
 

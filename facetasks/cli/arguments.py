@@ -45,10 +45,10 @@ def complete_setting(incomplete: str) -> list[str]:
     key, equals, value = incomplete.partition("=")
     if equals:
         return [f"{key}={path}" for path in complete_path(value)]
-    from facetasks.catalog import TASKS
-    from facetasks.config import RunSettings, fields_of
+    from facetasks.catalog import TASKS, run_keys
+    from facetasks.config import fields_of
 
-    keys = set(fields_of(RunSettings)).union(*(fields_of(task.recipe) for task in TASKS.values()))
+    keys = {name for task in TASKS.values() for name in run_keys(task) | fields_of(task.recipe)}
     return sorted(f"{name}=" for name in keys if name.startswith(key))
 
 

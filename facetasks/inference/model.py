@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from facetasks.config import ReadSettings, build
+from facetasks.catalog import parse_read_options
 from facetasks.data.crop import crop, whole_box
 from facetasks.data.store import Images
 from facetasks.errors import UserError
 from facetasks.inference.evaluate import evaluate
 from facetasks.inference.export import crop_answers, to_onnx
+from facetasks.inference.outputs import write_onnx
 from facetasks.inference.predict import predict_crops
 from facetasks.inference.prediction_rows import Place, find_answers
-from facetasks.storage.location import Location, wrap_io_errors
+from facetasks.storage.location import Location
 from facetasks.task import Floats
 from facetasks.training.saved_model import SavedModel
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Model:
+    """A trained model that predicts, scores a dataset and exports itself. `facetasks.load_model` gives one."""
+
     def __init__(self, saved: SavedModel) -> None:
         self.saved = saved
 
@@ -34,7 +37,7 @@ class Model:
     def predict(
         self, images: Place | Iterable[Place], boxes: Place | None = None, draw: Place | None = None
     ) -> "pd.DataFrame":
-        """A row per face: its image, its box, and its gaze in degrees or its points in the image's pixels.
+        """A row per face: its image, its box, and the task's answers, such as angles in degrees or points in pixels.
 
         `images` are files or folders. Each is one face unless `boxes` names a CSV file of image, left, top,
         right, bottom. `draw` is a folder for pictures. An image that cannot be read is logged and left out.
@@ -59,10 +62,8 @@ class Model:
 
     def evaluate(self, data: Place, **read: Any) -> dict[str, Any]:
         """What `facetasks evaluate --json` prints. `read` takes that command's options."""
-        return evaluate(self.saved, str(data), build(ReadSettings, read))
+        return evaluate(self.saved, str(data), parse_read_options(self.saved.task, read))
 
     def export_onnx(self, file: Place) -> None:
         """The graph takes `crops` of the model's image size in any number, and gives what `predict_crops` does."""
-        target = Location.parse(file)
-        with wrap_io_errors(target):
-            target.write(to_onnx(self.saved))
+        write_onnx(Location.parse(file), lambda: to_onnx(self.saved))

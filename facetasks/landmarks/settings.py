@@ -6,20 +6,26 @@ from pydantic import Field, field_validator
 
 from facetasks.config import (
     ADDED,
+    ANY_CASE,
     AugmentSettings,
+    Flag,
     ModelSettings,
     Proportion,
     Rate,
+    ReadSettings,
     Recipe,
     Section,
     TrainSettings,
     as_list,
 )
+from facetasks.landmarks.schemes import SCHEMES
 
 STRIDE, NEIGHBOURS = 32, 10
 
 
 class TcamSettings(Section):
+    """`model.tcam.*`: where the TCAM blocks go, and which of their parts they have."""
+
     stages: list[Annotated[int, Field(ge=1, le=4)]] = [1, 2, 3, 4]
     branches: Literal["both", "local", "global", "neither"] = "both"  # local is T-DLA, global is T-SGA
     order: Literal["parallel", "local-first", "global-first"] = "parallel"
@@ -45,6 +51,8 @@ class TcamSettings(Section):
 
 
 class LandmarkModel(ModelSettings):
+    """`model.*` for PIPNet and the integral network."""
+
     name: Literal["pipnet", "integral"] = "pipnet"
     image_size: int = Field(256, ge=2 * STRIDE, le=1024, multiple_of=STRIDE)
     stride: Annotated[int, Field(ge=16, le=STRIDE, multiple_of=16), ADDED] = STRIDE  # 16 leaves out the last stage
@@ -53,6 +61,8 @@ class LandmarkModel(ModelSettings):
 
 
 class LandmarkTrain(TrainSettings):
+    """`train.*`, with the defaults for landmarks and PIPNet's offset loss."""
+
     epochs: int = Field(60, ge=1)
     batch_size: int = Field(16, ge=2)
     lr: Rate = 1e-3
@@ -61,6 +71,8 @@ class LandmarkTrain(TrainSettings):
 
 
 class LandmarkAugment(AugmentSettings):
+    """`augment.*`, with the defaults for landmarks."""
+
     shift: Proportion = 0.12
     turn: Annotated[float, Field(ge=0, le=180)] = 30
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.15  # PIPNet has none, and then suffers from a detector's boxes
@@ -70,6 +82,8 @@ class LandmarkAugment(AugmentSettings):
 
 
 class LandmarkRecipe(Recipe):
+    """One configuration of the landmark task."""
+
     model: LandmarkModel = LandmarkModel()
     train: LandmarkTrain = LandmarkTrain()
     augment: LandmarkAugment = LandmarkAugment()
@@ -83,3 +97,19 @@ class LandmarkRecipe(Recipe):
             model = model.model_copy(update={"neighbours": NEIGHBOURS})
             train = train.model_copy(update={"offset_loss": "l1"})
         return recipe.model_copy(update={"model": model, "train": train})
+
+
+class LandmarkRead(ReadSettings):
+    """`read.*` for the landmark formats."""
+
+    units: Annotated[
+        Literal["pixels", "pixels-from-1", "fractions"] | None,
+        ANY_CASE,
+        Flag("Of a landmark table: pixels, pixels-from-1 or fractions.", "NAME"),
+    ] = None
+    scheme: Annotated[str | None, Flag(f"Of landmarks: {', '.join(SCHEMES)}, or a YAML file.", "NAME|FILE")] = None
+
+    def files(self) -> dict[str, str]:
+        if self.scheme and self.scheme.lower() not in SCHEMES:
+            return super().files() | {"scheme": self.scheme}
+        return super().files()

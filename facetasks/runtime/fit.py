@@ -15,7 +15,7 @@ import torch
 from facetasks.catalog import open_data, task_named
 from facetasks.config import ReadSettings, build
 from facetasks.data.loader import Loader
-from facetasks.data.store import Store, is_store, to_table
+from facetasks.data.store import Store, is_intact, to_table
 from facetasks.errors import UserError
 from facetasks.models.pretrained import starting_point
 from facetasks.models.weights import starting_weights
@@ -51,7 +51,7 @@ def take_resources(
 @lru_cache(maxsize=2)
 def _store(data: str, read: ReadSettings, path: str | None, task: str, size: int, fingerprint: str) -> Store:
     known = cache_root() / path if path else None
-    store = Store(known) if known and is_store(known) else open_data(data, task_named(task), size, read)
+    store = Store(known) if known and is_intact(known) else open_data(data, task_named(task), size, read)
     if store.manifest.fingerprint != fingerprint:
         raise UserError(f"{data} on {os.uname().nodename} is not the data that the sweep started with.")
     return store

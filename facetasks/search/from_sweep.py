@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from facetasks.catalog import task_named
+from facetasks.catalog import run_keys, stored_task
 from facetasks.config import RunSettings, as_stored, fields_of
 from facetasks.errors import UserError, suggest
 from facetasks.results.folder import MARKER, existing_sweep, is_sweep
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.space.space import Space, load_space
 from facetasks.storage.location import Location
+from facetasks.task import Task
 
 
 def names_a_sweep(name: str) -> bool:
@@ -49,8 +50,12 @@ def space_of_sweep(path: str, overrides: Mapping[str, Any]) -> tuple[Space, Snap
     return Space(searched | _run_settings(snapshot), overrides, path), snapshot
 
 
+def _task(snapshot: Snapshot) -> Task:
+    return stored_task({"task": snapshot.task}, snapshot.path)
+
+
 def _recipe_settings(snapshot: Snapshot, stored: Mapping[str, Any]) -> dict[str, Any]:
-    kind = task_named(snapshot.task).recipe
+    kind = _task(snapshot).recipe
     known = fields_of(kind)
     settings = {key: value for key, value in as_stored(kind, stored).items() if key in known}
     if settings["train.backbone_lr"] == settings["train.lr"]:
@@ -59,7 +64,7 @@ def _recipe_settings(snapshot: Snapshot, stored: Mapping[str, Any]) -> dict[str,
 
 
 def _run_settings(snapshot: Snapshot) -> dict[str, Any]:
-    known = fields_of(RunSettings)
+    known = run_keys(_task(snapshot))
     settings = {key: value for key, value in snapshot.settings.items() if key in known}
     if "***" in (settings["tracking_uri"] or "***"):  # MLFLOW_TRACKING_URI has it, with its credentials
         del settings["tracking_uri"]

@@ -9,12 +9,13 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
-from facetasks.catalog import make_network, task_named
+from facetasks.catalog import make_network, stored_task
 from facetasks.config import Recipe, as_stored, build, flatten
 from facetasks.data.store import Manifest
 from facetasks.errors import UserError
 from facetasks.input_scale import InputScale
-from facetasks.models.card import TRAINED_ON, WEIGHTS, Card, find_model, read_weights, trained_on, write_card
+from facetasks.models.allowed_code import Allowed
+from facetasks.models.card import TRAINED_ON, WEIGHTS, ModelCard, find_model, read_weights, trained_on, write_card
 from facetasks.models.uninitialised import NoRandomWeights
 from facetasks.network import Network
 from facetasks.storage.location import Location
@@ -29,13 +30,15 @@ STARTING_WEIGHTS = {"model.pretrained", "model.start_from"}
 
 @dataclass(frozen=True, kw_only=True)
 class SavedModel:
+    """A MODEL in memory: its network, ready to predict, and what its card says of the data and the training."""
+
     task: Task
     recipe: Recipe
     network: Network
     data: Manifest  # of the training data: its crop rule and label convention are the model's
     constant: Floats  # the best answer that ignores the image
     trained_on: NDArray[np.int64]
-    card: Card
+    card: ModelCard
 
 
 def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> None:
@@ -48,7 +51,7 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
         "task": training.task.name,
         "settings": flatten(training.recipe),
         "corrections": training.recipe.corrections(),
-        "input_scale": training.network.input_scale._asdict(),
+        "input_scale": training.network.get_input_scale()._asdict(),
         "data": asdict(store.manifest),
         "constant": training.task.constant(training.task.targets(labels)).tolist(),
         "training_samples": len(labels),
@@ -62,9 +65,10 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
     write_card(folder, card)
 
 
-def load_model(path: str, device: torch.device | None = None) -> SavedModel:
+def load_model(path: str, device: torch.device | None = None, allow_code: Allowed = ()) -> SavedModel:
+    """`allow_code` are the classes that it may import, beside those that the user has named before."""
     folder, card = find_model(path)
-    task, data = task_named(card["settings"]["task"]), Manifest(**card["data"])
+    task, data = stored_task(card["settings"], "This model", allow_code), Manifest(**card["data"])
     recipe = build(task.recipe, as_stored(task.recipe, card["settings"]))
     tensors = safetensors.torch.load(read_weights(folder, card))
     seen = tensors.pop(TRAINED_ON).numpy()
@@ -96,7 +100,7 @@ def start_from(network: Network, recipe: Recipe, data: Manifest) -> None:
     _fill(network, tensors, card, trouble)
 
 
-def _fill(network: Network, tensors: dict[str, torch.Tensor], card: Card, trouble: str) -> None:
+def _fill(network: Network, tensors: dict[str, torch.Tensor], card: ModelCard, trouble: str) -> None:
     if not card["settings"].get("model.network"):  # a user's own sets its own
         network.set_input_scale(InputScale(**card["input_scale"]))
     try:

@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tests.results.test_released_storage import MODEL_SCORE, unpack
 
 from facetasks.results.folder import SweepFolder
 from facetasks.storage.location import Location, wait_out_outages
 from tests.cluster.stack import Stack
 from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
+from tests.results.test_released_storage import MODEL_SCORE, unpack
 
 pytestmark = pytest.mark.cluster
 RUNS = Location("s3://faces/runs")

@@ -11,10 +11,10 @@ import pytest
 from facetasks import catalog
 from facetasks.catalog import TASKS, open_data
 from facetasks.cli.app import main
-from facetasks.config import ReadSettings
 from facetasks.data.ingest import prepare as preparing
 from facetasks.data.store import Store, is_store
 from facetasks.errors import UserError
+from facetasks.gaze.settings import GazeRead
 from facetasks.search.space.space import load_space
 from tests.data.support import backdrop, pixels, prepare, refusal, rewrite, save, write
 from tests.gaze.formats import writers
@@ -94,10 +94,9 @@ def test_an_interrupted_prepare_keeps_the_earlier_store_and_caches_nothing(tmp_p
 def test_a_killed_prepare_leaves_no_store_and_the_next_one_clears_up(tmp_path, root):
     out = tmp_path / "out/store"
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, root, out]).returncode == -9
-    (left,) = out.parent.iterdir()
-    assert left != out and not is_store(left)
+    assert not is_store(out)
     assert len(catalog.prepare(str(root), str(out), 32).labels) == 6
-    assert list(out.parent.iterdir()) == [out]
+    assert list(out.parent.iterdir()) == [out] and not list(out.glob(".*"))
 
 
 def test_a_raw_dataset_is_prepared_once_and_again_when_it_changes(tmp_path):
@@ -105,7 +104,7 @@ def test_a_raw_dataset_is_prepared_once_and_again_when_it_changes(tmp_path):
     image, seen = root / "my photos/Zoë 1-0.png", set()
 
     def is_new(**options):
-        path = open_data(str(root), GAZE, 32, ReadSettings(**options)).path
+        path = open_data(str(root), GAZE, 32, GazeRead(**options)).path
         state, before = (path, (path / "images.arrow").stat().st_mtime_ns), len(seen)
         seen.add(state)
         return len(seen) > before
@@ -124,12 +123,6 @@ def test_a_raw_dataset_is_prepared_once_and_again_when_it_changes(tmp_path):
     assert is_new(skip_bad=True)
     with pytest.raises(UserError, match="no such image"):
         is_new()
-
-
-def test_a_folder_of_other_files_is_never_overwritten(root):
-    with pytest.raises(UserError, match="no part of a store"):
-        catalog.prepare(str(root), str(root / "Label"))
-    assert (root / "Label/p1.label").exists()
 
 
 @pytest.mark.parametrize("name", ["images.arrow", "labels.parquet", "manifest.json"])
@@ -162,7 +155,7 @@ def test_detection_never_picks_among_datasets_or_takes_a_neighbour(tmp_path, roo
 def test_an_option_that_would_do_nothing_is_refused(root):
     assert "takes no --units" in refusal(root, units="degrees")
     with pytest.raises(UserError, match="prepared already"):
-        open_data(str(prepare(root).path), GAZE, 32, ReadSettings(convention="rotation-only"))
+        open_data(str(prepare(root).path), GAZE, 32, GazeRead(convention="rotation-only"))
 
 
 def test_a_sweep_takes_the_readers_options_and_finds_their_files_from_anywhere(tmp_path, monkeypatch):

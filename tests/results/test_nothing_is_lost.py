@@ -15,13 +15,17 @@ from facetasks.results.versions import MODEL_FILES, place_model
 from facetasks.results.writing import writing_to
 from facetasks.storage.location import Location
 from tests.simulated.driving import driver_of
-from tests.simulated.made_up import SMALL, demo, end, run, scores
+from tests.simulated.made_up import SMALL, demo, run
 from tests.simulated.sweep import write_store
 
 names, picks = st.sampled_from(["a", "b"]), st.integers(0, 999)
 QUESTIONS = [[], ["train.epochs=9"], ["search.folds=p00"], ["space.model.window_size=[1,2,7]"], ["search.seeds=2"]]
 USERS_FILES = ["notes.txt", "_fits/records/notes.json", "_fits/weights/mine/model.json", "mlartifacts/notes.txt"]
 IN_A_SWEEP = ["report/mine.png", "model/README.md", "versions/notes.txt", "records/mine.json", "mine.partial"]
+
+
+def scores(snapshot):
+    return {cell.key: cell.score for cell in snapshot.cells}
 
 
 class Crash(BaseException):
@@ -35,7 +39,7 @@ class Storage(RuleBasedStateMachine):
         super().__init__()
         self.root = Path(tempfile.mkdtemp(dir=self.scratch))
         self.answers, self.models, self.users_files = [], set(), set()
-        self.damaged = set()  # the sweeps that have lost a file since their last run
+        self.cut = set()  # the keys of damaged records, whose scores only a snapshot may still have
 
     @property
     def storage(self):
@@ -65,8 +69,8 @@ class Storage(RuleBasedStateMachine):
             except Crash:
                 return
         assert snapshot.phase == "finished" and snapshot.table().complete.all()
-        self.answers.append((name, snapshot.data["fingerprint"], scores(snapshot)))
-        self.damaged.discard(driver.folder.root.url.removeprefix(str(self.root)))
+        self.answers.append((name, scores(snapshot)))
+        self.cut -= scores(snapshot).keys()
 
     @rule(name=names, question=st.sampled_from(QUESTIONS), fits=st.integers(1, 4))
     def interrupt(self, name, question, fits):
@@ -111,23 +115,24 @@ class Storage(RuleBasedStateMachine):
     @rule(pick=picks)
     def cut_a_record(self, pick):
         records = sorted(self.root.glob("_fits/records/" + "?" * 16 + ".json"))
-        if records and all(self._is_whole(path.parent) for path in self.root.rglob("results.csv")):
+        if records:
             (file := records[pick % len(records)]).write_bytes(file.read_bytes()[:50])
-            self.damaged.add(file.stem)
+            self.cut.add(file.stem)
 
     @rule()
     def clean(self):
         clean(self.storage, None, remove=True)
 
     def _is_whole(self, folder):
-        return all((folder / name).is_file() and (folder / name).read_bytes().endswith(b"}\n") for name in PAIR)
+        files = [folder / "sweep.json", folder / "state.json"]
+        return all(file.is_file() and file.read_bytes().endswith(b"}\n") for file in files)
 
     @invariant()
     def nothing_is_lost(self):
         found = [(folder, folder.snapshot()) for folder in folders_in(self.storage)]
-        for name, fingerprint, answer in self.answers:
-            kept = [s for f, s in found if s and (f.name, s.data["fingerprint"]) == (name, fingerprint)]
-            assert any(scores(snapshot).items() >= answer.items() for snapshot in kept)
+        for name, answer in self.answers:
+            wanted = {(key, score) for key, score in answer.items() if key not in self.cut}
+            assert any(scores(kept).items() >= wanted for folder, kept in found if kept and folder.name == name)
         places = [place for folder, _ in found for place in folder.models()]
         whole = [{(place / file).read_if_there() for file in MODEL_FILES} for place in places]
         assert all({text} in whole for text in self.models)

@@ -96,7 +96,9 @@ def test_a_migration_that_is_cut_short_at_any_write_loses_nothing(tmp_path, monk
                 pass
         _, snapshot = existing_sweep(folder.root.url)
         assert all(folder.fits.record(cell.key) for cell in snapshot.cells) and len(snapshot.cells) == 6
-        with driver_of(load_space(str(lab / "rates.yaml"), [f"storage={lab}/runs", f"data={lab}/gaze-store"])) as driver:
+        with driver_of(
+            load_space(str(lab / "rates.yaml"), [f"storage={lab}/runs", f"data={lab}/gaze-store"])
+        ) as driver:
             assert driver.searcher.reused == 6 and not driver.searcher.has_work()
         assert contents(lab / "runs", "*.parquet", "*.safetensors") == files
         assert not (lab / "runs/rates/records").exists()

@@ -26,7 +26,9 @@ def no_pause_between_asking(monkeypatch):
     monkeypatch.setattr(driving, "ASK_AGAIN_SECONDS", 0)
 
 
-@pytest.mark.parametrize("settings", [[], SMALL, OPTUNA, ["search.sealed=p1"]], ids=["race", "grid", "optuna", "sealed"])
+@pytest.mark.parametrize(
+    "settings", [[], SMALL, OPTUNA, ["search.sealed=p1"]], ids=["race", "grid", "optuna", "sealed"]
+)
 def test_the_same_sweep_under_a_second_name_trains_nothing(settings, tmp_path):
     with driver_of(demo(tmp_path, *settings), slots=4) as driver:  # its fits end out of order
         while wave := list(iter(driver.next_fit, None)):

@@ -11,7 +11,7 @@ from facetasks.search.from_sweep import space_of_configuration
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import Location
 from tests.simulated.driving import driver_of
-from tests.simulated.made_up import SMALL, after_an_epoch, demo, end, run, scores, sweep, trained
+from tests.simulated.made_up import SMALL, after_an_epoch, demo, run, scores, sweep, trained
 
 OPTUNA = ["space.train.lr={low: 1e-4, high: 1e-2, log: true}", "search.max_configs=6"]
 

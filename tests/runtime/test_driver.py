@@ -4,12 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from facetasks.results.records import Epoch
-from facetasks.runtime.sweep import conclude, outcome
+from facetasks.runtime.sweep import conclude
 from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.failures import OUT_OF_MEMORY
-from facetasks.search.space.space import load_space
 from facetasks.storage.location import without_credentials
 from tests.commands import free_port, mlflow_runs
 from tests.simulated.driving import driver_of

@@ -239,13 +239,15 @@ def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undistu
 
 BROKEN = """
 import warnings
-import torch
+from facetasks.gaze.models import GazeOutput
+from torch import nn
 
-class Net(torch.nn.Linear):
-    def __init__(self, *arguments, **options):
-        super().__init__(1, 1)
+class Net(GazeOutput):
+    def __init__(self, recipe, data):
+        super().__init__()
+        self.backbone, self.head = nn.Identity(), nn.Linear(1, 2)
 
-    def forward(self, images):
+    def features(self, images):
         print("printed by the network")
         warnings.warn("look out")
         return 1 / 0

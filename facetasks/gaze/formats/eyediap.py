@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample
 from facetasks.data.ingest.files import child, entries
 from facetasks.data.ingest.text import numbers, read_lines
@@ -16,6 +15,7 @@ from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.gaze.normalise import CROP_RULE, Camera, normalise
+from facetasks.gaze.settings import GazeRead
 from facetasks.task import Floats
 
 SESSION = r"(\d+)_[AB]_(DS|CS|FT)_[SM]"
@@ -28,7 +28,9 @@ Track = dict[int, Floats | None]  # by frame: its vectors, or None for a bad lin
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CameraRig:
+    """An EYEDIAP session's camera, its image size, and its pose in the world."""
+
     camera: Camera
     size: tuple[int, int]
     rotation: Floats  # from the camera's axes to the world's
@@ -42,7 +44,7 @@ def sessions(root: Path) -> list[Path]:
     return inside or itself if any(entries(path, r"rgb_vga.*|head_pose\.txt") for path in inside or itself) else []
 
 
-def read(root: Path, settings: ReadSettings) -> Dataset:
+def read(root: Path, settings: GazeRead) -> Dataset:
     found, convention = Findings(), settings.convention or ROTATION_ONLY
     for folder in sessions(root):
         if "_FT_" in folder.name.upper():
@@ -129,7 +131,7 @@ def _track(file: Path, part: slice, found: Findings) -> tuple[Track, int]:
     return track, length
 
 
-def _calibration(file: Path) -> Calibration:
+def _calibration(file: Path) -> CameraRig:
     sections: dict[str, list[str]] = {}
     current: list[str] = []
     for _, line in read_lines(file):
@@ -144,7 +146,7 @@ def _calibration(file: Path) -> Calibration:
     try:
         width, height = map(int, section("resolution", 2))
         camera = Camera(section("intrinsics", 9).reshape(3, 3))
-        return Calibration(camera, (width, height), section("R", 9).reshape(3, 3), section("T", 3))
+        return CameraRig(camera, (width, height), section("R", 9).reshape(3, 3), section("T", 3))
     except ValueError as error:
         raise UserError(f"{file}: {error}") from None
 

@@ -12,7 +12,7 @@ from facetasks.storage.location import without_credentials
 
 def searched_part(space: Space) -> dict[str, Any]:
     """The base values under their dotted keys, with `space` and `controls`."""
-    specs = {key: _spec(dimension, space._conditions[key]) for key, dimension in space.dimensions.items()}
+    specs = {key: _spec(dimension, space.conditions[key]) for key, dimension in space.dimensions.items()}
     return space.base_values | {"space": specs, "controls": [control.params for control in space.controls]}
 
 
