@@ -66,8 +66,10 @@ def test_a_sweep_that_has_only_failed_is_no_version(tmp_path):
 
 
 def test_a_larger_image_size_leaves_the_other_fits_their_store(landmark_data, tmp_path):
+    fixed = ["model.tcam.stages=[]", "train.lr=1e-3", "train.backbone_lr=1e-3"]
+
     def keys(sizes):
-        space = ["space={}", f"space.model.image_size={sizes}", f"data={landmark_data}", f"storage={tmp_path}"]
+        space = [*fixed, f"space.model.image_size={sizes}", f"data={landmark_data}", f"storage={tmp_path}"]
         with driver_of(load_space("landmarks", [*space, "model.size=debug", "controls=[]"]), slots=9) as driver:
             return {fit.key for fit in iter(driver.next_fit, None)}
 

@@ -20,14 +20,21 @@ LOADER = "facetasks.runtime.registry"
 LIBRARIES = ("torch", "timm", "safetensors", "numpy")
 
 
-def log_file(client: Any, run_id: str, artifacts: str, name: str, file: Location) -> None:
-    """`artifacts` is the run's URI for them. On one disk the file is linked, and so takes no room."""
+def log_file(client: Any, run_id: str, artifacts: str, name: str, file: Location | bytes) -> None:
+    """`artifacts` is the run's URI for them. On one disk a file is linked, and so takes no room.
+
+    The client is not used there: it remembers a run's folder, and would write to it even after a move.
+    """
+
+    def put(target: Location) -> None:
+        target.write(file) if isinstance(file, bytes) else file.copy_to(target)
+
     if folder := local_folder(artifacts):
-        file.copy_to(folder / name)
+        put(folder / name)
         return
     with tempfile.TemporaryDirectory() as scratch:
         parent, _, leaf = name.rpartition("/")
-        file.copy_to(Location(scratch) / leaf)
+        put(Location(scratch) / leaf)
         client.log_artifact(run_id, f"{scratch}/{leaf}", parent or None)
 
 
@@ -46,9 +53,11 @@ def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[s
     )
     # An earlier version keeps its files.
     place = known.source.rpartition("/")[2] if known else f"model-{len(earlier) + 1}" if earlier else "model"
-    if known and len(client.list_artifacts(run_id, f"{place}/data/model")) >= len(MODEL_FILES):
-        return f"models:/{name}/{known.version}"
-    artifacts = client.get_run(run_id).info.artifact_uri
+    artifacts, files = client.get_run(run_id).info.artifact_uri, f"{place}/data/model"
+    if known:
+        here = local_folder(artifacts)
+        if len((here / files).names() if here else client.list_artifacts(run_id, files)) >= len(MODEL_FILES):
+            return f"models:/{name}/{known.version}"
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
         Schema([TensorSpec(np.dtype(np.float32), (-1, *card["data"]["label_shape"]))]),
@@ -63,9 +72,10 @@ def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[s
             # Not facetasks itself: a package index would offer a stranger's under that name.
             pip_requirements=[f"{library}=={version(library).partition('+')[0]}" for library in LIBRARIES],
         )
-        client.log_artifacts(run_id, f"{scratch}/model", place)
+        for file in (saved := Location(f"{scratch}/model")).files():
+            log_file(client, run_id, artifacts, f"{place}/{file}", saved / file)
     for file in MODEL_FILES:
-        log_file(client, run_id, artifacts, f"{place}/data/model/{file}", folder / file)
+        log_file(client, run_id, artifacts, f"{files}/{file}", folder / file)
     if known:  # its files had been lost
         return f"models:/{name}/{known.version}"
     if not client.search_registered_models(f"name = '{name}'"):

@@ -1,5 +1,6 @@
 """MLflow as a view of the records: one writer, off the control loop, that can always catch up."""
 
+import json
 import logging
 import math
 import re
@@ -238,7 +239,7 @@ class Tracker:
         for name, location in run.artifacts.items():
             self._upload(entry, name, location)
         for name, content in run.documents.items():
-            client.log_dict(entry.id, content, name)
+            log_file(client, entry.id, entry.artifacts, name, json.dumps(content, indent=2).encode())
         if run.status != "RUNNING":
             client.set_terminated(entry.id, run.status, entry.start + int(run.seconds * 1000) if run.seconds else now)
         entry.status, entry.synced, entry.metrics = run.status, run.stamp, entry.metrics | values
