@@ -1,6 +1,6 @@
 """Time facetasks' training step beside plain PyTorch loops that read JPEGs through a DataLoader.
 
-usage: python -m benchmarks.step [--size debug] [--device cpu|cuda] [--seconds N] [--fits N ...] [--no-compile]
+usage: python -m benchmarks.step [--size debug] [--device cpu|cuda] [--seconds N] [--fits N ...] [--task T] [--no-compile]
 Both sides train the same network on the same photos with the same kinds of augmentation, on all cores.
 On a GPU, each side also runs several fits on the card at once, and their images are added up.
 It needs no Ray, MLflow or Optuna, and downloads nothing.
@@ -119,6 +119,7 @@ def main():
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device().type)
     parser.add_argument("--seconds", type=float, default=3, help="of each loop, in each of three rounds")
     parser.add_argument("--fits", type=int, nargs="+", default=[1, 4], help="at once, on a GPU")
+    parser.add_argument("--task", choices=["gaze", "landmarks"], help="only this task's network")
     parser.add_argument("--no-compile", action="store_true", help="leave out the loop that takes minutes to compile")
     options = parser.parse_args()
     counts = options.fits if options.device == "cuda" else [1]
@@ -126,7 +127,7 @@ def main():
     with ExitStack() as stack:
         plain = [stack.enter_context(side_process()) for _ in range(max(counts))]
         ours = [stack.enter_context(side_process(keep_freed_memory)) for _ in plain]  # set as a sweep's workers are
-        for name in CASES:
+        for name in (name for name, (task, *_) in CASES.items() if options.task in (None, task)):
             case = prepare_case(name, options, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             title = name if options.size == "full" else f"{name.partition(',')[0]}, debug size"
             for fits in counts:

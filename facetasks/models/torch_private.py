@@ -1,6 +1,6 @@
 """Every use of torch's private parts, each with what it buys. tests/models/test_torch_private.py guards them."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -28,6 +28,13 @@ def fresh_compile_artifacts() -> AbstractContextManager[None]:
 def compiler_error_cause(error: Exception) -> Exception:
     """What a compiler raised, without torch's wrapper, so that a missing C compiler can be named as such."""
     return getattr(error, "inner_exception", error)
+
+
+def abandon_graph_pool(device: torch.device, pool: tuple[int, int]) -> None:
+    """After a CUDA graph's capture has failed. Until then, the allocator hands no memory back to the card."""
+    with suppress(RuntimeError):  # the capture never began, or torch has ended it
+        torch._C._cuda_endAllocateToPool(device.index, pool)
+        torch._C._cuda_releasePool(device.index, pool)
 
 
 class ConvolutionGeometry(NamedTuple):

@@ -115,7 +115,8 @@ def test_fifty_compiled_fits_of_two_architectures_leave_nothing_behind(warm_work
 def test_a_full_size_fit_leaves_none_of_its_weights(warm_worker):
     warm_worker()
     before = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
-    assert warm_worker("model.size=full", "model.pretrained=false", "train.lr=1e-4").fast_path == GRAPH
+    record = warm_worker("model.size=full", "model.pretrained=false", "train.lr=1e-4")
+    assert (record.error, record.warnings, record.fast_path) == (None, [], GRAPH)
     assert torch.cuda.memory_allocated() == before[0] and torch.cuda.memory_reserved() <= before[1]
 
 
@@ -158,6 +159,12 @@ def test_a_network_that_cannot_be_captured_trains_eagerly_and_the_next_is_captur
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
     finish(other := start(gaze_store, device="cuda", compile=None, model__window_size=1))
     assert other.fast_path.parts == GRAPH
+    del training, other
+    release_memory()
+    before = torch.cuda.memory_reserved()
+    torch.empty(500 * MB, dtype=torch.uint8, device="cuda")
+    release_memory()
+    assert torch.cuda.memory_reserved() == before
 
 
 def test_graphs_that_live_together_share_no_stream_and_so_no_workspace(gaze_store, monkeypatch):

@@ -9,6 +9,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from facetasks.models.torch_private import abandon_graph_pool
 from facetasks.training.step import Backward
 
 WARM_UP_PASSES = 2
@@ -27,13 +28,17 @@ class CudaGraph:
         stream = idle.pop() if idle else torch.cuda.Stream(example[0].device)
         weakref.finalize(self, idle.append, stream)
         stream.wait_stream(torch.cuda.current_stream())
+        pool = torch.cuda.graph_pool_handle()
         try:
             with torch.cuda.stream(stream):  # torch's own block would stay on this stream if the capture failed
                 for _ in range(WARM_UP_PASSES):  # autotune and allocate workspaces before the capture
                     backward(*self._inputs)
                     network.zero_grad()
-                with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                with torch.cuda.graph(self._graph, pool, stream=stream, capture_error_mode="thread_local"):
                     self._loss = backward(*self._inputs)
+        except Exception:
+            _end_failed_capture(stream, pool)
+            raise
         finally:
             torch.cuda.current_stream().wait_stream(stream)
         self._gradients = [(parameter, parameter.grad) for parameter in network.parameters()]
@@ -46,6 +51,13 @@ class CudaGraph:
         for parameter, gradient in self._gradients:
             parameter.grad = gradient
         return self._loss
+
+
+def _end_failed_capture(stream: torch.cuda.Stream, pool: tuple[int, int]) -> None:
+    """torch may leave its allocator and random generator capturing. Then no memory is freed, and every dropout fails."""
+    abandon_graph_pool(stream.device, pool)
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=stream, capture_error_mode="thread_local"):
+        torch.zeros((), device=stream.device)  # a whole capture resets the generator
 
 
 def has_room_for_graph() -> bool:
