@@ -23,7 +23,9 @@ ABANDONED_SECONDS = 30 * 24 * 3600  # a checkpoint that nothing has gone on from
 PARTIAL_FILE = re.compile(r"(.*/)?\.[0-9a-f]{32}\.partial")
 RAY_SCRATCH = re.compile(r"\.ray-[0-9a-f]{8}/.*|\.probe-[0-9a-f]{8}")
 DEAD_DRIVERS = re.compile(rf"{CLAIMS}/{KEY}\.\d+|{DRIVERS}/[0-9a-f]{{32}}")
-CACHED = re.compile(r"(stores|downloads)/\.?([0-9a-f]{16}|drawn-faces-\d+)(\.partial)?/.+|problems/[0-9a-f]{16}\.txt")
+CACHED = re.compile(
+    r"(stores|downloads)/\.?([0-9a-f]{16}|drawn-faces-\d+)(\.old)?(\.partial)?/.+|problems/[0-9a-f]{16}\.txt"
+)
 log = logging.getLogger(__name__)
 
 

@@ -1,4 +1,3 @@
-import logging
 import subprocess
 import sys
 
@@ -14,14 +13,6 @@ def refusal(capsys, *arguments):
         main([str(argument) for argument in arguments])
     assert exit.value.code == 2
     return capsys.readouterr().err
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    logger = logging.getLogger("facetasks")
-    monkeypatch.setattr(logger, "handlers", [])  # `main` sets these
-    monkeypatch.setattr(logger, "propagate", True)
 
 
 @pytest.mark.parametrize(

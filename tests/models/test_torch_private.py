@@ -1,5 +1,6 @@
 """Each fails when a release of torch changes a private part that we use."""
 
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -58,6 +59,12 @@ def test_a_compilers_own_error_is_unwrapped():
     with pytest.raises(RuntimeError) as raised:
         torch.compile(lambda x: x + 1, backend=lambda graph, inputs: 1 / 0)(torch.ones(1))
     assert isinstance(compiler_error_cause(raised.value), ZeroDivisionError)
+
+
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="this torch was built without CUDA")
+@pytest.mark.parametrize("name", ["_cuda_endAllocateToPool", "_cuda_releasePool"])
+def test_the_calls_that_abandon_a_graphs_pool_take_a_device_and_a_pool(name):
+    assert re.match(rf"{name}\(\w+: [^,]*Int[^,]*, \w+: tuple\[[^)]*\]\) -> None", getattr(torch._C, name).__doc__)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch was built without oneDNN")

@@ -37,6 +37,16 @@ def test_the_command_prints_the_answer_and_writes_the_page(gaze_copy, pilot, cap
     assert "<td>&lt;b&gt;x&lt;/b&gt;</td>" in Path(gaze_copy[0].root.url, "versus-pilot.html").read_text()
 
 
+def test_a_comparison_replaces_only_an_earlier_one(gaze_copy, pilot, tmp_path):
+    sweeps, page = (gaze_copy[0].root.url, pilot[0].root.url), tmp_path / "page.html"
+    for _ in range(2):
+        report(*sweeps, out=str(page))
+    page.write_text("<p>mine</p>")
+    with pytest.raises(UserError, match="is not an earlier comparison"):
+        report(*sweeps, out=str(page))
+    assert page.read_text() == "<p>mine</p>"
+
+
 def test_the_interval_is_students_over_people_whatever_their_samples():
     people = np.repeat(["p10", "p2", "p3", "p4"], [1, 2, 3, 4])
     errors = np.random.default_rng(0).uniform(3, 6, (2, 10))

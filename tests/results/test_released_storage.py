@@ -2,13 +2,17 @@
 
 import json
 import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 import facetasks
+from facetasks.cli.report import report
+from facetasks.runtime.tracking.database import ARTIFACT_COLUMNS
 from facetasks.results.folder import SweepFolder, existing_sweep
 from facetasks.results.writing import writing_to
 from facetasks.search.space.space import load_space
@@ -19,6 +23,7 @@ from tests.simulated.driving import driver_of
 
 RELEASED = Path(__file__).parent.parent / "released"
 BEST_SCORE, MODEL_SCORE = 15.414440520698227, 14.7723
+RUNS = {"sweep": 1, "configuration": 2, "fold": 6, "train": 1}
 
 
 def unpack(release, folder):
@@ -51,8 +56,7 @@ def test_it_opens_whole_before_and_after_another_move(release, tmp_path, monkeyp
     assert "gone" not in commands.facetasks("report", "runs/rates", cwd=lab).stderr
     shutil.copy(lab / "runs/mlflow.db", tmp_path)
     client, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "rates")
-    counts = {level: len(found) for level, found in runs.items()}
-    assert counts == {"sweep": 1, "configuration": 2, "fold": 6, "train": 1}
+    assert {level: len(found) for level, found in runs.items()} == RUNS
     assert len(client.search_model_versions()) == 1
     assert all(client.list_artifacts(run.info.run_id) for run in runs["fold"])
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == [lab.name]
@@ -68,6 +72,37 @@ def test_a_copy_never_writes_into_its_original(tmp_path, monkeypatch):
     monkeypatch.chdir(copy)
     facetasks.sweep("rates.yaml", name="again")
     assert {path: path.read_bytes() for path in original.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize("damage", [None, b"not a database" * 99, "cut"], ids=["lost", "overwritten", "cut"])
+def test_mlflows_database_is_filled_again_even_with_predictions_lost(damage, tmp_path, monkeypatch):
+    monkeypatch.chdir(unpack("0.4.0", tmp_path))
+    database = tmp_path / "runs/mlflow.db"
+    content = database.read_bytes()[:99_999] if damage == "cut" else damage
+    database.write_bytes(content) if content else database.unlink()
+    min(tmp_path.glob("runs/_fits/predictions/*")).unlink()
+    if damage == "cut":
+        report("runs/rates")
+    else:
+        assert facetasks.sweep("rates.yaml").summary["fits"]["trained"] == 0
+    facetasks.train("runs/rates")
+    _, runs = mlflow_runs(f"sqlite:///{database}", "rates")
+    assert {level: len(found) for level, found in runs.items()} == RUNS
+    assert facetasks.load_model("models:/rates/1").evaluate("gaze-store")["score"] < 20
+    assert [path.read_bytes() for path in tmp_path.glob("runs/mlflow.db.damaged-*")] == [content] * bool(content)
+
+
+def test_mlflows_private_schema_has_paths_only_in_the_columns_that_follow_a_move(tmp_path):
+    database = unpack("0.4.0", tmp_path) / "runs/mlflow.db"
+    client, _ = mlflow_runs(f"sqlite:///{database}", "rates")
+    run = client.create_run(client.create_experiment("today", "/today/mlartifacts")).info
+    client.create_model_version("rates", f"{run.artifact_uri}/model", run.run_id)
+    with closing(sqlite3.connect(database)) as connection:
+        columns = connection.execute(
+            "select t.name, c.name from sqlite_master t, pragma_table_info(t.name) c where t.type = 'table'"
+        ).fetchall()
+        query = 'select 1 from "{}" where "{}" like \'%/today/mlartifacts%\''
+        assert {pair for pair in columns if connection.execute(query.format(*pair)).fetchone()} == set(ARTIFACT_COLUMNS)
 
 
 def test_a_migration_that_is_cut_short_at_any_write_loses_nothing(tmp_path, monkeypatch):

@@ -185,6 +185,23 @@ def test_train_takes_a_sweeps_winner_and_trains_on_everyone(swept, gaze_data, tm
     assert "trained on 144 of these 144" in facetasks("evaluate", "models:/demo/1", gaze_data, cwd=tmp_path).stdout
 
 
+@pytest.mark.slow
+def test_train_says_what_it_trains_keeps_each_model_and_leaves_the_sweep_alone(swept, gaze_data, tmp_path):
+    sweep = shutil.copytree(swept[0] / "runs", tmp_path / "runs") / "demo"
+    before = {name: (sweep / name).read_bytes() for name in ("results.csv", "sweep.json")}
+    winner = read_json(sweep / "summary.json")["best"]["config"]
+    other = next(row["config"] for row in results(sweep) if row["status"] != "diverged" and row["config"] != winner)
+    said = facetasks("train", "runs/demo", "--config", other[:6], cwd=tmp_path).stdout
+    assert "Training a configuration of" in said and other in said
+    weights = (sweep / "model/model.safetensors").read_bytes()
+    said = facetasks("train", "demo", f"data={gaze_data}", *TINY, "train.epochs=1", cwd=tmp_path).stdout
+    assert "the space's base values, and not a sweep's winner" in said and "models:/demo/2" in said
+    assert (sweep / "models/1/model.safetensors").read_bytes() == weights
+    assert (sweep / "model/model.safetensors").read_bytes() != weights
+    assert {name: (sweep / name).read_bytes() for name in before} == before
+    assert "Trained 0 fits and reused 12" in facetasks("sweep", "demo", f"data={gaze_data}", *GRID, cwd=tmp_path).stdout
+
+
 LONG = [*TINY, "train.epochs=30", "train.lr=3e-3", "model.window_size=2"]
 
 
