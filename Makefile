@@ -1,5 +1,5 @@
 # Every target does its own set-up, in .venv.
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$(file <.python-version)),python3)
 BIN := .venv/bin
 READY := .venv/.ready
 BENCHMARKS := $(addprefix bench-,quick predict scale sweep race prepare report)

@@ -1,7 +1,7 @@
 # One image for the head and the workers. From the repository's root:
 #   docker build -f cluster/Dockerfile -t facetasks .
 # torch's wheels bring CUDA, so a host needs only NVIDIA's driver and container toolkit.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # g++ is for torch.compile, wget for KubeRay's probes, and ssh and rsync for the cluster launcher.
 RUN apt-get update \

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -354,10 +354,7 @@ def require_known(key: str, known: Mapping[str, Any], where: str) -> None:
         raise UserError(f"{where}: there is no setting {key}. {suggest(key, same_ending or known)}")
 
 
-AnySection = TypeVar("AnySection", bound=Section)
-
-
-def build(kind: type[AnySection], values: Mapping[str, Any], prefix: str = "") -> AnySection:
+def build[AnySection: Section](kind: type[AnySection], values: Mapping[str, Any], prefix: str = "") -> AnySection:
     """Make settings from dotted keys, or raise a `UserError` that names each bad one, after `prefix`."""
     types = fields_of(kind)
     tree: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # constraints.txt pins the rest, so that the server and its clients are the same release.
 COPY constraints.txt /src/

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,6 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-Item = TypeVar("Item")
 Image = NDArray[np.uint8]  # (height, width, RGB)
 Unpack = Callable[[Path, Sequence[Any]], Iterator[Image | str]]  # each wanted frame of a file, or what is wrong with it
 
@@ -106,7 +105,7 @@ class Findings:
         except ValueError as error:
             self.problems.append(f"{origin}: {error}")
 
-    def each(self, file: Path, rows: Iterable[Item]) -> Iterator[Item]:
+    def each[Item](self, file: Path, rows: Iterable[Item]) -> Iterator[Item]:
         """A label file with no rows is a problem: an export has failed."""
         is_empty = True
         for row in rows:

@@ -4,17 +4,15 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(work: Callable[[Item], Result], jobs: Iterable[Item], threads: int, ahead: int) -> Iterator[Result]:
+def in_order[Item, Result](
+    work: Callable[[Item], Result], jobs: Iterable[Item], threads: int, ahead: int
+) -> Iterator[Result]:
     """Like `map`, for work that releases the GIL. Only `ahead` jobs beyond one a thread are in memory."""
     pool = ThreadPoolExecutor(threads)
     waiting: deque[Future[Result]] = deque()

@@ -10,7 +10,7 @@ import torch
 from facetasks.catalog import runs_own_code
 from facetasks.data.augment import plain_view
 from facetasks.data.store import Images
-from facetasks.data.threads import Item, Result, in_order
+from facetasks.data.threads import in_order
 from facetasks.inference.packing import packed
 from facetasks.network import Network
 from facetasks.task import Floats
@@ -46,7 +46,7 @@ class Runner:
         """Of crops, or of a store's rows."""
         return (faces[start : start + self.batch_size] for start in range(0, len(faces), self.batch_size))
 
-    def map(self, work: Callable[[Item], Result], batches: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, work: Callable[[Item], Result], batches: Iterable[Item]) -> Iterator[Result]:
         """`work` is to call `predict`."""
         return map(work, batches) if self.at_once == 1 else in_order(work, batches, self.at_once, BATCHES_AHEAD)
 

@@ -1,13 +1,12 @@
 """Where a worker trains, and in what precision."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 import torch.distributed as dist
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-T = TypeVar("T")
 
 
 class CompileCache(Protocol):
@@ -29,7 +28,7 @@ class Worker:
     later_fits: float = 0  # of the same architecture, that this process can expect after this one
     compile_cache: CompileCache | None = None
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every worker's value, by rank. They must all call it."""
         if self.count == 1:
             return [value]

@@ -27,7 +27,9 @@ def files_in(folder):
 def removed_from(folder, storage, only=None):
     """Without `--yes` nothing goes, and with it just what was listed."""
     before = files_in(folder)
-    listed = {str(garbage.root / name) for garbage in clean(Location(str(storage)), only, False) for name in garbage.files}
+    listed = {
+        str(garbage.root / name) for garbage in clean(Location(str(storage)), only, False) for name in garbage.files
+    }
     assert files_in(folder) == before
     clean(Location(str(storage)), only, True)
     removed = before - files_in(folder)

@@ -12,9 +12,9 @@ import pytest
 
 import facetasks
 from facetasks.cli.report import report
-from facetasks.runtime.tracking.database import ARTIFACT_COLUMNS
 from facetasks.results.folder import SweepFolder, existing_sweep
 from facetasks.results.writing import writing_to
+from facetasks.runtime.tracking.database import ARTIFACT_COLUMNS
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import Location
 from tests import commands

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from facetasks.errors import UserError
 from facetasks.runtime.job import Job, refuse_gpu
@@ -16,7 +16,6 @@ from facetasks.runtime.ray.session import Session
 
 RECOUNT_SECONDS = 2
 RayNode = dict[str, Any]  # as ray.nodes() gives them
-Answer = TypeVar("Answer")
 log = logging.getLogger(__name__)
 
 
@@ -131,7 +130,9 @@ def _precision_here(on_gpu: bool) -> tuple[str, str | None, str]:
     return max(precisions), None, host
 
 
-def _ask(nodes: list[RayNode], question: Callable[[], Answer], judge: Callable[[Answer, str], None]) -> set[str]:
+def _ask[Answer](
+    nodes: list[RayNode], question: Callable[[], Answer], judge: Callable[[Answer, str], None]
+) -> set[str]:
     """Judge each node's answer, given with its host's name. Return the ids of those that gave none."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
