@@ -1,6 +1,7 @@
 """Time facetasks' training step beside plain PyTorch loops that read JPEGs through a DataLoader.
 
-usage: python -m benchmarks.step [--size debug] [--device cpu|cuda] [--seconds N] [--fits N ...] [--task T] [--no-compile]
+usage: python -m benchmarks.step [--size debug] [--device cpu|cuda] [--seconds N] [--fits N ...] [--task T]
+                                 [--no-compile]
 Both sides train the same network on the same photos with the same kinds of augmentation, on all cores.
 On a GPU, each side also runs several fits on the card at once, and their images are added up.
 It needs no Ray, MLflow or Optuna, and downloads nothing.

@@ -1,6 +1,7 @@
 """The folds that any task can have: k folds of whole groups, and fixed lists."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,12 +51,12 @@ def chosen_folds(labels: Labels, search: SearchSettings) -> list[Fold]:
 
 def k_folds(labels: Labels, count: int) -> list[Fold]:
     """Each group, the largest first, joins the fold that has the fewest samples."""
-    groups, sizes = (column.tolist() for column in np.unique(labels.group[labels.rows_in("train")], return_counts=True))
-    if len(groups) < count:
-        raise UserError(f"search.k_folds={count} needs as many people or photos, and there are {len(groups)}.")
+    sizes: Counter[str] = Counter(labels.group[labels.rows_in("train")].tolist())
+    if len(sizes) < count:
+        raise UserError(f"search.k_folds={count} needs as many people or photos, and there are {len(sizes)}.")
     members: list[list[str]] = [[] for _ in range(count)]
     totals = [0] * count
-    for size, group in sorted(zip(sizes, groups, strict=True), key=lambda pair: (-pair[0], digest(pair[1]))):
+    for group, size in sorted(sizes.items(), key=lambda pair: (-pair[1], digest(pair[0]))):
         smallest = totals.index(min(totals))
         members[smallest].append(group)
         totals[smallest] += size

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 from functools import cache
 from importlib import import_module
 
@@ -19,7 +20,14 @@ KEEP_FREED_MEMORY = {  # glibc's variable: its number for mallopt(3), and our va
 def collect_rarely() -> None:
     """torch, Ray and MLflow create a million long-lived objects. Scanning them doubles the time to import and exit."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_exit_without_collecting)
+
+
+def _exit_without_collecting() -> None:
+    gc.freeze()
+    if "triton" in sys.modules:  # its bindings would list all that was not collected as leaks
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def keep_freed_memory() -> None:

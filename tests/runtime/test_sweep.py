@@ -182,6 +182,7 @@ def test_train_takes_a_sweeps_winner_and_trains_on_everyone(swept, gaze_data, tm
     assert card["settings"] == read_json(folder / "runs/demo/summary.json")["best"]["settings"]
     assert card["training_samples"] == 144
     assert card["scores"]["sweep"]["score"] == read_json(folder / "runs/demo/summary.json")["best"]["score"]
+    assert (tmp_path / f"runs/_fits/logs/{card['fit']['key']}.txt").read_text().count("epoch 2 of 2") == 1
     assert "trained on 144 of these 144" in facetasks("evaluate", "models:/demo/1", gaze_data, cwd=tmp_path).stdout
 
 

@@ -139,7 +139,7 @@ def group_near_duplicates(
         first_group[by_name] = by_name[_first_of_set(_join(groups, rows, first_copy)[by_name])]
         return np.array(labels.group[first_group].tolist()), sets.astype(np.int64), notes
     people = np.bincount(np.unique(np.column_stack([sets, groups]), axis=0)[:, 0])[sets]
-    blank = people >= max(FEWEST_SHARING_A_BLANK, (groups.max() + 1) // 2 + 1)
+    blank = people >= max(FEWEST_SHARING_A_BLANK, (int(groups.max()) + 1) // 2 + 1)
     notes += _listing(labels, np.flatnonzero(blank), first_copy, "Images that most people share, as blank frames would")
     sets = np.where(blank, sets.max() + 1 + rows, sets)  # such an image is nobody's face, so it gives nobody away
     shared = np.flatnonzero((groups != groups[first_copy]) & ~blank)

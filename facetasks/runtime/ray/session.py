@@ -41,6 +41,7 @@ DRIVER_DEFAULTS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_AIR_NEW_OUTPUT": "0",  # it prints a banner even when told to be silent
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # it would put each line into a fit's log twice
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",

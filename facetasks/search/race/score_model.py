@@ -117,7 +117,7 @@ def _fit_around_collapses(model: ScoreModel) -> FittedModel:
             break
         model = replace(model, collapsed=model.collapsed | found)
     squares = (weights * residuals**2)[checked].sum()
-    return FittedModel(model=model, effects=effects, squares=squares, degrees_of_freedom=freedom[checked].sum())
+    return FittedModel(model=model, effects=effects, squares=squares, degrees_of_freedom=float(freedom[checked].sum()))
 
 
 def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> float:
@@ -127,11 +127,11 @@ def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> fl
     if not repeated.any():
         return PRIOR_INTERACTION
     scatter = (known * (logs - model.logs @ model.membership.T) ** 2) @ model.membership
-    degrees_of_freedom = (model.counts[repeated] - 1).sum()
+    degrees_of_freedom = int((model.counts[repeated] - 1).sum())
     seed_variance = scatter[repeated].sum() / degrees_of_freedom
     seen = model.counts > 0
     of_a_mean = fit.noise_variance * np.mean(1 / model.weights(model.counts)[seen & ~model.collapsed])
-    lasting = max(of_a_mean - seed_variance * np.mean(1 / model.counts[seen]), 0)
+    lasting = max(float(of_a_mean - seed_variance * np.mean(1 / model.counts[seen])), 0)
     support = min(degrees_of_freedom, fit.degrees_of_freedom)
     trust = support / (support + PRIOR_INTERACTION_DEGREES_OF_FREEDOM)
     return float(trust * lasting / (lasting + seed_variance) + (1 - trust) * PRIOR_INTERACTION)

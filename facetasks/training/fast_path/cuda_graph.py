@@ -54,7 +54,7 @@ class CudaGraph:
 
 
 def _end_failed_capture(stream: torch.cuda.Stream, pool: tuple[int, int]) -> None:
-    """torch may leave its allocator and random generator capturing. Then no memory is freed, and every dropout fails."""
+    """torch may leave its allocator and random generator capturing. Then no memory is freed, and dropout fails."""
     abandon_graph_pool(stream.device, pool)
     with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=stream, capture_error_mode="thread_local"):
         torch.zeros((), device=stream.device)  # a whole capture resets the generator
