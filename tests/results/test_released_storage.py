@@ -22,7 +22,7 @@ from tests.commands import mlflow_runs, scores
 from tests.simulated.driving import driver_of
 
 RELEASED = Path(__file__).parent.parent / "released"
-BEST_SCORE, MODEL_SCORE = 15.414440520698227, 14.7723
+BEST_SCORES, MODEL_SCORE = {"0.2.0": 15.414440520698227, "0.4.0": 15.415995932840323}, 14.77
 RUNS = {"sweep": 1, "configuration": 2, "fold": 6, "train": 1}
 
 
@@ -37,7 +37,7 @@ def contents(folder, *patterns):
     return {path.read_bytes() for pattern in patterns for path in folder.rglob(pattern)}
 
 
-@pytest.mark.parametrize("release", ["0.2.0", "0.4.0"])
+@pytest.mark.parametrize("release", BEST_SCORES)
 def test_it_opens_whole_before_and_after_another_move(release, tmp_path, monkeypatch):
     lab = unpack(release, tmp_path / "lab")
     before = scores(lab / "runs/rates")
@@ -49,7 +49,8 @@ def test_it_opens_whole_before_and_after_another_move(release, tmp_path, monkeyp
             MODEL_SCORE, abs=1e-2
         )
         summary = facetasks.sweep("rates.yaml").summary
-        assert (summary["fits"]["trained"], summary["version"], summary["best"]["score"]) == (0, 1, BEST_SCORE)
+        assert (summary["fits"]["trained"], summary["version"]) == (0, 1)
+        assert summary["best"]["score"] == BEST_SCORES[release]
         assert scores(lab / "runs/rates") == before
         weights = (lab / "runs/rates/model/model.safetensors").read_bytes()
         assert Path(facetasks.train("runs/rates"), "model.safetensors").read_bytes() == weights

@@ -116,7 +116,7 @@ def _fit_around_collapses(model: ScoreModel) -> FittedModel:
         if not found.any():
             break
         model = replace(model, collapsed=model.collapsed | found)
-    squares = (weights * residuals**2)[checked].sum()
+    squares = float((weights * residuals**2)[checked].sum())
     return FittedModel(model=model, effects=effects, squares=squares, degrees_of_freedom=float(freedom[checked].sum()))
 
 
