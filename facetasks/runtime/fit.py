@@ -101,7 +101,9 @@ def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None
             except torch.AcceleratorError:
                 raise  # the CUDA context is lost, so this process must go
             except Exception as error:
-                record = (run.record if run else fit).replace(status="failed", error=describe_failure(error))
+                record = run.record if run else fit
+                shown = list(dict.fromkeys([*record.warnings, *warnings]))  # they often tell why
+                record = record.replace(status="failed", error=describe_failure(error), warnings=shown)
                 failure = traceback.format_exc()
         record = job.fits.end(record, failure)
     finally:

@@ -1,5 +1,6 @@
 """Train one configuration on all the training data, on Ray Train, into a registered MODEL."""
 
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -159,6 +160,11 @@ def _add_scores(setup: Setup, folder: SweepFolder, fit: Record, sweep: Snapshot 
         from facetasks.training.saved_model import load_model
 
         scores["test"] = evaluate(load_model(place.url), str(setup.store_for(setup.space.base.recipe).path))
-    if scores != card["scores"]:
+    if _rounded(scores) != _rounded(card["scores"]):  # a new card is a new version in MLflow's registry
         write_card(place, card | {"scores": scores})
     return scores
+
+
+def _rounded(scores: dict[str, Any]) -> object:
+    """Without the last digits, which follow the machine and the release of NumPy."""
+    return json.loads(json.dumps(scores), parse_float=lambda number: round(float(number), 8))

@@ -74,7 +74,7 @@ def test_mlflows_copies_of_fold_weights_go_and_models_stay(tmp_path):
 
     sweep(tmp_path, *SMALL)
     copy = model(f"{'a' * 32}/artifacts/model", "p00")
-    model(f"{'b' * 32}/artifacts/model", "all")
+    model(f"{'b' * 32}/artifacts/model", "(all)")
     model("mine/artifacts/model", "p00")
     assert removed_from(tmp_path, tmp_path) == copy
 

@@ -37,6 +37,7 @@ from tests.commands import (
     scores,
     wait_for,
 )
+from tests.fits import sweep_here
 
 GRID = [
     *TINY,
@@ -287,6 +288,7 @@ def test_an_error_in_every_fit_stops_the_sweep_and_shows_once_with_its_log_and_c
     assert read_json(tmp_path / "runs/demo/summary.json")["best"] is None
 
 
+@pytest.mark.slow
 def test_the_landmark_workflow_searches_tcam_placement_on_training_faces(landmark_data, tmp_path):
     small = ["model.size=debug", "model.image_size=64", "train.epochs=4", "search.max_configs=6"]
     small.append("search.train_winner=true")
@@ -326,7 +328,7 @@ def test_eyediaps_labels_give_the_known_baselines(real_data, tmp_path):
             os.link(face, tmp_path / "Image" / line.split()[0])
     facetasks("prepare", ".", "--out", "store", "--size", 16, cwd=tmp_path)
     tiny = ["model.image_size=16", "model.window_size=2", "train.lr=1e-3", "train.epochs=1", "train.batch_size=512"]
-    facetasks("sweep", "demo", "data=store", *tiny, cwd=tmp_path)
+    sweep_here("demo", f"data={tmp_path}/store", f"storage={tmp_path}/runs", *tiny)
     rows = results(tmp_path / "runs/demo")
     assert [row["fold"] for row in rows] == [f"p{number}" for number in (*range(1, 12), 14, 15, 16)]
     known = [10.360, 9.640, 9.852, 10.693, 10.630, 10.467, 10.746, 10.496, 9.261, 10.785, 9.549, 8.432, 9.682, 10.005]

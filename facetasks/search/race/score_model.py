@@ -73,7 +73,7 @@ class FittedModel:
 def fit_model(table: ScoreTable) -> FittedModel:
     known = ~np.isnan(table.scores)
     scores = np.where(known, np.maximum(table.scores, 0), 0)
-    unit = float(scores.sum() / max(known.sum(), 1)) or 1.0
+    unit = float(scores.sum() / max(int(known.sum()), 1)) or 1.0
     logs = np.where(known, np.log(np.maximum(scores / unit, LOWEST_SCORE)), 0)
 
     folds = [fold for fold, _ in table.columns]
