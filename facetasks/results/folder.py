@@ -1,5 +1,6 @@
 """A sweep's folder, on a disk or in a bucket: its manifest, its views, its model and its earlier versions."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -54,6 +56,16 @@ class SweepFolder:
             return cls(latest.parent, latest.name, int(root.name))
         return cls(root.parent, root.name)
 
+    @classmethod
+    def named(cls, path: str) -> "SweepFolder":
+        """As a user typed it. A link from a storage to a folder elsewhere stays that storage's sweep."""
+        folder = cls.at(Location.parse(path))
+        if folder.storage.is_local and not (folder.storage / FITS).exists():
+            typed = cls.at(Location(os.path.normpath(Path(path).expanduser().absolute())))
+            if (typed.storage / FITS).exists():
+                return cls(Location.parse(typed.storage.url), typed.name, typed.version)
+        return folder
+
     @property
     def root(self) -> Location:
         return self.storage / (f"{self.name}/{VERSIONS}/{self.version}" if self.version else self.name)
@@ -90,6 +102,10 @@ class SweepFolder:
             return {"state": stamp["state"], "files": files}
         return {"state": None, "files": {}}
 
+    def write_report_stamp(self, state: str | None, files: dict[str, bytes]) -> None:
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        (self.root / REPORT_STAMP).write(json.dumps({"state": state, "files": hashes}).encode())
+
     def write(self, snapshot: Snapshot) -> SweepManifest:
         manifest = SweepManifest.of(snapshot)
         manifest.write(self.root / MANIFEST)
@@ -118,10 +134,13 @@ class SweepFolder:
         return self._located(snapshot)
 
     def rebuilt_snapshot(self) -> Snapshot | None:
-        """From the manifest and the records, which are its cells."""
+        """From the manifest and the records, which are its cells. A folder that was copied alone has no records."""
         if (manifest := self.manifest()) is None:
             return None
-        return self._located(manifest.snapshot(self.fits.records(manifest.fits)))
+        records = self.fits.records(manifest.fits)
+        if manifest.fits and not records and manifest.phase != "running":
+            return None
+        return self._located(manifest.snapshot(records))
 
     def _located(self, snapshot: Snapshot) -> Snapshot:
         """The storage may have been moved since, and the data with it."""
@@ -154,9 +173,11 @@ def is_sweep(root: Location) -> bool:
 def existing_sweep(path: str) -> tuple[SweepFolder, Snapshot]:
     root = Location.parse(path)
     with wrap_io_errors(root):
-        folder = SweepFolder.at(root)
+        folder = SweepFolder.named(path)
         if snapshot := folder.snapshot():
             return folder, snapshot
+        if folder.manifest():
+            raise UserError(f"{path} has no whole {STATE}, and its fits are not in {folder.fits.root}.")
         if is_sweep(root) or folder.holds_own_fits or ((root / MARKER).exists() and (root / RESULTS).exists()):
             remedy = "Run its `facetasks sweep` command again, which finds its fits."
             raise UserError(f"{path} has no whole {MANIFEST} or {STATE}. {remedy}")
@@ -171,7 +192,7 @@ def existing_storage(path: str | None, must_exist: bool = True) -> tuple[Locatio
     with wrap_io_errors(root):
         if not root.exists() and (path or must_exist):
             raise UserError(f"There is no storage at {path or root}.")
-        folder = SweepFolder.at(root)
+        folder = SweepFolder.named(path or root.url)
         if (root / MARKER).exists() or (not (root / FITS).exists() and folder.manifest()):
             return folder.storage, folder
     return root, None

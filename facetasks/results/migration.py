@@ -5,19 +5,21 @@ Until its marker is written, the folder is as the earlier release left it. After
 
 import json
 import logging
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 from facetasks.errors import Damaged
 from facetasks.results.fits import FitStore, key_of
-from facetasks.results.folder import MARKER, STATE, SweepFolder
+from facetasks.results.folder import MARKER, PAGE, REPORT, STATE, SweepFolder
 from facetasks.results.records import EVERYONE, SCORED, SEALED, Cell, Record
 from facetasks.results.snapshot import Snapshot
 from facetasks.versioning import digest
 
 TRIED = ".tried.json"
 KINDS = ("predictions", "weights", "checkpoints", "records")
+EXHIBIT_FILES = ("png", "csv", "md", "tex")
 log = logging.getLogger(__name__)
 
 
@@ -30,7 +32,7 @@ def migrate(folder: SweepFolder) -> None:
     """The caller holds the folder's lock. Run again, it goes on from wherever it was cut short."""
     own, shared = FitStore(folder.root), FitStore.of(folder.storage)
     records = own.records(own.keys("records"))
-    new_keys = {key: _key_in(shared, record) for key, record in records.items()}
+    new_keys = {key: _key_in(shared, own, record) for key, record in records.items()}
     files = [
         (kind, name, key) for kind in KINDS for name in (own.root / kind).files() if (key := key_of(f"{kind}/{name}"))
     ]
@@ -45,6 +47,7 @@ def migrate(folder: SweepFolder) -> None:
         elif new_name not in present[kind]:
             (own.root / kind / name).copy_to(shared.root / kind / new_name)
     if not (folder.root / MARKER).exists():
+        stamp_earlier_report(folder)
         _write_manifest(folder, records, new_keys)
         (folder.root / MARKER).write(b"")
     for kind, name, _ in files:
@@ -61,15 +64,25 @@ def tried_before(folder: SweepFolder) -> list[dict[str, Any]]:
     return []
 
 
-def _key_in(shared: FitStore, record: Record) -> str:
-    other = shared.record(record.key)
-    if (
-        other
-        and other.status not in ("failed", "stopped")
-        and (other.status, other.score) != (record.status, record.score)
-    ):
-        return f"{record.key}-{digest(record.status, record.score, length=8)}"
-    return record.key
+def stamp_earlier_report(folder: SweepFolder) -> None:
+    """Earlier releases kept no list of a report's files. But each is named after an exhibit on its page."""
+    if folder.report_stamp()["files"] or not (page := (folder.root / PAGE).read_if_there()):
+        return
+    exhibits = re.findall(r' id="([^"]+)"', page.decode(errors="replace"))
+    written = {f"{exhibit}.{kind}" for exhibit in exhibits for kind in EXHIBIT_FILES}
+    names = [f"{REPORT}/{name}" for name in written.intersection((folder.root / REPORT).names())]
+    folder.write_report_stamp(None, {PAGE: page} | {name: (folder.root / name).read() for name in names})
+
+
+def _key_in(shared: FitStore, own: FitStore, record: Record) -> str:
+    """Two sweeps may have trained one fit to different ends. The first to put its predictions there keeps the key."""
+    apart, other = f"{record.key}-{digest(record.status, record.score, length=8)}", shared.record(record.key)
+    if shared.record(apart):
+        return apart
+    if other and other.status not in ("failed", "stopped"):
+        return record.key if (other.status, other.score) == (record.status, record.score) else apart
+    predictions = own.predictions(record.key).read_if_there()
+    return apart if predictions and shared.predictions(record.key).create(predictions) != predictions else record.key
 
 
 def _is_improved(shared: FitStore, key: str, record: Record) -> bool:

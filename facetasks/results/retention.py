@@ -21,7 +21,7 @@ def _manifests_in(storage: Location, known: Manifests) -> Iterator[tuple[SweepFo
         try:
             if manifest := known.get(folder) or folder.manifest():
                 yield folder, manifest
-            elif (folder.root / MARKER).exists() and (is_sweep(folder.root) or (folder.root / RESULTS).exists()):
+            elif (folder.latest.root / MARKER).exists() and (is_sweep(folder.root) or (folder.root / RESULTS).exists()):
                 yield folder, None
         except (UserError, OSError):  # written by a later release, or not ours to read
             yield folder, None

@@ -64,7 +64,7 @@ def find_trained(folder: SweepFolder, keys: Collection[str]) -> Location | None:
             found, card = find_model(place.url)
             if card["fit"]["key"] in keys:
                 read_weights(found, card)
-                return found
+                return place
     return None
 
 
@@ -90,5 +90,5 @@ def place_model(source: Location, folder: SweepFolder) -> None:
 def require_not_started_from(folder: SweepFolder, starts: Collection[str | None]) -> None:
     """For a run that is about to move the folder's model."""
     for start in filter(None, starts):
-        if find_model(start)[0] == folder.model:
+        if find_model(start)[0] == Location.parse(folder.model.url):
             raise UserError(f"model.start_from={start} is the model that this run would put aside. Set another name.")

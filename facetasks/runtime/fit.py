@@ -43,6 +43,7 @@ def take_resources(
     if device.type == "cuda":
         refuse_gpu(gpu_problem(), os.uname().nodename)
         torch.backends.cudnn.benchmark = True
+        os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # its default, which it warns of unless it is set
         torch.cuda.set_per_process_memory_fraction(float(job.resources.gpus), torch.cuda.current_device())
     compile, cache = job.run.resources.compile, job.compile_cache
     return Worker(device=device, rank=rank, count=count, compile=compile, later_fits=later_fits, compile_cache=cache)

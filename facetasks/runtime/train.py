@@ -107,6 +107,8 @@ def _what_is_trained(setup: Setup, fit: Record, sweep: Snapshot | None) -> list[
             what += ", and not a sweep's winner"
     settings = " ".join(f"{key}={show(fit.settings[key])}" for key in DESCRIBED if fit.settings[key] is not None)
     lines = [f"Training {what} ({fit.config}).", f"  {settings}, on {len(setup.store.labels.rows_in('train'))} faces."]
+    if sweep and fit.config in rows and (other := _unlike_the_sweep(setup, fit, sweep)):
+        lines.append(f"The sweep had {other}, so its score says nothing of this model.")
     if setup.store.manifest.synthetic:
         lines.append("The data is synthetic: the model will know only drawn faces.")
     return lines
@@ -114,6 +116,17 @@ def _what_is_trained(setup: Setup, fit: Record, sweep: Snapshot | None) -> list[
 
 def _is_winner(fit: Record, sweep: Snapshot) -> bool:
     return sweep.has_answer and [sweep.rows[row].id for row in sweep.table().ranking()[:1]] == [fit.config]
+
+
+def _unlike_the_sweep(setup: Setup, fit: Record, sweep: Snapshot) -> str | None:
+    """The same settings may name other files by now."""
+    if sweep.data["fingerprint"] != setup.store.manifest.fingerprint:
+        return "other data"
+    keys = [cell.key for cell in sweep.cells if cell.config == fit.config]
+    swept = SweepFolder.at(Location(sweep.path)).fits.records(keys).values()
+    if any(record.starting_weights != fit.starting_weights for record in swept):
+        return "other starting weights or code"
+    return None
 
 
 def _train(setup: Setup, folder: SweepFolder, claims: Claims, on_report: Callable[[Record], None]) -> Location | None:
@@ -152,7 +165,7 @@ def _add_scores(setup: Setup, folder: SweepFolder, fit: Record, sweep: Snapshot 
     if not (sweep and _is_winner(fit, sweep)):
         return card["scores"]
     scores, best = dict(card["scores"]), summarise(sweep)["best"]
-    if sweep.data["fingerprint"] == setup.store.manifest.fingerprint:
+    if not _unlike_the_sweep(setup, fit, sweep):
         interval = best["interval"] and list(best["interval"])
         scores["sweep"] = {key: best[key] for key in ("score", "estimate", "baseline")} | {"interval": interval}
     if "test" not in scores and len(setup.store.labels.rows_in("test")):

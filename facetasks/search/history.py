@@ -64,6 +64,9 @@ class History:
             if any(self._stored.intersection(keys) for keys in self.setup.keys(configuration, self.setup.columns)):
                 yield configuration
 
+    def lists(self, configuration: Configuration) -> bool:
+        return configuration.id in self._listed
+
     def cells_of(self, configuration: Configuration) -> Iterator[tuple[int, Record | None]]:
         """The columns that have a record. With None, the fit was cut short or its record is lost: it goes first."""
         listed, columns = self._listed.get(configuration.id, {}), self.setup.columns

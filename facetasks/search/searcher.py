@@ -1,5 +1,6 @@
 """The one searcher: it holds the score table, and decides which fit to start and which to stop."""
 
+import logging
 import statistics
 import sys
 from collections import Counter, deque
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 RECENT_FITS = 30  # whose times predict the next ones
 UNKNOWN_ROWS = 8  # while few rows are known, at most so many of those to come are taken to differ from them
+log = logging.getLogger(__name__)
 
 
 class Searcher:
@@ -47,6 +49,7 @@ class Searcher:
         self._reused: set[Position] = set()
         self._to_redo: list[Position] = []
         self._architectures: Counter[str] = Counter()  # of the rows
+        self._first_keys: dict[str, str] = {}  # the id of each row, by the key of its first fit
         added = set()
         for configuration in [*setup.space.controls, *self._proposer.enumerated, *history.configurations()]:
             if configuration.id not in added:
@@ -242,7 +245,19 @@ class Searcher:
         else:
             self._add_row(configuration)
 
+    def _repeats_a_row(self, configuration: Configuration) -> bool:
+        """As `auto` and the precision that it stands for do, or two copies of one starting model."""
+        key = self.setup.keys(configuration, self.table.columns[:1])[0].today
+        first = self._first_keys.setdefault(key, configuration.id)
+        if first == configuration.id or self._history.lists(configuration):
+            return False
+        log.warning("%s has the same fits as %s here, and is left out.", configuration.id, first)
+        return True
+
     def _add_row(self, configuration: Configuration) -> None:
+        if self._repeats_a_row(configuration):
+            self._limit -= bool(self._proposer.enumerated)  # a proposal can be replaced by another
+            return
         row = len(self.configurations)
         self.configurations.append(configuration)
         settings = {sys.intern(key): value for key, value in flatten(configuration.recipe).items()}

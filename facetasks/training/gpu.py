@@ -60,7 +60,7 @@ def default_device() -> torch.device:
 
 @cache
 def need_no_compiler() -> None:
-    """Even uncompiled, torch 2.14 hands the attention of one token to Triton, which fails without a C compiler."""
+    """Even uncompiled, torch hands the attention of one token to Triton, which fails without a C compiler."""
     if overrides := getattr(torch.backends, "python_native", None):
         overrides.triton.enabled = False
 

@@ -364,6 +364,8 @@ int ncclAllGather(const void *own, char *all, size_t count, int type, const int 
   return 0;
 }
 
+int ncclAllGatherConfig() __attribute__((alias("ncclAllGather")));
+
 /* NVML, through which Ray and torch count the cards, whatever the driver's age. */
 
 int nvmlInitWithFlags(void) { return 0; }

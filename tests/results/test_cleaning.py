@@ -54,9 +54,11 @@ def test_a_deleted_sweeps_fits_go_and_those_that_it_shared_stay(tmp_path):
     assert (trained(again), scores(again)) == (0, scores(kept))
 
 
-def test_no_fit_goes_while_a_sweep_cannot_say_which_are_its_own(tmp_path, caplog):
-    sweep(tmp_path, *SMALL)
-    write(tmp_path, ["demo/sweep.json", "demo/state.json"], b"{")
+@pytest.mark.parametrize("folder", ["demo", "demo/versions/1"])
+def test_no_fit_goes_while_a_sweep_cannot_say_which_are_its_own(folder, tmp_path, caplog):
+    for epochs in (2, 3):
+        sweep(tmp_path, *SMALL, f"train.epochs={epochs}")
+    write(tmp_path / folder, ["sweep.json", "state.json"], b"{")
     assert not removed_from(tmp_path, tmp_path) and "every fit stays" in caplog.text
 
 

@@ -12,13 +12,15 @@ import pytest
 
 import facetasks
 from facetasks.cli.report import report
+from facetasks.results.fits import FitStore
 from facetasks.results.folder import SweepFolder, existing_sweep
+from facetasks.results.migration import migrate
 from facetasks.results.writing import writing_to
 from facetasks.runtime.tracking.database import ARTIFACT_COLUMNS
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import Location
 from tests import commands
-from tests.commands import mlflow_runs, scores
+from tests.commands import mlflow_runs, read_json, results, scores
 from tests.simulated.driving import driver_of
 
 RELEASED = Path(__file__).parent.parent / "released"
@@ -61,6 +63,20 @@ def test_it_opens_whole_before_and_after_another_move(release, tmp_path, monkeyp
     assert len(client.search_model_versions()) == 1
     assert all(client.list_artifacts(run.info.run_id) for run in runs["fold"])
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == [lab.name]
+
+
+def test_a_model_does_not_carry_the_score_of_a_sweep_from_other_starting_weights(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(unpack("0.4.0", tmp_path))
+    card = json.loads((file := Path("runs/rates/model/model.json")).read_text())
+    file.write_text(json.dumps(card | {"scores": {}}))
+    record = Path(f"runs/_fits/records/{results(Path('runs/rates').resolve())[0]['key']}.json")
+    before = record.read_text()
+    record.write_text(json.dumps(json.loads(before) | {"starting_weights": "0" * 16}))
+    facetasks.train("runs/rates")
+    assert "The sweep had other starting weights" in capsys.readouterr().out and not read_json(file.resolve())["scores"]
+    record.write_text(before)
+    facetasks.train("runs/rates")
+    assert "The sweep had" not in capsys.readouterr().out and "sweep" in read_json(file.resolve())["scores"]
 
 
 def test_a_copy_never_writes_into_its_original(tmp_path, monkeypatch):
@@ -154,3 +170,33 @@ def test_two_old_sweeps_that_trained_one_fit_to_different_scores_keep_their_own(
         with driver_of(load_space(str(tmp_path / "rates.yaml"), places)) as driver:
             assert max(cell.score for cell in driver.snapshot().cells) == pytest.approx(worst, abs=0.01)
             assert driver.searcher.reused == 6
+
+
+def test_a_migration_that_is_overtaken_by_a_twins_keeps_the_files_of_both(tmp_path, monkeypatch):
+    runs = unpack("0.2.0", tmp_path) / "runs"
+    twin = shutil.copytree(runs / "rates", runs / "twin")
+    for file in twin.glob("records/*"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"score": 99.0}))
+    for file in [*twin.glob("predictions/*"), *twin.glob("weights/*/*.safetensors")]:
+        file.write_bytes(file.read_bytes() + b"twin")
+    files = contents(runs / "rates", "*.parquet", "*.safetensors") | contents(twin, "*.parquet", "*.safetensors")
+    first, second = (SweepFolder(Location(str(runs)), name) for name in ("rates", "twin"))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(FitStore, "end", lambda *_: 1 / 0)  # before its first record
+        migrate(first)
+    for folder in (second, first):
+        migrate(folder)
+        for cell in folder.snapshot().cells:
+            assert folder.fits.predictions(cell.key).read().endswith(b"twin") == (folder == second)
+    assert contents(runs, "*.parquet", "*.safetensors") >= files
+
+
+def test_an_earlier_releases_report_goes_with_its_version_and_the_users_files_stay(tmp_path):
+    runs = unpack("0.2.0", tmp_path) / "runs"
+    written = sorted(path.name for path in (runs / "rates/report").iterdir())
+    (runs / "rates/report/mine.png").write_bytes(b"mine")
+    with driver_of(
+        load_space(f"{tmp_path}/rates.yaml", [f"storage={runs}", f"data={tmp_path}/gaze-store", "train.epochs=1"])
+    ):
+        assert sorted(path.name for path in (runs / "rates/versions/1/report").iterdir()) == written
+        assert [path.name for path in (runs / "rates/report").iterdir()] == ["mine.png"]

@@ -1,17 +1,21 @@
 """A wider question extends a sweep. Another never replaces its answer."""
 
 import json
+import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 
 from facetasks import UserError
+from facetasks.models.card import find_model
 from facetasks.results.folder import SweepFolder, existing_sweep
-from facetasks.results.versions import place_model
+from facetasks.results.versions import find_trained, place_model
 from facetasks.search.from_sweep import space_of_configuration
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import Location
 from tests.simulated.driving import driver_of
-from tests.simulated.made_up import SMALL, after_an_epoch, demo, run, scores, sweep, trained
+from tests.simulated.made_up import SMALL, after_an_epoch, demo, end, run, scores, sweep, trained
 
 OPTUNA = ["space.train.lr={low: 1e-4, high: 1e-2, log: true}", "search.max_configs=6"]
 
@@ -130,6 +134,43 @@ def test_with_no_manifest_and_no_snapshot_the_fits_are_still_found(tmp_path):
         existing_sweep(f"{tmp_path}/demo")
     again = sweep(tmp_path, *SMALL)
     assert (trained(again), scores(again)) == (0, scores(first))
+
+
+def test_a_folder_that_was_copied_alone_is_not_rebuilt_from_no_fits(tmp_path):
+    sweep(tmp_path / "runs", *SMALL)
+    copy = shutil.copytree(tmp_path / "runs/demo", tmp_path / "demo")
+    (copy / "state.json").write_text("{")
+    with pytest.raises(UserError, match="its fits are not in"):
+        existing_sweep(str(copy))
+
+
+def test_a_sweeps_folder_may_be_a_link_to_another_disk(tmp_path):
+    for name in ("runs", "disk"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "runs/demo").symlink_to(tmp_path / "disk")
+    first = sweep(tmp_path / "runs", *SMALL)
+    (tmp_path / "disk/state.json").unlink()
+    folder, snapshot = existing_sweep(f"{tmp_path}/runs/demo")
+    assert scores(snapshot) == scores(first)
+    with tarfile.open(Path(__file__).parents[1] / "released/0.4.0/storage.tar.xz") as archive:
+        for name in ("model.json", "model.safetensors"):
+            (folder.model / name).write(archive.extractfile(f"runs/rates/model/{name}").read())
+    key = find_model(folder.model.url)[1]["fit"]["key"]
+    place_model(find_trained(folder, [key]), folder)
+    assert find_trained(folder, [key]) == folder.model and folder.models() == [folder.model]
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+@pytest.mark.parametrize("budget", [[], ["search.max_configs=3"]], ids=["grid", "proposals"])
+def test_two_spellings_of_one_fit_are_one_row(budget, slots, tmp_path):
+    space = demo(tmp_path, *SMALL, "space.train.precision=[auto,fp32]", *budget)
+    with driver_of(space, slots=slots) as driver:
+        while fits := list(iter(driver.next_fit, None)):
+            for fit in fits:
+                end(driver, fit)
+        snapshot = run(driver)
+    assert sorted(row.settings["model.window_size"] for row in snapshot.rows) == [1, 2]
+    assert snapshot.phase == "finished" and len({cell.key for cell in snapshot.cells}) == len(snapshot.cells) == 12
 
 
 def test_a_damaged_record_is_set_aside_and_trained_again(tmp_path, caplog):

@@ -1,11 +1,11 @@
 """Write report.html and its files. Telling that a report is up to date loads no drawing library."""
 
 import hashlib
-import json
 import logging
 
 from facetasks.data.store import Store
-from facetasks.results.folder import PAGE, REPORT, REPORT_STAMP, SweepFolder
+from facetasks.results.folder import PAGE, REPORT, SweepFolder
+from facetasks.results.migration import stamp_earlier_report
 from facetasks.results.snapshot import Snapshot
 from facetasks.storage.location import without_credentials
 from facetasks.versioning import code_version, digest
@@ -19,12 +19,12 @@ def write_report(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, stor
 
     page = sweep_page(folder, snapshot, with_faces, store)
     files = {PAGE: page.html()} | {f"{REPORT}/{name}": content for name, content in page.files()}
+    stamp_earlier_report(folder)
     for name, hashed in folder.report_stamp()["files"].items():
         if name not in files and _is_intact(folder, name, hashed):
             (folder.root / name).remove()
     state = None if page.missing else _stamp(snapshot, with_faces)  # with none, the next run tries again
-    stamp = {"state": state, "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}}
-    (folder.root / REPORT_STAMP).write(json.dumps(stamp).encode())
+    folder.write_report_stamp(state, files)
     for name, content in files.items():
         (folder.root / name).write(content)
     for note in page.missing:

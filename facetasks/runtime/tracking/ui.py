@@ -30,8 +30,7 @@ def find_database(sweep: str | None) -> Database:
     chosen = os.environ.get("MLFLOW_TRACKING_URI")
     if sweep is None:
         return Database(default_storage(), chosen)
-    root = Location.parse(sweep)
-    folder = SweepFolder.at(root)
+    root, folder = Location.parse(sweep), SweepFolder.named(sweep)
     snapshot = folder.snapshot()
     if snapshot is None and not folder.model.exists():
         if (root / DATABASE).exists():
@@ -66,7 +65,7 @@ def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
 
 def describe_links(uri: str, sweep: str | None, address: str | None = None) -> list[str]:
     """Links into the UI at `address` that open on a sweep's configurations. There are none if MLflow cannot say."""
-    snapshot = SweepFolder.at(Location.parse(sweep)).snapshot() if sweep else None
+    snapshot = SweepFolder.named(sweep).snapshot() if sweep else None
     if snapshot is None or not (address or uri.startswith("http")):
         return []
     quieten_mlflow()

@@ -45,7 +45,9 @@ class Proposer:
         # The study is built anew, because every new fold changes the adjusted scores.
         if self._study is None or not 0 < len(tried) - self._studied <= tolerated_changes(len(tried)):
             self._study, self._studied = self._new_study(tried, scores()), len(tried)
-        return next((new for new in self._candidates(len(tried)) if new.id not in self._seen), None)
+        if proposal := next((new for new in self._candidates(len(tried)) if new.id not in self._seen), None):
+            self._seen.add(proposal.id)
+        return proposal
 
     def _new_study(self, tried: Sequence[Configuration], scores: Floats) -> Any:
         import optuna
