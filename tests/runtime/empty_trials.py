@@ -1,6 +1,6 @@
 """A program: run a sweep's fits, empty, through Tune, on two workers of which one is slow to start.
 
-The driver first waits, as if for another sweep. The program prints what it saw of Ray, as JSON.
+Near the end, the driver waits, as if for another sweep. The program prints what it saw of Ray, as JSON.
 """
 
 import gc
@@ -17,19 +17,23 @@ from facetasks.search.space.space import load_space
 from tests.simulated.driving import driver_of
 from tests.simulated.empty_fits import empty_fit
 
-WAIT_SECONDS = 2
+FITS_BEFORE_WAITING, MOST_WAIT_SECONDS = 50, 60
 
 
 class Watching(Driver):
-    """Has no fit for its first seconds, and looks at what Tune holds in memory as fits end."""
+    """Has no fit until every core is free, once. It also looks at what Tune holds in memory as fits end."""
 
-    asked_while_waiting = most_trials = ended = 0
-    is_waiting, waits_until = False, None
+    most_trials = ended = workers_before_waiting = 0
+    is_waiting, waits_until, has_freed_all = False, None, False
 
     def next_fit(self):
-        self.waits_until = self.waits_until or time.monotonic() + WAIT_SECONDS
-        self.is_waiting = time.monotonic() < self.waits_until
-        self.asked_while_waiting += self.is_waiting
+        if self.ended >= FITS_BEFORE_WAITING and not self.has_freed_all:
+            import ray
+
+            self.waits_until = self.waits_until or time.monotonic() + MOST_WAIT_SECONDS
+            self.has_freed_all = ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"]
+            self.is_waiting = not self.has_freed_all and time.monotonic() < self.waits_until
+            self.workers_before_waiting = self.workers_before_waiting or asked.call_count
         return None if self.is_waiting else super().next_fit()
 
     def fit_ended(self, record):
@@ -67,5 +71,7 @@ if __name__ == "__main__":
         with patch.object(Manager, "add_actor", autospec=True, side_effect=Manager.add_actor) as asked:
             tune.run_trials(driver, Job.of(driver.setup, Resources(0.5, 0), local=True), session)
         addresses = [node["NodeManagerAddress"] for node in ray.nodes()]
-    watched = {name: getattr(driver, name) for name in ("most_trials", "progress_callbacks", "asked_while_waiting")}
-    print(json.dumps(watched | {"fits": driver.ended, "workers": asked.call_count, "addresses": addresses}))
+    watched = {name: getattr(driver, name) for name in ("most_trials", "progress_callbacks", "has_freed_all")}
+    print(
+        json.dumps(watched | {"fits": driver.ended, "workers": driver.workers_before_waiting, "addresses": addresses})
+    )

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from facetasks.results.records import Record
-from facetasks.runtime.driver import Driver
+from facetasks.runtime.driver import ASK_AGAIN_SECONDS, Driver
 from facetasks.runtime.job import Job
 from facetasks.runtime.ray import private
 from facetasks.runtime.ray.mailbox import Mailbox
@@ -35,18 +36,17 @@ class _Unsaved:
 class _Orders(_Unsaved, Searcher):
     """Hands Tune the driver's next fit as a trial."""
 
-    def __init__(self, driver: Driver, job: Job) -> None:
+    def __init__(self, driver: Driver, job: Job, first: Record) -> None:
         super().__init__()
-        self.driver, self.job = driver, job
+        self.driver, self.job, self._taken = driver, job, [first]
         self.fits: dict[str, Record] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        if fit := self.driver.next_fit():
+        if fit := self._taken.pop() if self._taken else self.driver.next_fit():
             self.fits[trial_id] = fit
             later_fits = self.driver.later_fits(fit) if self.job.keeps_compiled_code else 0
             return {"fit": fit.model_dump_json(), "mailbox": trial_id, "later_fits": later_fits}
-        # None means "ask again later". With no trial running, Tune sleeps for a second between asking.
-        return None if self.fits or self.driver.is_waiting else Searcher.FINISHED
+        return None if self.fits else Searcher.FINISHED  # None means "ask again later"
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.fits.pop(trial_id, None)
@@ -82,12 +82,21 @@ class _Reports(_Unsaved, FIFOScheduler):
 
 
 def run_trials(driver: Driver, job: Job, session: Session) -> None:
+    """Waiting for another sweep's fits is done outside Tune, whose idle workers would hold what those fits need."""
+    while (fit := driver.next_fit()) or driver.is_waiting:
+        if fit:
+            _run_until_idle(_Orders(driver, job, fit), session)
+        else:
+            time.sleep(ASK_AGAIN_SECONDS)
+
+
+def _run_until_idle(orders: _Orders, session: Session) -> None:
+    job = orders.job
     # Under Ray Train the workers have their own placement group, and the trial only waits for them.
     bundle = {"memory": 1.0} if job.uses_ray_train else {"CPU": job.resources.cpus, "GPU": job.resources.gpus}
     trainable = tune.with_parameters(FitTrial, job=job, scratch=session.scratch)
     trainable = tune.with_resources(trainable, tune.PlacementGroupFactory([bundle]))
     trainable.__qualname__ = FitTrial.__name__  # what `top` and Ray's dashboard call the workers
-    orders = _Orders(driver, job)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports what matters, once
     tune.Tuner(
         trainable,
