@@ -1,6 +1,6 @@
 """What a large sweep costs its driver, how busy it keeps its slots, and what its workers hold in memory.
 
-usage: python -m benchmarks.scale [--fits 10000] [--only driver|slots|commands|memory ...]
+usage: python -m benchmarks.scale [--fits 10000] [--only driver|slots|commands|storage|memory ...]
 The empty fits go through the real command: Tune, Optuna, the race, records, snapshots, MLflow on SQLite, the report.
 """
 
@@ -21,11 +21,13 @@ from benchmarks.race import print_heading, print_row
 from benchmarks.scale.memory import second_worker
 from facetasks.runtime.ray.session import this_machine
 from facetasks.search.space.space import load_space
+from tests.simulated import made_up
+from tests.simulated.driving import driver_of
 from tests.simulated.slots import simulate_slots
 from tests.simulated.sweep import PEOPLE, grid, overrides, write_store
 from tests.simulated.workers import reused_worker
 
-PARTS = ("driver", "slots", "commands", "memory")
+PARTS = ("driver", "slots", "commands", "storage", "memory")
 MB = 1e6
 WORKERS, FEW_EPOCHS = 4, 2
 FITS_PER_PROPOSAL = 2.4  # about what the race gives them; the output has the true count
@@ -122,8 +124,24 @@ def commands(root, fits):
         ("--help", ["--help"], 0),
         ("a settings error", ["sweep", "gaze", "train.epoch=3"], 2),
     ):
-        times = [run("facetasks", *arguments, expect=status) for _ in range(3)]
-        print_row(name, *(f"{statistics.median(kind):.2f}" for kind in zip(*times, strict=True)))
+        time_command(name, arguments, status)
+
+
+def storage(root):
+    """Two whole grids, whose fits end at once with made-up scores."""
+    fits = 0
+    for name, configurations, rates, epochs in (("large", 1008, grid(12, 12), 1), ("small", 336, grid(12, 4), 2)):
+        settings = [*overrides(root / "store", root / "full", configurations, epochs), *rates, "search.race=false"]
+        with driver_of(load_space("gaze", [*settings, f"name={name}"])) as driver:
+            fits += len(made_up.run(driver).cells)
+    print_heading(f"Commands on a storage of {fits} fits: the median of 3", ["Command", "Seconds", "CPU"])
+    time_command("list", ["list", str(root / "full")])
+    time_command("status of its larger sweep", ["status", str(root / "full/large")])
+
+
+def time_command(name, arguments, status=0):
+    times = [run("facetasks", *arguments, expect=status) for _ in range(3)]
+    print_row(name, *(f"{statistics.median(kind):.2f}" for kind in zip(*times, strict=True)))
 
 
 def memory(root):
@@ -152,6 +170,8 @@ def main():
             slots(root, seconds)
         if "commands" in options.only:
             commands(root, min(options.fits, COMMAND_FITS))
+        if "storage" in options.only:
+            storage(root)
         if "memory" in options.only:
             memory(root)
 

@@ -193,7 +193,7 @@ def test_train_says_what_it_trains_keeps_each_model_and_leaves_the_sweep_alone(s
     before = {name: (sweep / name).read_bytes() for name in ("results.csv", "sweep.json")}
     winner = read_json(sweep / "summary.json")["best"]["config"]
     other = next(row["config"] for row in results(sweep) if row["status"] != "diverged" and row["config"] != winner)
-    said = facetasks("train", "runs/demo", "--config", other[:6], cwd=tmp_path).stdout
+    said = facetasks("train", "runs/demo", "--config", other, cwd=tmp_path).stdout
     assert "Training a configuration of" in said and other in said
     weights = (sweep / "model/model.safetensors").read_bytes()
     said = facetasks("train", "demo", f"data={gaze_data}", *TINY, "train.epochs=1", cwd=tmp_path).stdout
