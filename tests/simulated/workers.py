@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ def train(store, storage, batch_size):
     space = load_space("demo", [f"data={store}", f"storage={storage}", *TINY, f"train.batch_size={batch_size}"])
     setup = Setup(space, [space.base])
     job = Job.of(setup, Resources(1, 0), local=True)
-    record = FitRun(job, setup.fit(space.base, *setup.columns[0]), take_resources(job)).advance()
+    with redirect_stdout(None):  # its line for the fit's log
+        record = FitRun(job, setup.fit(space.base, *setup.columns[0]), take_resources(job)).advance()
     if record.status not in ("finished", "collapsed"):
         raise RuntimeError(f"The fit has {record.status}: {record.error}")
 
