@@ -349,22 +349,41 @@ int cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned
 
 /* NCCL. No rank hears from another: each takes the others to hold what it holds. */
 
-int ncclCommInitRankConfig(void **communicator, int ranks) {
-  int *size = *communicator = malloc(sizeof ranks);
-  return *size = ranks, 0;
+typedef struct { int ranks, rank; } Communicator;
+typedef struct { char bytes[128]; } UniqueId;
+static const size_t TYPE_BYTES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};
+
+int ncclCommInitRankConfig(Communicator **communicator, int ranks, UniqueId id, int rank) {
+  *communicator = malloc(sizeof(Communicator));
+  return **communicator = (Communicator){ranks, rank}, 0;
 }
 
-int ncclCommCount(const int *communicator, int *ranks) { return *ranks = *communicator, 0; }
+int ncclCommCount(const Communicator *communicator, int *ranks) { return *ranks = communicator->ranks, 0; }
+int ncclCommUserRank(const Communicator *communicator, int *rank) { return *rank = communicator->rank, 0; }
 int ncclCommGetAsyncError(void *communicator, int *error) { return *error = 0, 0; }
 
-int ncclAllGather(const void *own, char *all, size_t count, int type, const int *communicator) {
-  static const size_t TYPE_BYTES[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};
+int ncclAllGather(const void *own, char *all, size_t count, int type, const Communicator *communicator) {
   size_t bytes = count * TYPE_BYTES[type];
-  for (int rank = 0; rank < *communicator; rank++) cudaMemcpy(all + rank * bytes, own, bytes);
+  for (int rank = 0; rank < communicator->ranks; rank++) cudaMemcpy(all + rank * bytes, own, bytes);
   return 0;
 }
 
-int ncclAllGatherConfig() __attribute__((alias("ncclAllGather")));
+/* torch gathers into a list of tensors with one group of broadcasts, in which each rank is the root once. */
+enum { MOST_RANKS = 64 };
+static __thread struct { const void *own; size_t bytes; void *places[MOST_RANKS]; } gathering;
+
+int ncclGroupStart(void) { return memset(&gathering, 0, sizeof gathering), 0; }
+
+int ncclBroadcast(const void *sent, void *place, size_t count, int type, int root, const Communicator *communicator) {
+  if (root == communicator->rank) gathering.own = sent, gathering.bytes = count * TYPE_BYTES[type];
+  return gathering.places[root] = place, 0;
+}
+
+int ncclGroupEnd(void) {
+  for (int rank = 0; gathering.own && rank < MOST_RANKS; rank++)
+    if (gathering.places[rank]) cudaMemcpy(gathering.places[rank], gathering.own, gathering.bytes);
+  return ncclGroupStart();
+}
 
 /* NVML, through which Ray and torch count the cards, whatever the driver's age. */
 
