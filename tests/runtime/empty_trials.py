@@ -17,23 +17,26 @@ from facetasks.search.space.space import load_space
 from tests.simulated.driving import driver_of
 from tests.simulated.empty_fits import empty_fit
 
-FITS_BEFORE_WAITING, MOST_WAIT_SECONDS = 50, 60
+FITS_BEFORE_WAITING, WAIT_SECONDS, MOST_WAIT_SECONDS = 50, 2, 60
 
 
 class Watching(Driver):
-    """Has no fit until every core is free, once. It also looks at what Tune holds in memory as fits end."""
+    """Waits once, until it has been idle for a while and every core is free. It also looks at what Tune holds."""
 
-    most_trials = ended = workers_before_waiting = 0
-    is_waiting, waits_until, has_freed_all = False, None, False
+    asked_while_idle = most_trials = ended = workers_before_waiting = 0
+    is_waiting, idle_since, has_freed_all = False, None, False
 
     def next_fit(self):
-        if self.ended >= FITS_BEFORE_WAITING and not self.has_freed_all:
+        if self.ended >= FITS_BEFORE_WAITING and not self.workers_before_waiting:
+            self.is_waiting, self.workers_before_waiting = True, asked.call_count
+        if self.is_waiting and not self.searcher.running:
             import ray
 
-            self.waits_until = self.waits_until or time.monotonic() + MOST_WAIT_SECONDS
+            self.idle_since = self.idle_since or time.monotonic()
+            idle = time.monotonic() - self.idle_since
+            self.asked_while_idle += idle < WAIT_SECONDS
             self.has_freed_all = ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"]
-            self.is_waiting = not self.has_freed_all and time.monotonic() < self.waits_until
-            self.workers_before_waiting = self.workers_before_waiting or asked.call_count
+            self.is_waiting = idle < (WAIT_SECONDS if self.has_freed_all else MOST_WAIT_SECONDS)
         return None if self.is_waiting else super().next_fit()
 
     def fit_ended(self, record):
@@ -71,7 +74,8 @@ if __name__ == "__main__":
         with patch.object(Manager, "add_actor", autospec=True, side_effect=Manager.add_actor) as asked:
             tune.run_trials(driver, Job.of(driver.setup, Resources(0.5, 0), local=True), session)
         addresses = [node["NodeManagerAddress"] for node in ray.nodes()]
-    watched = {name: getattr(driver, name) for name in ("most_trials", "progress_callbacks", "has_freed_all")}
+    names = "most_trials", "progress_callbacks", "has_freed_all", "asked_while_idle"
+    watched = {name: getattr(driver, name) for name in names}
     print(
         json.dumps(watched | {"fits": driver.ended, "workers": driver.workers_before_waiting, "addresses": addresses})
     )

@@ -7,6 +7,7 @@ import pytest
 
 from facetasks.runtime.ray.private import is_in_uploaded_folder
 from tests.commands import ROOT, facetasks
+from tests.runtime.empty_trials import WAIT_SECONDS
 from tests.simulated.sweep import PEOPLE, overrides, write_store
 
 
@@ -32,6 +33,10 @@ def test_tune_adds_no_progress_callback_of_its_own(seen):
 
 def test_a_sweep_that_waits_for_another_holds_no_worker_and_then_goes_on(seen):
     assert seen["has_freed_all"] and seen["fits"] == 60
+
+
+def test_a_sweep_does_not_spin_while_it_waits(seen):
+    assert 0 < seen["asked_while_idle"] <= 3 * WAIT_SECONDS
 
 
 def test_a_local_ray_is_on_loopback(seen):
