@@ -1,0 +1,1 @@
+"""The race, measured on real and simulated score tables."""
