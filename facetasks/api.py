@@ -56,17 +56,15 @@ def prepare(source: Place, out: Place, size: int | None = None, task: str | None
     return catalog.prepare(str(source), str(out), size, catalog.parse_read_options(chosen, read), chosen)
 
 
-def sweep(space: Place, settings: Settings = None, **keys: Any) -> Sweep:
+def sweep(space: Place | Sweep, settings: Settings = None, **keys: Any) -> Sweep:
     """Search a space, or go on with its sweep, and print the progress and the answer."""
-    from facetasks.search.space.space import load_space
+    from facetasks.search.from_sweep import space_of_configuration, space_to_sweep
 
-    overrides = _overrides(settings, keys)
-    loaded = load_space(str(space), overrides)
+    loaded = space_to_sweep(space.path if isinstance(space, Sweep) else str(space), _overrides(settings, keys))
     import rich
 
     from facetasks.report.console.progress import Progress, print_state
     from facetasks.runtime.sweep import run_sweep
-    from facetasks.search.from_sweep import space_of_configuration
 
     snapshot = run_sweep(loaded, Progress(rich.get_console()))
     print_state(rich.get_console(), snapshot)

@@ -38,6 +38,8 @@ OUTSIDE_THE_GRAPH = (
     *(f"train.{name}" for name in ("schedule", "step_down_at", "warmup")),
     *("model.pretrained", "model.start_from", "model.tcam.identity_start", "augment."),
 )
+# Fits that differ only in these have training losses that can be compared.
+OUTSIDE_THE_LOSS = (*OUTSIDE_THE_GRAPH, "train.batch_size", "train.precision", "model.backbone", "model.tcam.")
 
 
 class Section(BaseModel):
@@ -178,6 +180,7 @@ class SearchSettings(Section):
     max_hours: Rate | None = None
     max_gpu_hours: Rate | None = None
     race: bool = True
+    complete: list[str] = []  # who else gets every fold: a number of the best, `undecided`, or configurations' ids
     seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
     folds: list[str] = []
     sealed: list[str] = []
@@ -189,6 +192,14 @@ class SearchSettings(Section):
     keep_weights: int = Field(2, ge=0)
 
     _lists = field_validator("folds", "sealed", mode="before")(as_list)
+
+    @field_validator("complete", mode="before")
+    @classmethod
+    def _finalists(cls, given: Any) -> Any:
+        wishes = [str(wish).lower() for wish in (given if isinstance(given, list) else as_list(str(given)))]
+        if not all(re.fullmatch(r"[1-9]\d{0,4}|undecided|c[0-9a-f]{9}", wish, re.ASCII) for wish in wishes):
+            raise ValueError("give how many of the best, `undecided`, or ids such as c0123abcde from the report")
+        return wishes
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -323,6 +334,11 @@ def identity(recipe: Recipe) -> dict[str, Any]:
 def architecture_of(settings: Mapping[str, Any]) -> str:
     """The same for all the flattened recipes that one piece of compiled code serves."""
     return digest({key: value for key, value in settings.items() if not key.startswith(OUTSIDE_THE_GRAPH)})
+
+
+def loss_of(settings: Mapping[str, Any]) -> str:
+    """The same for all the flattened recipes that are known to have the same loss function."""
+    return digest({key: value for key, value in settings.items() if not key.startswith(OUTSIDE_THE_LOSS)})
 
 
 def as_stored(kind: type[Recipe], settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from facetasks.cli.arguments import (
     AsJson,
     Config,
     Overrides,
-    SpaceName,
     SpaceOrSweep,
     SweepPath,
     complete_space_or_sweep,
@@ -44,11 +43,11 @@ app.command(cls=data.ReadingCommand)(data.prepare)
 
 
 @app.command()
-def plan(space: SpaceName, overrides: Overrides = None) -> None:
+def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
-    from facetasks.search.space.space import load_space
+    from facetasks.search.from_sweep import space_to_sweep
 
-    loaded = load_space(space, overrides or [])
+    loaded = space_to_sweep(space, _parsed(overrides))
     from facetasks.report.console.estimates import describe_plan
     from facetasks.runtime.plan import make_plan
 
@@ -57,8 +56,8 @@ def plan(space: SpaceName, overrides: Overrides = None) -> None:
 
 
 @app.command()
-def sweep(space: SpaceName, overrides: Overrides = None) -> None:
-    """Search a space. Run it again to resume or extend the sweep."""
+def sweep(space: SpaceOrSweep, overrides: Overrides = None) -> None:
+    """Search a space. Run it again, or give its sweep, to resume or extend it."""
     from shlex import quote
 
     from facetasks.report.names import short_path

@@ -61,14 +61,6 @@ def complete_config(context: typer.Context, incomplete: str) -> Iterator[tuple[s
         yield from ((row.id, configuration_name(row)) for row in rows if row.id.startswith(incomplete))
 
 
-SpaceName = Annotated[
-    str,
-    typer.Argument(
-        metavar="SPACE",
-        help="A YAML file, or a bundled space: `facetasks show` lists them.",
-        autocompletion=complete_space,
-    ),
-]
 SpaceOrSweep = Annotated[
     str,
     typer.Argument(

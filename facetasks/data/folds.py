@@ -2,7 +2,9 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +27,7 @@ class Fold:
     name: str
     train: Rows
     held_out: Rows
+    parts: dict[str, Rows] = field(default_factory=dict)  # if it joins folds: what each of them holds out
 
 
 class ListedSearch(SearchSettings):
@@ -39,6 +42,12 @@ def hold_out(name: str, labels: Labels, held: NDArray[np.bool_]) -> Fold:
     held = held & is_train
     related = np.isin(labels.group, np.unique(labels.group[held])) | np.isin(labels.twin, labels.twin[held])
     return Fold(name=name, train=np.flatnonzero(is_train & ~related), held_out=np.flatnonzero(held))
+
+
+def joined(name: str, folds: Sequence[Fold]) -> Fold:
+    """Holds out all that these folds do, and trains only on what every one of them may."""
+    train, parts = reduce(np.intersect1d, (fold.train for fold in folds)), {fold.name: fold.held_out for fold in folds}
+    return Fold(name=name, train=train, held_out=reduce(np.union1d, parts.values()), parts=parts)
 
 
 def chosen_folds(labels: Labels, search: SearchSettings) -> list[Fold]:

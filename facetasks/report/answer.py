@@ -1,10 +1,11 @@
 """A sweep's answer in plain words."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from facetasks.report.names import configuration_name, count, duration, short_path
+from facetasks.report.names import configuration_name, count, duration, fold_noun, short_path
 from facetasks.report.summary import summarise
 from facetasks.results.fits import FitStore
 from facetasks.results.folder import SweepFolder
@@ -13,6 +14,7 @@ from facetasks.results.snapshot import Snapshot
 from facetasks.storage.location import Location
 
 MAX_RIVALS = 5
+NOTABLE_LUCK = 1.005
 SYNTHETIC = "The data is synthetic (drawn faces): these scores say nothing about real ones."
 CHOSEN_ON_TEST = "These are test scores, so choosing by them flatters. Tune with search.score_on=validation."
 NO_WINNER = {
@@ -26,8 +28,8 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
     summary = summarise(snapshot)
     names = {row.id: configuration_name(row) for row in snapshot.rows}
     errors: dict[str | None, list[Cell]] = {}
-    for cell in [*snapshot.cells, snapshot.sealed]:
-        if cell and cell.status == "failed":
+    for cell in snapshot.fits:
+        if cell.status == "failed":
             errors.setdefault(cell.error, []).append(cell)
     for error, (first, *others) in sorted(errors.items(), key=lambda item: -len(item[1]))[:MAX_RIVALS]:
         yield f"{count(1 + len(others), 'fit')} failed: {error}"
@@ -37,16 +39,24 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
         yield "A configuration with a failed fit cannot win. Run the command again to retry those fits."
     if best := summary["best"]:
         yield from winner_lines(snapshot, best, names[best["config"]])
-        yield from _rivals(summary["rivals"], names)
+        yield from _rivals(summary["rivals"], names, best["tie_margin"])
     else:
         yield no_winner(snapshot)
     yield from sealed_lines(snapshot, summary)
     fits = summary["fits"]
+    screening = f" ({fits['screening']} of them for screening)" if fits["screening"] else ""
     yield (
-        f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}, of {fits['cells']} in the full table; "
-        f"{duration(snapshot.spent.seconds)} of training in all."
+        f"Trained {count(fits['trained'], 'fit')} and reused {fits['reused']}{screening}; the full table has "
+        f"{fits['cells']}. They add up to {duration(fits['seconds'])}, and took {duration(snapshot.spent.seconds)}."
     )
     yield from cautions(snapshot)
+    yield from advice_lines(summary)
+
+
+def advice_lines(summary: dict[str, Any]) -> Iterator[str]:
+    yield from (item["text"] for item in summary["advice"])
+    if summary["next"]:
+        yield f"Next: {summary['next']}"
 
 
 def failure_lines(fit: Cell, fits: FitStore, arguments: list[str]) -> Iterator[str]:
@@ -64,7 +74,7 @@ def sealed_lines(snapshot: Snapshot, summary: dict[str, Any]) -> Iterator[str]:
     if sealed := summary["sealed"]:
         again = ""
         if sealed["looks"] > 1:
-            again = f" They have now scored {sealed['looks']} winners, so this is no longer a single look."
+            again = f" They have now been scored {sealed['looks']} times, so this is no longer a single look."
         people = ", ".join(sealed["people"])
         yield f"On the sealed people ({people}): {sealed['score']:.2f}; baseline {sealed['baseline']:.2f}.{again}"
     elif summary["best"] and snapshot.settings["search.sealed"]:
@@ -84,36 +94,47 @@ def interval(ends: Any, sign: str = "") -> str:
 
 
 def winner_lines(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterator[str]:
-    title = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}.get(
-        snapshot.phase, "Best complete so far"
-    )
+    titles = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}
+    title, noun = titles.get(snapshot.phase, "Best complete so far"), fold_noun(snapshot)
+    if best["score"] >= best["baseline"] > 0:
+        title = "No better than the baseline"
     yield f"{title}: {name} ({best['config']})"
-    yield (
-        f"  {snapshot.metric} {best['score']:.2f} {snapshot.unit} over {count(len(snapshot.columns), 'fit')}; "
-        f"baseline {best['baseline']:.2f}."
-    )
-    if best["estimate"] is not None:
-        yield f"  Corrected for having been chosen: {best['estimate']:.2f}{interval(best['interval'])}."
+    folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
+    score, over = f"{best['score']:.2f} {snapshot.unit}", f"over {count(seeds, 'fit')}"
+    if best["spread"] is not None:
+        score = f"{best['score']:.2f} ± {best['spread']:.2f} {snapshot.unit}"
+        over = f"(mean ± SD over {count(folds, noun)}{f', {seeds} seeds each' if seeds > 1 else ''})"
+    yield f"  {snapshot.metric} {score} {over}; baseline {best['baseline']:.2f}."
+    if best["estimate"] and best["estimate"] > best["score"] * NOTABLE_LUCK:
+        yield f"  Without the luck of having been chosen: {best['estimate']:.2f}."
+    if ends := best["interval"]:
+        yield f"  Trained again with other seeds: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
     elif len(snapshot.rows) > 1:
         yield "  The best of several scores is optimistic. More search.seeds would show by how much, and what ties."
+    if (ends := best["new_people_interval"]) and noun == "person":
+        yield f"  Its mean over new people like these: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
     if best["collapsed_fits"]:
         yield f"  Do not rely on it: it ignores the image in {count(best['collapsed_fits'], 'fit')}."
 
 
 def rival_line(rival: dict[str, Any], names: dict[str, str]) -> str:
-    verdict = {"unknown": "too few fits to tell"}.get(rival["verdict"], rival["verdict"])
     name = names[rival["config"]] + (" (control)" if rival["control"] else "")
-    return (
-        f"{name}: {rival['difference']:+.2f}"
-        f"{interval(rival['interval'], '+')} on {count(rival['fits'], 'fit')}: {verdict}"
-    )
+    kinds = (rival["fits"], "fit"), (rival["screening_fits"], "screening fit")
+    fits = " and ".join(count(number, kind) for number, kind in kinds if number)
+    return f"{name}: {rival['difference']:+.2f}{interval(rival['interval'], '+')} on {fits}: {verdict_words(rival)}"
 
 
-def _rivals(rivals: list[dict[str, Any]], names: dict[str, str]) -> Iterator[str]:
+def verdict_words(rival: dict[str, Any]) -> str:
+    fits = rival["fits_to_settle"]
+    return f"{rival['verdict']}, about {count(fits, 'more fit')} to settle" if fits else rival["verdict"]
+
+
+def _rivals(rivals: list[dict[str, Any]], names: dict[str, str], tie_margin: float) -> Iterator[str]:
     shown = [rival for place, rival in enumerate(rivals) if place < MAX_RIVALS or rival["control"]]
     if shown:
-        yield "Rivals, by how much worse they did on the same folds:"
+        yield f"Rivals, by how much worse they did. A tie is known to be within {tie_margin:.0%}:"
     for rival in shown:
         yield f"  {rival_line(rival, names)}"
-    if rest := [rival for rival in rivals if rival not in shown]:
-        yield f"  {len(rest)} more in summary.json, {sum(rival['verdict'] == 'tie' for rival in rest)} of them tied."
+    if rest := Counter(rival["verdict"] for rival in rivals if rival not in shown):
+        tally = ", ".join(f"{number} {verdict}" for verdict, number in sorted(rest.items()))
+        yield f"  {rest.total()} more in summary.json: {tally}."

@@ -3,11 +3,14 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from facetasks.results.records import Record
 from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
+
+if TYPE_CHECKING:
+    from facetasks.search.race.factors import Factor
 
 
 def show(value: Any) -> str:
@@ -19,12 +22,22 @@ def short_key(key: str) -> str:
     return key.removeprefix("model.").removeprefix("train.")
 
 
+def factor_name(factor: "Factor") -> str:
+    return short_key(factor.key) if factor.item is None else f"{short_key(factor.key)} has {factor.item}"
+
+
 def configuration_name(row: Row) -> str:
     return " ".join(f"{short_key(key)}={show(value)}" for key, value in row.params.items()) or "base settings"
 
 
 def fold_name(snapshot: Snapshot, fold: str, seed: int) -> str:
     return fold if len(snapshot.settings["search.seeds"]) == 1 else f"{fold}/{seed}"
+
+
+def fold_noun(snapshot: Snapshot) -> str:
+    """What one of its folds is."""
+    is_mixed = snapshot.settings.get("search.k_folds") or snapshot.settings.get("search.fold_lists")
+    return "person" if snapshot.data["grouped_by"] == "person" and not is_mixed else "fold"
 
 
 def sweep_name(snapshot: Snapshot) -> str:
@@ -55,12 +68,13 @@ def duration(seconds: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number} {'people' if noun == 'person' else f'{noun}s'}"
 
 
 def row_states(snapshot: Snapshot, table: ScoreTable) -> list[str]:
     """Each configuration's state: winner, complete, racing, dropped, unfinished, stopped, diverged or failed."""
-    ended = {cell.config: cell.status for cell in snapshot.cells if cell.status in ("stopped", "diverged", "failed")}
+    fits = [*snapshot.screening, *snapshot.cells]
+    ended = {cell.config: cell.status for cell in fits if cell.status in ("stopped", "diverged", "failed")}
     partial = {"running": "racing", "finished": "dropped"}.get(snapshot.phase, "unfinished")
     states = [
         ended.get(row.id) or ("complete" if whole else partial)

@@ -4,20 +4,20 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
-
-import numpy as np
 
 from facetasks.data.dataset import natural_order
 from facetasks.data.ingest.csv_file import as_text
-from facetasks.report.names import show
+from facetasks.report.advice import advise, next_command, winners_baseline
+from facetasks.report.names import short_path, show
 from facetasks.results.folder import RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED
 from facetasks.results.snapshot import Snapshot
-from facetasks.search.race.estimate import assess
+from facetasks.search.race.verdict import assess
 from facetasks.versioning import dump_versioned
 
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2  # in 1, `undecided` was `unknown` or `tie`
 COLUMNS = ("config", "fold", "seed", "status", "score", "baseline", "seconds")
 
 
@@ -44,8 +44,8 @@ def results_csv(snapshot: Snapshot) -> str:
 
 
 def summarise(snapshot: Snapshot) -> dict[str, Any]:
-    statuses = Counter(cell.status for cell in snapshot.cells)
-    verdict = assess(snapshot.table())
+    statuses, table = Counter(cell.status for cell in [*snapshot.screening, *snapshot.cells]), snapshot.table()
+    verdict = assess(table)
     summary: dict[str, Any] = {
         "name": snapshot.name,
         "version": snapshot.version,
@@ -57,13 +57,16 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         "best": None,
         "rivals": [],
         "sealed": None,
+        "advice": [],
+        "next": None,
         "fits": {
             "finished": sum(statuses[status] for status in SCORED),
             "failed": statuses["failed"] + statuses["diverged"],
             "stopped": statuses["stopped"],
             "reused": snapshot.reused,
-            "trained": len(snapshot.cells) - statuses["running"] - snapshot.reused,
-            "seconds": round(sum(sorted(cell.seconds for cell in [*snapshot.cells, snapshot.sealed] if cell)), 2),
+            "trained": statuses.total() - statuses["running"] - snapshot.reused,
+            "screening": sum(cell.status != "running" for cell in snapshot.screening),
+            "seconds": round(sum(sorted(cell.seconds for cell in snapshot.fits)), 2),
             "cells": len(snapshot.rows) * len(snapshot.columns),
         },
         "hours": snapshot.spent.seconds / 3600,
@@ -77,9 +80,12 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         "config": winner.id,
         "params": winner.params,
         "score": verdict.score,
+        "spread": verdict.spread,
         "estimate": verdict.estimate,
         "interval": verdict.interval,
-        "baseline": float(np.mean(sorted(cell.baseline or 0 for cell in cells))),
+        "new_people_interval": verdict.new_people,
+        "tie_margin": verdict.tie_margin,
+        "baseline": winners_baseline(snapshot, verdict),
         "collapsed_fits": sum(cell.status == "collapsed" for cell in cells),
         "settings": winner.settings,
     }
@@ -87,12 +93,19 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         {"config": (row := snapshot.rows[rival.row]).id, "params": row.params, "control": row.control}
         | {
             "fits": rival.shared,
+            "screening_fits": rival.screened,
             "difference": rival.difference,
             "interval": rival.interval,
             "verdict": rival.verdict,
+            "fits_to_settle": rival.fits_to_settle,
         }
         for rival in verdict.rivals
     ]
+    if snapshot.has_answer:
+        advice = advise(snapshot, table, verdict)
+        summary["advice"] = list(map(asdict, advice))
+        if snapshot.phase == "finished":
+            summary["next"] = next_command(advice, short_path(snapshot.path))
     if (sealed := snapshot.sealed) and sealed.status in SCORED and sealed.config == winner.id:
         people = snapshot.settings["search.sealed"]
         summary["sealed"] = {

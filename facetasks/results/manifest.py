@@ -16,13 +16,11 @@ class SweepManifest(Question):
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "SweepManifest":
-        row_of = {row.id: index for index, row in enumerate(snapshot.rows)}
-        column_of = {column: index for index, column in enumerate(snapshot.columns)}
-        kept, for_report = _weights_to_keep(snapshot)
+        placed, (kept, for_report) = snapshot.placed(), _weights_to_keep(snapshot)
         return cls.model_construct(
             **snapshot.question(),
-            fits={cell.key: (row_of[cell.config], column_of[cell.fold, cell.seed]) for cell in snapshot.cells},
-            unscored=[cell for cell in snapshot.cells if cell.status in ("stopped", "failed")],
+            fits={cell.key: place for place, cell in placed},
+            unscored=[cell for _, cell in placed if cell.status in ("stopped", "failed")],
             kept_weights=kept,
             report_weights=for_report,
         )
@@ -41,9 +39,14 @@ class SweepManifest(Question):
                 return own
             return record.replace(config=configuration.id, params=configuration.params, settings=configuration.settings)
 
-        cells = [found for key, (row, _) in self.fits.items() if (found := cell(key, row))]
-        snapshot = Snapshot(**self.question(), cells=cells, sealed_looks=len(self.looks))
-        return snapshot.as_interrupted() if self.phase == "running" or len(cells) < len(self.fits) else snapshot
+        found = [(fit, column) for key, (row, column) in self.fits.items() if (fit := cell(key, row))]
+        snapshot = Snapshot(
+            **self.question(),
+            cells=[fit for fit, column in found if column < len(self.columns)],
+            screening=[fit for fit, column in found if column >= len(self.columns)],
+            sealed_looks=len(self.looks),
+        )
+        return snapshot.as_interrupted() if self.phase == "running" or len(found) < len(self.fits) else snapshot
 
 
 def _weights_to_keep(snapshot: Snapshot) -> tuple[list[str], list[str]]:
@@ -53,7 +56,7 @@ def _weights_to_keep(snapshot: Snapshot) -> tuple[list[str], list[str]]:
     is_beaten = table.complete | (snapshot.phase == "finished")
     is_beaten[leaders] = False
     beaten = {row.id for row, lost in zip(snapshot.rows, is_beaten, strict=True) if lost}
-    beaten -= {cell.config for cell in snapshot.cells if cell.status == "failed"}  # a rerun tries those again
+    beaten -= {cell.config for cell in snapshot.fits if cell.status == "failed"}  # a rerun tries those again
     if snapshot.settings["search.folds"]:  # a pilot's ranking is not the sweep's
         beaten = set()
     cells = [*snapshot.cells, *filter(None, [snapshot.sealed])]

@@ -58,6 +58,7 @@ class Cell(Stored):
     epochs_done: int = 0
     epochs: int
     error: str | None = None
+    by_fold: dict[str, float] = {}  # of a screening fit, whose score is their mean
 
 
 class Record(Cell):

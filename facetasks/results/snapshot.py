@@ -1,12 +1,12 @@
 """A sweep at one moment: what progress, `status`, the result files and MLflow all show."""
 
-from typing import Any, Literal
+import math
+from typing import Any, ClassVar, Literal
 
-import numpy as np
 from pydantic import Field
 
 from facetasks.results.records import SCORED, Cell, Stored
-from facetasks.results.score_table import Column, ScoreTable
+from facetasks.results.score_table import Column, Group, Position, ScoreTable
 
 Phase = Literal["running", "finished", "out of budget", "interrupted", "failed"]
 
@@ -32,6 +32,8 @@ class Row(Stored):
 class Question(Stored):
     """What a sweep asks, and how far it has come. Its manifest and its snapshot both begin with this."""
 
+    FORMAT_VERSION: ClassVar[int] = 2  # 1 had no groups
+
     id: str  # tells this sweep from an earlier one of the same name
     name: str
     version: int = 1
@@ -45,12 +47,18 @@ class Question(Stored):
     split: str  # a hash of which samples are in which fold
     keys: list[str]
     columns: list[Column]
+    groups: list[Group] = []
+    samples: dict[str, int] = {}  # how many each fold holds out
     rows: list[Row]
     sealed: Cell | None = None  # the winner's fit on the sealed people
-    looks: list[str] = []  # the configurations that have ever been scored on them
+    looks: list[str] = []  # one for each configuration and seed that has ever been scored on them
     reused: int = 0
     spent: Spent = Spent()
     phase: Phase = "running"
+
+    @property
+    def columns_and_groups(self) -> list[Column]:
+        return [*self.columns, *(group.column for group in self.groups)]
 
     def question(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in Question.model_fields}
@@ -60,6 +68,7 @@ class Snapshot(Question):
     """A sweep with its scores. It is a view: the manifest and the records give it again."""
 
     cells: list[Cell]  # each is an abridged Record in the driver; the file keeps only what a Cell has
+    screening: list[Cell] = []  # the groups' fits. They choose what to train, and count towards no score
     sealed_looks: int = 0  # how many `looks` there are
     seconds_left: float | None = None
     updated: float = 0
@@ -69,45 +78,36 @@ class Snapshot(Question):
     def has_answer(self) -> bool:
         return self.phase in ("finished", "out of budget")
 
+    @property
+    def fits(self) -> list[Cell]:
+        """Of every kind."""
+        return [*self.screening, *self.cells, *filter(None, [self.sealed])]
+
     def as_interrupted(self) -> "Snapshot":
-        cells = [cell for cell in self.cells if cell.status != "running"]
+        cells, screening = ([cell for cell in own if cell.status != "running"] for own in (self.cells, self.screening))
         sealed = self.sealed if self.sealed and self.sealed.status != "running" else None
-        return self.replace(phase="interrupted", cells=cells, sealed=sealed, seconds_left=None)
+        return self.replace(phase="interrupted", cells=cells, screening=screening, sealed=sealed, seconds_left=None)
+
+    def placed(self) -> list[tuple[Position, Cell]]:
+        """The table's fits, each with its place."""
+        row_of = {row.id: index for index, row in enumerate(self.rows)}
+        column_of = {column: index for index, column in enumerate(self.columns_and_groups)}
+        return [((row_of[fit.config], column_of[fit.fold, fit.seed]), fit) for fit in [*self.screening, *self.cells]]
 
     def table(self) -> ScoreTable:
-        table = empty_table(self.columns, [row.control for row in self.rows])
-        row_of = {row.id: index for index, row in enumerate(self.rows)}
-        column_of = {column: index for index, column in enumerate(self.columns)}
-        for cell in self.cells:
-            enter(table, row_of[cell.config], column_of[cell.fold, cell.seed], cell)
+        controls, params = [row.control for row in self.rows], [row.params for row in self.rows]
+        table = ScoreTable.empty(self.columns, controls, self.groups, params)
+        for place, cell in self.placed():
+            enter(table, place, cell)
         return table
 
 
-def empty_table(columns: list[Column], controls: list[bool]) -> ScoreTable:
-    shape = len(controls), len(columns)
-    return ScoreTable(
-        columns=columns,
-        scores=np.full(shape, np.nan),
-        running=np.zeros(shape, bool),
-        out=np.zeros(len(controls), bool),
-        controls=np.array(controls, bool),
-    )
-
-
-def with_row(table: ScoreTable, control: bool) -> ScoreTable:
-    new = empty_table(table.columns, [control])
-    return ScoreTable(
-        columns=table.columns,
-        scores=np.concatenate([table.scores, new.scores]),
-        running=np.concatenate([table.running, new.running]),
-        out=np.concatenate([table.out, new.out]),
-        controls=np.concatenate([table.controls, new.controls]),
-    )
-
-
-def enter(table: ScoreTable, row: int, column: int, cell: Cell) -> None:
-    table.running[row, column] = cell.status == "running"
-    if cell.status in SCORED:
-        table.scores[row, column] = cell.score
-    elif cell.status != "running":
-        table.out[row] = True
+def enter(table: ScoreTable, place: Position, cell: Cell) -> None:
+    if cell.status == "running":
+        table.running[place] = True
+    elif cell.status not in SCORED or cell.score is None:
+        table.enter(place, [math.nan])
+    elif (group := place[1] - len(table.columns)) < 0:
+        table.enter(place, [cell.score])
+    else:
+        table.enter(place, [cell.by_fold[fold] for fold in table.groups[group].folds])

@@ -25,7 +25,8 @@ def run_one_fit(space: Space, sweep: Snapshot | None, fold: str | None, seed: in
         first = setup.columns[0] if fold != EVERYONE else (EVERYONE, space.run.search.seeds[0])
         fold, seed = fold or first[0], first[1] if seed is None else seed
     repeats_sealed = fold == SEALED and sweep and sweep.sealed and sweep.sealed.config == space.base.id
-    if not (fold == EVERYONE or repeats_sealed or fold in setup.folds):
+    groups = [group.name for group in (sweep.groups if sweep else setup.groups)]
+    if not (fold == EVERYONE or repeats_sealed or fold in [*setup.folds, *groups]):
         raise UserError(f"There is no fold {fold}. {suggest(fold, setup.folds)}")
     resources, nodes = space.run.resources.model_copy(update={"workers": 1}), [this_machine(count_gpus=True)]
     share = choose_resources(resources, nodes, 1 if fold == EVERYONE else fits_at_once(setup))

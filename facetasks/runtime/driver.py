@@ -164,15 +164,18 @@ class Driver:
             "split": setup.split,
             "keys": setup.space.keys,
             "columns": setup.columns,
+            "groups": self.searcher.table.groups,
+            "samples": {name: len(setup.folds[name].held_out) for name in self.searcher.table.folds},
         }
 
     def snapshot(self, phase: Phase = "running") -> Snapshot:
-        searcher = self.searcher
+        searcher, columns = self.searcher, len(self.setup.columns)
         with self._lock:
             snapshot = Snapshot(
                 **self._question,
                 rows=searcher.rows,
-                cells=list(searcher.cells.values()),
+                cells=[cell for (_, column), cell in searcher.cells.items() if column < columns],
+                screening=[cell for (_, column), cell in searcher.cells.items() if column >= columns],
                 sealed=searcher.sealed,
                 looks=searcher.looks,
                 sealed_looks=len(searcher.looks),

@@ -7,7 +7,9 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Sequence
 from functools import lru_cache
+from statistics import fmean
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
@@ -146,10 +148,12 @@ class FitRun:
 
     def advance(self) -> Record:
         """Train an epoch. The record is `running` until the last, and then the caller gives it to `FitStore.end`."""
-        training, self._has_unsaved_epochs = self.training, False
+        training, fold, self._has_unsaved_epochs = self.training, self.training.fold, False
         try:
             loss = training.run_epoch()
-            scored = training.score_held_out() if len(training.fold.held_out) else None
+            # A screening fit holds out so many that scoring them after every epoch would slow it by a sixth.
+            is_scored = len(fold.held_out) and (training.finished or not fold.parts)
+            scored = training.score_held_out() if is_scored else None
         except Diverged as error:
             return self._end("diverged", error=f"{error} Lower train.lr.")
         curve = [*self.record.curve, Epoch(loss=loss, score=scored.score if scored else None)]
@@ -165,7 +169,10 @@ class FitRun:
             return self.record
         if scored:
             metrics = {name: value for name, value in scored.metrics.items() if math.isfinite(value)}
-            self._update(score=scored.score, metrics=metrics)
+            by_fold = {
+                name: float(scored.errors[np.isin(fold.held_out, rows)].mean()) for name, rows in fold.parts.items()
+            }
+            self._update(score=fmean(by_fold.values() or [scored.score]), by_fold=by_fold, metrics=metrics)
         if self.writes:
             self._store_outputs(scored)
         return self._end("collapsed" if scored and scored.ignores_image else "finished")
@@ -195,7 +202,7 @@ class FitRun:
     def _store_outputs(self, scored: Scored | None) -> None:
         key, training = self.record.key, self.training
         about = self.record.model_dump(include={"key", "config", "fold", "seed", "score", "baseline", "precision"})
-        if self.record.fold == EVERYONE or self.job.run.search.keep_weights:
+        if self.record.fold == EVERYONE or (self.job.run.search.keep_weights and not training.fold.parts):
             save_model(self.fits.weights(key), training, about)
         if scored:
             labels = training.loader.store.labels[training.fold.held_out]

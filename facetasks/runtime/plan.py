@@ -20,7 +20,6 @@ from facetasks.runtime.job import Job, choose_resources, describe_failure, fits_
 from facetasks.runtime.launch import describe_resources, set_up
 from facetasks.runtime.ray.session import this_machine
 from facetasks.search.history import History
-from facetasks.search.race import race
 from facetasks.search.race.halving import expected_share_of_epochs
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
@@ -49,9 +48,11 @@ def make_plan(space: Space) -> Plan:
     setup.precision = resolve_precision("auto", take_resources(job))
     with wrap_io_errors(folder.root):
         searcher = Searcher(setup, History(setup, folder))
+    searcher.has_work()  # after a race that has ended, this is when `search.complete` chooses
     table, to_come = searcher.table, searcher.rows_to_come
     cells = (len(searcher.configurations) + to_come) * len(table.columns)
-    raced_fits = race.expected_fits(table, to_come)
+    raced_fits, screening = searcher.expected_fits()
+    done = int(table.scored[:, : len(table.columns)].sum())
 
     slots = max(1, job.resources.workers_on(nodes) // resources.workers)
     architectures = _count_architectures(searcher) if job.may_compile else 1
@@ -63,8 +64,8 @@ def make_plan(space: Space) -> Plan:
     seconds = [timing.fit_seconds / resources.workers for timing in timings]
     compile_seconds = max(timing.compile_seconds for timing in timings)
 
-    def cost(fits: int, share_of_epochs: float = 1) -> Cost:
-        each = statistics.mean(seconds) * share_of_epochs
+    def cost(fits: int, share_of_a_fit: float = 1) -> Cost:
+        each = statistics.mean(seconds) * share_of_a_fit
         rounds = math.ceil(fits / slots)
         busy_seconds = fits * each + min(fits, architectures * slots) * compile_seconds
         return Cost(
@@ -74,12 +75,13 @@ def make_plan(space: Space) -> Plan:
         )
 
     halved = expected_share_of_epochs(space.base.recipe.train.epochs, raced_fits) if len(setup.folds) == 1 else 1
+    shorter = 1 - (1 - table.screening_cost) * screening / max(raced_fits, 1)
     return Plan(
         configurations=len(searcher.configurations) + to_come,
         columns=len(table.columns),
         done=searcher.reused,
-        full=cost(cells - searcher.reused),
-        raced=cost(raced_fits, halved),
+        full=cost(cells - done),
+        raced=cost(raced_fits, halved * shorter),
         fit_seconds=(min(seconds), max(seconds)),
         compile_seconds=compile_seconds if job.may_compile else None,
         architectures=architectures,

@@ -7,9 +7,11 @@ from typing import Any
 from facetasks.catalog import run_keys, stored_task
 from facetasks.config import RunSettings, as_stored, fields_of
 from facetasks.errors import UserError, suggest
-from facetasks.results.folder import MARKER, existing_sweep, is_sweep
+from facetasks.results.folder import MARKER, SweepFolder, existing_sweep, is_sweep
 from facetasks.results.snapshot import Row, Snapshot
+from facetasks.search.race.race import best_first
 from facetasks.search.space.space import Space, load_space
+from facetasks.search.space.space_file import BUNDLED
 from facetasks.storage.location import Location
 from facetasks.task import Task
 
@@ -19,6 +21,34 @@ def names_a_sweep(name: str) -> bool:
     if name.startswith("s3://") or (Path(name).expanduser().is_dir() and "/" in name):
         return True
     return is_sweep(root := Location.parse(name)) or (root / MARKER).exists()
+
+
+def space_to_sweep(name: str, overrides: Mapping[str, Any]) -> Space:
+    """A SPACE, or a SWEEP's own. With `search.best`, only the best configurations of its sweep, under a new name."""
+    overrides = dict(overrides)
+    best = overrides.pop("search.best", None)
+    if not (BUNDLED / f"{name}.yaml").is_file() and names_a_sweep(name):
+        return space_of_sweep(name, overrides)[0] if best is None else _space_of_best(name, overrides, best)
+    space = load_space(name, overrides)
+    if best is None:
+        return space
+    others = {key: value for key, value in overrides.items() if key not in ("name", "controls")}
+    return _space_of_best(SweepFolder.of(space.run).root.url, others, best)
+
+
+def _space_of_best(path: str, overrides: Mapping[str, Any], best: Any) -> Space:
+    """They are its controls, and so each gets every fold and seed."""
+    if not (str(best).isascii() and str(best).isdecimal() and int(best) > 0):
+        raise UserError(f"search.best={best}: give how many of the sweep's best configurations to carry on.")
+    source, snapshot = space_of_sweep(path, {})
+    _row(snapshot, path, None)  # it must have a winner
+    table = snapshot.table()
+    rows = [snapshot.rows[row] for row in best_first(table) if not table.out[row]][: int(best)]
+    overrides = {key: value for key, value in overrides.items() if not key.startswith("space.")}
+    keys = [key for key in snapshot.keys if key not in overrides]
+    controls = [{key: row.params.get(key, source.base_values[key]) for key in keys} for row in rows]
+    run = _run_settings(snapshot) | {"name": f"{snapshot.name[:90]}-best{best}"}
+    return Space(source.base_values | controls[0] | run | {"controls": controls}, overrides, path)
 
 
 def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None = None) -> tuple[Space, Snapshot | None]:
@@ -64,7 +94,7 @@ def _recipe_settings(snapshot: Snapshot, stored: Mapping[str, Any]) -> dict[str,
 
 
 def _run_settings(snapshot: Snapshot) -> dict[str, Any]:
-    known = run_keys(_task(snapshot))
+    known = run_keys(_task(snapshot)).keys() - {"search.complete"}  # that was a wish of one command
     settings = {key: value for key, value in snapshot.settings.items() if key in known}
     if "***" in (settings["tracking_uri"] or "***"):  # MLFLOW_TRACKING_URI has it, with its credentials
         del settings["tracking_uri"]

@@ -41,17 +41,17 @@ class History:
             self._continued = self._same_question_elsewhere()
         continued = self._continued
         self.spent = continued.spent if continued else Spent()
-        self.looks = [
-            look for other in (earlier, continued) if other and self._same_folds(other) for look in other.looks
-        ]
         setup.precision = (continued and continued.precision) or setup.precision  # one table, one precision
+        self.groups = continued.groups if continued else []
+        self.finished = continued if continued and continued.phase == "finished" else None
         self._listed: dict[str, dict[Column, str]] = {}
+        columns = continued.columns_and_groups if continued else []
         for key, (row, column) in continued.fits.items() if continued else ():
-            self._listed.setdefault(self._rows[row].id, {})[continued.columns[column]] = key  # type: ignore[union-attr]
+            self._listed.setdefault(self._rows[row].id, {})[columns[column]] = key
         self._stored, self._checkpointed = self.fits.keys("records"), self.fits.keys("checkpoints")
         self.earlier_checkpoints: dict[str, str] = {}  # the key that each has, by the one that its fit has today
 
-    def configurations(self) -> Iterator[Configuration]:
+    def configurations(self, columns: list[Column]) -> Iterator[Configuration]:
         """Those that the sweep has proposed, then those of earlier versions that have a fit in today's table."""
         yield from self._rows.values()
         tried = tried_before(self.folder)
@@ -61,15 +61,15 @@ class History:
             ):
                 tried += [row.settings | row.params for row in manifest.rows if self._same_folds(manifest)]
         for configuration in filter(None, map(self.setup.space.recognise, tried)):
-            if any(self._stored.intersection(keys) for keys in self.setup.keys(configuration, self.setup.columns)):
+            if any(self._stored.intersection(keys) for keys in self.setup.keys(configuration, columns)):
                 yield configuration
 
     def lists(self, configuration: Configuration) -> bool:
         return configuration.id in self._listed
 
-    def cells_of(self, configuration: Configuration) -> Iterator[tuple[int, Record | None]]:
+    def cells_of(self, configuration: Configuration, columns: list[Column]) -> Iterator[tuple[int, Record | None]]:
         """The columns that have a record. With None, the fit was cut short or its record is lost: it goes first."""
-        listed, columns = self._listed.get(configuration.id, {}), self.setup.columns
+        listed = self._listed.get(configuration.id, {})
         if not (listed or self._stored or self._checkpointed):
             return
         every_keys = self.setup.keys(configuration, columns)
@@ -109,7 +109,8 @@ class History:
         setup = self.setup
         if not (self._same_folds(other) and set(other.columns) <= set(setup.columns)):
             return False
-        a_fit = {row: (key, other.columns[column]) for key, (row, column) in other.fits.items()}
+        columns = other.columns_and_groups
+        a_fit = {row: (key, columns[column]) for key, (row, column) in other.fits.items()}
         rows = {}
         for index, row in enumerate(other.rows):
             found = setup.space.recognise(row.settings | row.params)
@@ -158,7 +159,8 @@ def _has_results(manifest: SweepManifest) -> bool:
 
 
 def _decides_the_search(key: str) -> bool:
-    return key.startswith("search.") and key not in ("search.keep_weights", "search.train_winner", "search.fold_lists")
+    others = ("search.keep_weights", "search.train_winner", "search.fold_lists", "search.complete")
+    return key.startswith("search.") and key not in others
 
 
 def _is_asked(key: str) -> bool:

@@ -7,16 +7,19 @@ from collections import Counter, deque
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facetasks.config import architecture_of, flatten
 from facetasks.results.records import SCORED, SEALED, Record
-from facetasks.results.snapshot import Row, empty_table, enter, with_row
+from facetasks.results.score_table import Position, ScoreTable
+from facetasks.results.snapshot import Row, enter
 from facetasks.search.budget import Budget
+from facetasks.search.finalists import named_rows, wanted_rows
 from facetasks.search.history import History
 from facetasks.search.race import race
 from facetasks.search.race.effects import Floats
 from facetasks.search.race.forecaster import Forecaster
-from facetasks.search.race.race import Position
+from facetasks.search.sealed import earlier_looks, look
 from facetasks.search.setup import Setup
 from facetasks.search.space.proposer import Proposer
 from facetasks.search.space.space import Configuration
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from facetasks.search.race.halving import Halving
 
 RECENT_FITS = 30  # whose times predict the next ones
+FEWEST_ROWS_TO_SCREEN = 3
 UNKNOWN_ROWS = 8  # while few rows are known, at most so many of those to come are taken to differ from them
 log = logging.getLogger(__name__)
 
@@ -36,7 +40,6 @@ class Searcher:
         self.setup, self.search, self._history = setup, setup.run.search, history
         self.configurations: list[Configuration] = []
         self.rows: list[Row] = []  # the same, as a snapshot has them
-        self.table = empty_table(setup.columns, [])
         self.cells: dict[Position, Record] = {}  # those that have ended are abridged
         self.sealed: Record | None = None
         self.cut_short = False  # by the budget
@@ -45,17 +48,35 @@ class Searcher:
         self._forecaster = Forecaster()
         self._proposer = Proposer(setup.space)
         self._limit = self._proposer.limit
+        has_rivals = self._limit - len(setup.space.controls) >= FEWEST_ROWS_TO_SCREEN
+        groups = history.groups or (setup.groups if has_rivals else [])
+        self.table = ScoreTable.empty(setup.columns, [], groups)
+        self._columns = [*setup.columns, *(group.column for group in groups)]
+        self._looks = earlier_looks(setup, history.folder.storage)
         self._halving = self._make_halving()
         self._reused: set[Position] = set()
         self._to_redo: list[Position] = []
         self._architectures: Counter[str] = Counter()  # of the rows
         self._first_keys: dict[str, str] = {}  # the id of each row, by the key of its first fit
         added = set()
-        for configuration in [*setup.space.controls, *self._proposer.enumerated, *history.configurations()]:
+        for configuration in [
+            *setup.space.controls,
+            *self._proposer.enumerated,
+            *history.configurations(self._columns),
+        ]:
             if configuration.id not in added:
                 added.add(configuration.id)
                 self._add_row(configuration)
         self.budget = Budget(self.search, history.spent)
+        # A race that has ended stays so until the question grows, also if this release would have raced otherwise.
+        finished = history.finished
+        is_whole = finished and finished.columns == setup.columns and not self._to_redo and self.table.ranking()
+        self._ended_with_rows = len(finished.rows) if finished and is_whole else None
+        self._has_finalists = bool(
+            finished and is_whole and finished.settings.get("search.complete") == self.search.complete
+        )
+        for row in named_rows(self.search.complete, self.rows):
+            self._complete(row)
 
     @property
     def running(self) -> int:
@@ -67,9 +88,11 @@ class Searcher:
 
     @property
     def looks(self) -> list[str]:
-        """The configurations that have been scored on the sealed people."""
-        latest = [self.sealed.config] if self.sealed and self.sealed.status in SCORED else []
-        return sorted({*self._history.looks, *latest})
+        """Each time that the sealed people have been scored."""
+        sealed = self.sealed
+        return sorted(
+            self._looks | ({look(sealed.config, sealed.seed)} if sealed and sealed.status in SCORED else set())
+        )
 
     @property
     def has_scores(self) -> bool:
@@ -149,17 +172,24 @@ class Searcher:
         if place:
             self._to_redo.insert(0, place)
 
-    def fits_left(self) -> int:
-        """A guess at the fits still to start."""
-        if self.search.race:
-            return race.expected_fits(self.table, self.rows_to_come, self._forecaster)
-        return (len(self.configurations) + self.rows_to_come) * len(self.table.columns) - len(self.cells)
+    def expected_fits(self) -> tuple[int, int]:
+        """A guess at the fits that a race has yet to start, and at the screening fits among them."""
+        if self._ended_with_rows == len(self.rows) and not self.rows_to_come:
+            return int(self.table.unstarted[self.table.controls & ~self.table.out].sum()), 0
+        return race.expected_fits(self.table, self.rows_to_come, self._forecaster)
+
+    def fits_left(self) -> float:
+        """A guess at the fits still to start. A screening fit counts as its share of another's training."""
+        if not self.search.race:
+            return int(self.table.unstarted.sum()) + self.rows_to_come * len(self.table.columns)
+        fits, screening = self.expected_fits()
+        return fits - screening * (1 - self.table.screening_cost)
 
     def fits_left_like(self, fit: Record) -> float:
         """A guess at how many of those, within the budget, have the architecture of a running fit."""
         if fit.fold == SEALED:
             return 0
-        fits = float(self.fits_left())
+        fits = self.fits_left()
         if self._seconds:
             fits = min(fits, self.budget.fits_covered(statistics.mean(self._seconds)))
         alike = self._architectures[architecture_of(fit.settings)]
@@ -175,7 +205,7 @@ class Searcher:
 
     def _choose(self) -> tuple[Position | None, Record] | None:
         if (place := self._next_place()) is not None:
-            return place, self.setup.fit(self.configurations[place[0]], *self.table.columns[place[1]])
+            return place, self.setup.fit(self.configurations[place[0]], *self._columns[place[1]])
         if not self.search.sealed or self.running or self.sealed or not (ranking := self.table.ranking()):
             return None
         winner, column = self.configurations[ranking[0]], (SEALED, self.search.seeds[0])
@@ -218,19 +248,39 @@ class Searcher:
         while True:
             if not self.rows_to_come:
                 return self._among_rows()
-            has_room = self.search.race and race.has_room(self.table, self._forecaster)
+            has_room = self.search.race and race.has_room(self.table)
             if not has_room and (place := self._among_rows()):
                 return place
             self._propose()
 
     def _among_rows(self) -> Position | None:
-        if self.search.race:
-            return race.next_fit(self.table, self._forecaster)
-        for row in np.flatnonzero(self.table.unstarted.any(axis=1)).tolist():
-            for column in range(len(self.table.columns)):
-                if (row, column) not in self.cells:
-                    return row, column
-        return None
+        if not self.search.race:
+            return self._first_open_cell(self.table.unstarted.any(axis=1))
+        if has_ended := self._ended_with_rows == len(self.rows):
+            place = self._first_open_cell(self.table.controls & ~self.table.out)
+        else:
+            place = race.next_fit(self.table, self._forecaster)
+        if (
+            place
+            or self.running
+            or self.rows_to_come
+            or (has_ended and self._has_finalists)
+            or not self.search.complete
+        ):
+            return place
+        self._has_finalists, self._ended_with_rows = True, len(self.rows)
+        self.table.controls[wanted_rows(self.search.complete, self.table)] = True
+        return self._among_rows()
+
+    def _first_open_cell(self, rows: NDArray[np.bool_]) -> Position | None:
+        places = ((row, column) for row in np.flatnonzero(rows).tolist() for column in range(len(self.table.columns)))
+        return next((place for place in places if place not in self.cells), None)
+
+    def _complete(self, row: int) -> None:
+        """From now on it is raced as a control is. A fit that halving stopped goes on."""
+        self.table.controls[row] = True
+        stopped = [(row, 0)] if (cell := self.cells.get((row, 0))) and cell.status == "stopped" else []
+        self._to_redo += [place for place in stopped if place not in self._to_redo]
 
     def _guiding_scores(self) -> Floats:
         scores = race.adjusted_scores(self.table)
@@ -265,8 +315,8 @@ class Searcher:
         self.rows.append(
             Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)
         )
-        self.table = with_row(self.table, configuration.control)
-        for column, record in self._history.cells_of(configuration):
+        self.table = self.table.with_row(configuration.control, configuration.params)
+        for column, record in self._history.cells_of(configuration, self._columns):
             if record is None:
                 self._to_redo.append((row, column))
                 continue
@@ -283,9 +333,9 @@ class Searcher:
         self._reused.discard(place)
         row = place[0]
         self.table.running[place] = self.table.out[row] = False
-        for column in range(len(self.table.columns)):
+        for column in range(len(self._columns)):
             if cell := self.cells.get((row, column)):
-                enter(self.table, row, column, cell)
+                enter(self.table, (row, column), cell)
 
     def _enter(self, place: Position | None, fit: Record) -> None:
         if place is None:
@@ -293,9 +343,9 @@ class Searcher:
             return
         row = self.rows[place[0]]
         self.cells[place] = fit if fit.status == "running" else fit.abridged(row.params, row.settings)
-        enter(self.table, *place, fit)
+        enter(self.table, place, fit)
         if fit.status in SCORED:
-            self._seconds.append(fit.seconds)
+            self._seconds.append(fit.seconds / (self.table.screening_cost if fit.by_fold else 1))
 
     def _release(self, fit: Record) -> Position | None:
         place = self._running.pop(fit.key)

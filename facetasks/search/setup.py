@@ -11,17 +11,18 @@ import numpy as np
 
 from facetasks.catalog import open_data
 from facetasks.config import Recipe, SearchSettings, flatten, identity, is_weights_file
-from facetasks.data.folds import hold_out
+from facetasks.data.folds import hold_out, joined
 from facetasks.data.store import Labels, Store
 from facetasks.errors import UserError, suggest
 from facetasks.models.card import find_model, trained_on
 from facetasks.models.pretrained import starting_point
 from facetasks.results.records import EVERYONE, SEALED, Record
-from facetasks.results.score_table import Column, column_order
+from facetasks.results.score_table import Column, Group, column_order, screening_groups
 from facetasks.search.space.space import Configuration, Space
 from facetasks.task import Fold, Task, baseline
 from facetasks.versioning import RECIPE_VERSION, code_version, digest, digests, ending
 
+LEAST_SCREENING_SHARE = 0.4  # of the samples: people of very unlike sizes, or a task's own folds, may leave fewer
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +32,14 @@ def fold_named(name: str, task: Task, labels: Labels, search: SearchSettings) ->
         return Fold(name=name, train=rows, held_out=rows[:0])
     if name == SEALED:
         return hold_out(name, labels, np.isin(labels.group, search.sealed))
-    return search_folds(task, labels, search)[name]
+    return _fold_or_group(name, search_folds(task, labels, search))
+
+
+def _fold_or_group(name: str, folds: dict[str, Fold]) -> Fold:
+    if name in folds:
+        return folds[name]
+    (group,) = (group for group in screening_groups(list(folds), seed=0) if group.name == name)
+    return joined(name, [folds[fold] for fold in group.folds])
 
 
 def search_folds(task: Task, labels: Labels, search: SearchSettings) -> dict[str, Fold]:
@@ -116,6 +124,16 @@ class Setup:
         return column_order((name for name in self.folds if not pilot or name in pilot), self.run.search.seeds)
 
     @cached_property
+    def groups(self) -> list[Group]:
+        """Those that a race may screen on. A pilot has named its folds, and has none."""
+        search = self.run.search
+        groups = screening_groups(list(self.folds), search.seeds[0]) if search.race and not search.folds else []
+        least = max(
+            LEAST_SCREENING_SHARE * min(len(fold.train) for fold in self.folds.values()), 2 * self.run.resources.workers
+        )
+        return groups if all(len(_fold_or_group(group.name, self.folds).train) >= least for group in groups) else []
+
+    @cached_property
     def split(self) -> str:
         return digest([self._fold_facts(name)[0] for name in self.folds])
 
@@ -187,14 +205,16 @@ class Setup:
 
     def _describe_fold(self, name: str) -> tuple[str, float | None]:
         task, labels = self.task, self.store.labels
-        fold = fold_named(name, task, labels, self.run.search) if name in (SEALED, EVERYONE) else self.folds[name]
+        is_outside = name in (SEALED, EVERYONE)
+        fold = fold_named(name, task, labels, self.run.search) if is_outside else _fold_or_group(name, self.folds)
         if len(fold.train) < 2 * self.run.resources.workers:
             raise UserError(f"{self.run.data} leaves {len(fold.train)} training samples, which is too few.")
         rows_hash = hashlib.sha256(fold.train.tobytes() + b"|" + fold.held_out.tobytes()).hexdigest()
         if not len(fold.held_out):
             return rows_hash, None
         constant = task.constant(task.targets(labels[fold.train]))
-        return rows_hash, baseline(task, constant, labels[fold.held_out], self.store.manifest.convention)
+        parts, convention = fold.parts.values() or [fold.held_out], self.store.manifest.convention
+        return rows_hash, float(np.mean([baseline(task, constant, labels[rows], convention) for rows in parts]))
 
 
 def _require_among(key: str, names: list[str], known: list[str]) -> None:

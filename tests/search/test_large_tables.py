@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from facetasks.results.snapshot import with_row
 from facetasks.search.race import forecaster
 from facetasks.search.race.forecast import forecast
 from facetasks.search.race.race import next_fit
@@ -45,7 +44,7 @@ def test_only_a_large_tables_forecast_is_kept_and_not_for_rows_that_changed_or_a
     table.running[rival, 2] = True
     second = following.recent(table)
     assert (second.fit is first.fit) == (second.gains[rival] == 0) == (rows == 500)
-    table = with_row(table, control=False)
+    table = table.with_row(False, {})
     assert len(following.recent(table).gains) == rows + 1
     table.out[first.leader] = True
     assert following.recent(table).leader != first.leader

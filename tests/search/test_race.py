@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from facetasks.search.race.estimate import assess
+from facetasks.search.race.verdict import assess
 from facetasks.search.race.race import (
     adjusted_scores,
     expected_fits,
@@ -64,6 +64,8 @@ def test_any_race_ends_with_a_complete_winner_and_controls(finished, slots, rand
         table = replace(
             finished,
             scores=scores[:rows],
+            screened=finished.screened[:rows],
+            params=finished.params[:rows],
             running=running[:rows],
             out=out[:rows],
             controls=finished.controls[:rows],

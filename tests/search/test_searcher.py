@@ -4,6 +4,7 @@ import math
 import shutil
 import tempfile
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,15 +15,15 @@ from facetasks.runtime.sweep import conclude, outcome
 from facetasks.search.budget import Budget
 from facetasks.search.setup import SEALED, fold_named
 from facetasks.search.space.space import load_space
-from tests.simulated.driving import driver_of
+from tests.simulated.driving import driver_of, finished
 
 SECONDS_A_FIT = 36  # a hundredth of an hour
 
 
-def made_up_score(fit):
-    settings = fit.settings
-    noise = np.random.default_rng(int(fit.key, 16)).lognormal(0, 0.02)
-    person = 1 + sum(fit.fold.encode()) % 5 / 4
+def made_up_score(fit, fold=None):
+    settings, fold = fit.settings, sum((fold or fit.fold).encode())
+    noise = np.random.default_rng([int(fit.key, 16), fold]).lognormal(0, 0.02)
+    person = 1 + fold % 5 / 4
     return (3 + abs(math.log(settings["train.lr"] / 2e-3)) + settings.get("model.window_size", 0) / 5) * person * noise
 
 
@@ -62,7 +63,7 @@ class Sweep:
             )
             if epoch < fit.epochs and (stopped := self.searcher.epoch_ended(fit)):
                 return stopped
-        return fit.replace(status=status, score=made_up_score(fit), seconds=SECONDS_A_FIT)
+        return finished(fit.replace(seconds=SECONDS_A_FIT), partial(made_up_score, fit), list(self.setup.folds))
 
     @property
     def winner(self):
@@ -70,7 +71,7 @@ class Sweep:
         return self.searcher.configurations[ranking[0]] if ranking else None
 
     def fits_of(self, configuration):
-        return sum(record.config == configuration.id for record in self.records.values())
+        return sum(record.config == configuration.id and not record.by_fold for record in self.records.values())
 
 
 @pytest.fixture(autouse=True)

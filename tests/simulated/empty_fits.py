@@ -34,6 +34,6 @@ def empty_fit(trial, config):
         if fit.status != "running":
             fit = fit.replace(seconds=time.time() - started)
             (fits.weights(fit.key) / "model.json").write(b"{}")
-            fits.predictions(fit.key).write(predictions(trial._job.store_path, fit.fold))
+            fits.predictions(fit.key).write(predictions(trial._job.store_path, next(iter(fit.by_fold), fit.fold)))
             fits.end(fit)
         yield fit

@@ -5,7 +5,7 @@ import math
 from facetasks.results.records import Epoch
 from facetasks.runtime.sweep import conclude, outcome
 from facetasks.search.space.space import load_space
-from tests.simulated.driving import driver_of
+from tests.simulated.driving import driver_of, finished
 
 SMALL = ["space.model.window_size=[1,2]", "train.lr=3e-3", "search.race=false", "search.keep_weights=1"]
 
@@ -17,8 +17,8 @@ def after_an_epoch(fit):
 def end(driver, fit, error=None):
     """Smaller windows, larger rates and more epochs do better."""
     score = fit.settings["model.window_size"] + 1 / fit.settings["train.lr"] / 1000 + 1 / fit.epochs
-    finished = after_an_epoch(fit).replace(status="finished", score=score, seconds=1)
-    record = fit.replace(status="failed", error=error) if error else finished
+    record = finished(after_an_epoch(fit).replace(seconds=1), lambda fold: score, list(driver.setup.folds))
+    record = fit.replace(status="failed", error=error) if error else record
     for file in (driver.fits.weights(fit.key) / "model.json", driver.fits.predictions(fit.key)):
         file.write(b"{}")
     driver.fit_ended(driver.fits.end(record))
@@ -42,7 +42,7 @@ def sweep(storage, *overrides, **options):
 
 
 def trained(snapshot):
-    return len(snapshot.cells) - snapshot.reused
+    return len(snapshot.screening) + len(snapshot.cells) - snapshot.reused
 
 
 def scores(snapshot):

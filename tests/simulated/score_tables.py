@@ -4,7 +4,7 @@ Configuration and person means are the errors, in degrees, that the gaze paper r
 and EYEDIAP. The noise is an assumption.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,13 +39,10 @@ class Simulation:
 def finished_table(scores: NDArray[np.float64], seeds: int = 1) -> ScoreTable:
     """A table with nothing running and no controls. A row with a NaN is out."""
     rows, columns = scores.shape
-    return ScoreTable(
-        columns=column_order([f"p{person}" for person in range(columns // seeds)], range(seeds)),
-        scores=scores,
-        running=np.zeros(scores.shape, dtype=bool),
-        out=np.isnan(scores).any(axis=1),
-        controls=np.zeros(rows, dtype=bool),
+    table = ScoreTable.empty(
+        column_order([f"p{person}" for person in range(columns // seeds)], range(seeds)), [False] * rows
     )
+    return replace(table, scores=scores, out=np.isnan(scores).any(axis=1))
 
 
 def simulate(

@@ -5,6 +5,7 @@ import numpy as np
 from facetasks.data.store import Labels, finish_store, write_images
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.results.records import Epoch
+from tests.simulated.driving import finished
 from tests.simulated.score_tables import PERSON_ERRORS, USUAL_NOISE
 
 HARDNESS = PERSON_ERRORS["mpii"]
@@ -53,9 +54,13 @@ def quality(settings):
 
 def reports(fit):
     """What a fit would report after each epoch. The last is its record."""
-    noise = np.random.default_rng(int(fit.key, 16)).lognormal(0, np.mean(USUAL_NOISE))
-    score = HARDNESS[int(fit.fold[1:])] * quality(fit.settings) * noise
+    rng = np.random.default_rng(int(fit.key, 16))
+
+    def score_on(person):
+        return HARDNESS[int(person[1:])] * quality(fit.settings) * rng.lognormal(0, np.mean(USUAL_NOISE))
+
+    record = finished(fit, score_on, [f"p{person:02}" for person in range(PEOPLE)])
     for number in range(1, fit.epochs + 1):
-        epoch = Epoch(loss=1 / number, score=score * (2 - number / fit.epochs))
+        epoch = Epoch(loss=1 / number, score=record.score * (2 - number / fit.epochs))
         fit = fit.replace(curve=[*fit.curve, epoch], epochs_done=number)
-        yield fit if number < fit.epochs else fit.replace(status="finished", score=score)
+        yield fit if number < fit.epochs else record.replace(curve=fit.curve, epochs_done=number)

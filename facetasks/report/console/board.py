@@ -31,9 +31,7 @@ ENDINGS = {"stopped": "stop", "diverged": "div", "failed": "fail"}
 
 def row_order(snapshot: Snapshot, table: ScoreTable) -> list[int]:
     """The best first. Once a sweep is over, the complete rows come before the others."""
-    adjusted = np.nan_to_num(race.adjusted_scores(table), nan=np.inf)
-    behind = ~table.complete & (snapshot.phase != "running")
-    return sorted(range(len(snapshot.rows)), key=lambda row: (table.out[row], behind[row], adjusted[row]))
+    return race.best_first(table, complete_first=snapshot.phase != "running")
 
 
 def reading_order(snapshot: Snapshot) -> list[Column]:
@@ -49,12 +47,16 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
     busy = [index for index in order[max_rows:] if table.running[index].any() or table.controls[index]][: max_rows // 2]
     order = order[: max_rows - len(busy)] + busy
     baselines = {(cell.fold, cell.seed): cell.baseline for cell in snapshot.cells}
+    screening: dict[str, list[Cell]] = {}
+    for cell in snapshot.screening:
+        screening.setdefault(cell.config, []).append(cell)
+    extra = ["screened"] if screening else []
     known = [baselines.get(column) for column in columns]
 
     def build(numbers: bool) -> Table:
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
         folds = [fold_name(snapshot, *column) for column in columns] if numbers else ["folds"]
-        for title in [*map(short_key, snapshot.keys), *folds, "mean"]:
+        for title in [*map(short_key, snapshot.keys), *extra, *folds, "mean"]:
             grid.add_column(Text(title), justify="right", no_wrap=True)
         grid.add_column("", no_wrap=True)
         for index in order:
@@ -65,10 +67,11 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
             known_mean = not (table.out[index] or np.isnan(adjusted[index]))
             mean = f"{'' if table.complete[index] else '~'}{adjusted[index]:.2f}" if known_mean else ""
             state = states[index] + (", control" if row.control else "")
-            grid.add_row(*values, *scores, mean, state, style=STATE_STYLES.get(states[index]))
+            marks = [Text("".join(map(_mark, screening.get(row.id, []))))] if screening else []
+            grid.add_row(*values, *marks, *scores, mean, state, style=STATE_STYLES.get(states[index]))
         floor = [f"{value:.2f}" if value else "" for value in known] if numbers else [""]
         mean = f"{np.mean(known):.2f}" if None not in known else ""  # type: ignore[arg-type]
-        grid.add_row(*[""] * len(snapshot.keys), *floor, mean, "baseline", style="italic")
+        grid.add_row(*[""] * len([*snapshot.keys, *extra]), *floor, mean, "baseline", style="italic")
         return grid
 
     grid = build(numbers=True)
@@ -79,8 +82,10 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
             build(numbers=False),
             ["# done", "> running", "! ignores the image", "x out", ". not trained"],
         )
+    if screening:
+        notes.append("screened: a mark for each fit that held out a third of the folds")
     if any(not (table.complete[i] or table.out[i] or np.isnan(adjusted[i])) for i in order):
-        notes.append("~ from some folds, adjusted for how hard they are")
+        notes.append("~ from some fits, adjusted for how hard they are")
     if len(order) < len(snapshot.rows):
         notes.append(f"{len(snapshot.rows) - len(order)} more in results.csv")
     return Group(grid, *([Text("; ".join(notes), style="dim")] if notes else []))
@@ -90,7 +95,10 @@ def standing(snapshot: Snapshot) -> str:
     """Fits done, the best so far and the time left, on one line."""
     table = snapshot.table()
     running = int(table.running.sum())
-    parts = [f"{count(len(snapshot.cells) - running, 'fit')} done" + (f", {running} running" if running else "")]
+    parts = [
+        f"{count(len(snapshot.screening) + len(snapshot.cells) - running, 'fit')} done"
+        + (f", {running} running" if running else "")
+    ]
     adjusted = np.where(table.out, np.nan, race.adjusted_scores(table))
     if not np.isnan(adjusted).all():
         best = int(np.nanargmin(adjusted))

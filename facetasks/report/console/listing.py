@@ -37,7 +37,7 @@ def _entry(folder: SweepFolder, fit_bytes: Counter[str | None]) -> Entry | None:
     is_damaged = not snapshot and (folder.latest.root / MARKER).exists() and is_sweep(folder.root)
     if not (snapshot or models or is_damaged):
         return None
-    cells = [*snapshot.cells, *filter(None, [snapshot.sealed])] if snapshot else []
+    cells = snapshot.fits if snapshot else []
     own_bytes = sum(file.size for name, file in folder.root.files().items() if not name.startswith(f"{VERSIONS}/"))
     return {
         "path": folder.root.url,

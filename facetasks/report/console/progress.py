@@ -8,6 +8,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from facetasks.report.advice import describe_small_folds, small_folds
 from facetasks.report.answer import SYNTHETIC, answer
 from facetasks.report.console.board import board, standing
 from facetasks.report.names import configuration_name, count, duration, epoch_line, fold_name, sweep_name
@@ -66,9 +67,11 @@ class Progress:
         say(self.console, headline(snapshot))
         if snapshot.data["synthetic"]:
             say(self.console, SYNTHETIC)
+        if small := small_folds(snapshot):
+            say(self.console, describe_small_folds(small))
         if snapshot.reused:
             say(self.console, f"Found the records of {count(snapshot.reused, 'fit')}.")
-        self._told = {cell.key: (cell.status, cell.epochs_done) for cell in snapshot.cells}
+        self._told = {cell.key: (cell.status, cell.epochs_done) for cell in snapshot.fits}
 
     @contextmanager
     def live(self) -> Iterator[None]:
@@ -88,7 +91,7 @@ class Progress:
     def _print_news(self, snapshot: Snapshot) -> None:
         news = [
             cell
-            for cell in snapshot.cells
+            for cell in [*snapshot.screening, *snapshot.cells]
             if self._told.get(cell.key) != (cell.status, cell.epochs_done)
             and (cell.status != "running" or cell.seconds > PLAIN_EPOCHS_AFTER_SECONDS)
         ]

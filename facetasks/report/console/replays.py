@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from facetasks.report.answer import interval
 from facetasks.search.race.replay import Replay
 
 MAX_LISTED_TIES = 8
@@ -12,7 +11,7 @@ MAX_LISTED_TIES = 8
 def replay_summary(result: Replay) -> dict[str, Any]:
     summary = asdict(result)
     for rival in summary["rivals"].values():
-        del rival["row"]
+        del rival["row"], rival["screened"]
     return summary
 
 
@@ -22,10 +21,14 @@ def describe_replay(result: Replay) -> str:
         return f"{text}no winner"
     text += f"winner {result.winner}, score {result.score:.3f}"
     if result.estimate is not None:
-        text += f", estimate {result.estimate:.3f}{interval(result.interval)}"
+        text += f", estimate {result.estimate:.3f}"
+    if result.interval:
+        text += f", trained again {result.interval[0]:.2f} to {result.interval[1]:.2f} (95% interval)"
     ties = [name for name, rival in result.rivals.items() if rival.verdict == "tie"]
     if ties:
         text += f"; tied with {', '.join(ties[:MAX_LISTED_TIES])}"
     if len(ties) > MAX_LISTED_TIES:
         text += " and more"
+    if undecided := sum(rival.verdict == "undecided" for rival in result.rivals.values()):
+        text += f"; {undecided} undecided"
     return text

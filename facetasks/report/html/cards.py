@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from facetasks.report.answer import no_winner, rival_line, sealed_lines, winner_lines
+from facetasks.report.answer import advice_lines, no_winner, rival_line, sealed_lines, winner_lines
 from facetasks.report.html.page import Card
 from facetasks.report.names import configuration_name, count, duration, row_states
 from facetasks.report.summary import summarise
@@ -20,7 +20,10 @@ def answer_cards(snapshot: Snapshot) -> list[Card]:
     winner = Card(
         label=title.partition(":")[0], headline=names[best["config"]], lines=[*lines, *sealed_lines(snapshot, summary)]
     )
-    return [winner, _certainty(summary["rivals"], names, len(snapshot.rows) - 1), _compute(snapshot)]
+    cards = [winner, _certainty(summary["rivals"], names, len(snapshot.rows) - 1), _compute(snapshot)]
+    if lines := list(advice_lines(summary)):
+        cards.append(Card(label="Advice", headline="What to do next", lines=lines))
+    return cards
 
 
 def _certainty(rivals: list[dict[str, Any]], names: dict[str, str], others: int) -> Card:
@@ -30,8 +33,8 @@ def _certainty(rivals: list[dict[str, Any]], names: dict[str, str], others: int)
     if verdicts["tie"]:
         headline = f"Tied with {count(verdicts['tie'], 'rival')}"
     else:
-        headline = "Not settled" if verdicts["unknown"] or len(rivals) < others else "Better than every rival"
-    words = {"worse": "worse", "tie": "tied", "unknown": "with too few fits to tell", "out": "out or not started"}
+        headline = "Not settled" if verdicts["undecided"] or len(rivals) < others else "Better than every rival"
+    words = {"worse": "worse", "tie": "tied", "undecided": "undecided", "out": "out or not started"}
     verdicts["out"] = others - len(rivals)
     tally = ", ".join(f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict])
     lines = [f"Of {count(others, 'rival')}: {tally}."]
@@ -41,21 +44,22 @@ def _certainty(rivals: list[dict[str, Any]], names: dict[str, str], others: int)
 
 
 def seconds_saved(snapshot: Snapshot) -> float:
-    """What the rows that the race dropped or stopped would still have taken, each at its own pace."""
-    states = zip(snapshot.rows, row_states(snapshot, snapshot.table()), strict=True)
+    """What the full table would have taken, each row at its own pace, less what the race took."""
+    table = snapshot.table()
+    states = zip(snapshot.rows, row_states(snapshot, table), strict=True)
     left_behind: dict[str, list[Cell]] = {row.id: [] for row, state in states if state in ("dropped", "stopped")}
-    for cell in snapshot.cells:
+    saved = -sum(cell.seconds for cell in snapshot.screening if cell.config not in left_behind)
+    for cell in [*snapshot.screening, *snapshot.cells]:
         if cell.config in left_behind:
             left_behind[cell.config].append(cell)
-    saved = 0.0
     for cells in left_behind.values():
-        if done := sum(cell.epochs_done for cell in cells):
+        if done := sum(cell.epochs_done * (table.screening_cost if cell.by_fold else 1) for cell in cells):
             saved += sum(cell.seconds for cell in cells) * (cells[0].epochs * len(snapshot.columns) / done - 1)
-    return saved
+    return max(saved, 0.0)
 
 
 def _compute(snapshot: Snapshot) -> Card:
-    ended = [cell for cell in snapshot.cells if cell.status != "running"]
+    ended = [cell for cell in [*snapshot.screening, *snapshot.cells] if cell.status != "running"]
     spent, saved = sum(cell.seconds for cell in ended), seconds_saved(snapshot)
     gpus = f", {snapshot.spent.gpu_seconds / 3600:.2f} GPU-hours" if snapshot.spent.gpu_seconds else ""
     lines = [f"They took {duration(spent)} in all; {duration(snapshot.spent.seconds)} on the clock{gpus}."]
@@ -63,5 +67,7 @@ def _compute(snapshot: Snapshot) -> Card:
         lines.append(f"The race saved about {duration(saved)}, or {saved / (spent + saved):.0%} of the full table.")
     elif not snapshot.settings["search.race"]:
         lines.append("The race was off, so it saved nothing.")
+    if snapshot.screening:
+        lines.insert(0, f"{len(snapshot.screening)} of them were screening fits.")
     cells = len(snapshot.rows) * len(snapshot.columns)
     return Card(label="Compute", headline=f"{len(ended)} of {count(cells, 'fit')} trained", lines=lines)

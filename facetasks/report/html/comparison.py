@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from facetasks.data.dataset import natural_order
 from facetasks.errors import UserError
@@ -18,7 +17,7 @@ from facetasks.report.html.sweep_page import describe_data, task_exhibits
 from facetasks.report.names import configuration_name, show, sweep_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.snapshot import Snapshot
-from facetasks.search.race.estimate import LEVEL, Interval
+from facetasks.search.race.verdict import Interval, t_quantile
 from facetasks.task import Floats
 
 MAX_NAMED = 40  # people along an axis
@@ -50,7 +49,7 @@ class Pairing:
         """Student's paired interval for the mean difference."""
         if (size := len(self.groups)) < 2:
             return None
-        mean, margin = self.differences.mean(), stdtrit(size - 1, (1 + LEVEL) / 2) * self.differences.std(ddof=1)
+        mean, margin = self.differences.mean(), t_quantile(size - 1) * self.differences.std(ddof=1)
         return float(mean - margin / size**0.5), float(mean + margin / size**0.5)
 
 

@@ -1,68 +1,34 @@
 """How much each searched setting matters, and which way."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from facetasks.exhibits import Exhibit, Note, Picture, Table, mean_by
+from facetasks.exhibits import Exhibit, Note, Picture, Table
 from facetasks.exhibits.plotting import BLUE, ORANGE, clipped, panels, png
-from facetasks.report.names import short_key, show
+from facetasks.report.names import factor_name, show
 from facetasks.results.snapshot import Snapshot
 from facetasks.search.race import race
+from facetasks.search.race.factors import Factor, factors
+from facetasks.search.race.importance import importances
 from facetasks.task import Floats
 
 MAX_LEVELS, BINS, PANELS_ACROSS = 8, 4, 3
-LOG_AXIS_FROM = 5  # highest value over lowest
 UNUSED = "(unused)"
 
 
-@dataclass(frozen=True)
-class Factor:
-    """One searched setting's value in each configuration, as a factor in an analysis of variance."""
-
-    name: str
-    values: list[Any]  # one per configuration; None where the setting does not apply
-
-    @property
-    def numbers(self) -> Floats | None:
-        """The values, if they are too many numbers to list."""
-        known = [value for value in self.values if value is not None]
-        many = all(type(value) in (int, float) for value in known) and len(set(known)) > MAX_LEVELS
-        return np.array(self.values, float) if many else None
-
-    @property
-    def levels(self) -> Any:
-        """A name for each value; for many numbers, that of its quarter."""
-        names = np.array([UNUSED if value is None else show(value) for value in self.values])
-        if (numbers := self.numbers) is None:
-            return names
-        edges = np.nanquantile(numbers, np.linspace(0, 1, BINS + 1)[1:-1])
-        return np.where(np.isnan(numbers), UNUSED, np.searchsorted(edges, numbers).astype(str))
+def _many_numbers(factor: Factor) -> Floats | None:
+    """The values, if they are too many numbers to list."""
+    return factor.numbers if len(set(factor.levels)) > MAX_LEVELS else None
 
 
-def factors(keys: list[str], params: list[dict[str, Any]]) -> list[Factor]:
-    """The settings that vary. A searched set, such as TCAM's stages, is a switch per item."""
-    found = []
-    for key in keys:
-        values = [own.get(key) for own in params]
-        lists = {tuple(value) for value in values if isinstance(value, list)}
-        items = sorted({item for value in lists for item in value})
-        if len(items) + 1 < len(lists):
-            for item in items:
-                found.append(Factor(f"{short_key(key)} has {item}", [v if v is None else item in v for v in values]))
-        else:
-            found.append(Factor(short_key(key), values))
-    return [factor for factor in found if len(set(factor.levels)) > 1]
-
-
-def explained(factor: Factor, scores: Floats) -> tuple[float, float]:
-    """The share of the variance of the log scores that lies between its levels, and what chance alone would give."""
-    logs, levels = np.log(np.maximum(scores, 1e-9)), factor.levels
-    means = mean_by(levels, logs)
-    share = np.var([means[level] for level in levels]) / logs.var() if np.ptp(logs) else 0
-    return float(share), (len(means) - 1) / (len(logs) - 1)
+def _levels(factor: Factor) -> Any:
+    """A name for each value; for many numbers, that of its quarter."""
+    if (numbers := _many_numbers(factor)) is None:
+        return np.array([UNUSED if value is None else show(value) for value in factor.values])
+    edges = np.nanquantile(numbers, np.linspace(0, 1, BINS + 1)[1:-1])
+    return np.where(np.isnan(numbers), UNUSED, np.searchsorted(edges, numbers).astype(str))
 
 
 def parameter_effects(snapshot: Snapshot) -> Iterator[Exhibit]:
@@ -70,21 +36,26 @@ def parameter_effects(snapshot: Snapshot) -> Iterator[Exhibit]:
     adjusted = race.adjusted_scores(table)
     rows = np.flatnonzero(~np.isnan(adjusted) & ~table.out)
     scores, complete = adjusted[rows], table.complete[rows]
-    varied = factors(snapshot.keys, [snapshot.rows[row].params for row in rows])
+    varied = factors([table.params[row] for row in rows])
     if not varied:
         yield Note("No setting varies among the configurations that have a score.")
         return
-    shares = {factor.name: explained(factor, scores) for factor in varied}
-    varied.sort(key=lambda factor: shares[factor.name][1] - shares[factor.name][0])
-    if len(varied) > 1:
+    if found := importances(table):
         yield Table(
             name="importance",
             title="Parameter importance",
-            note=f"The share of the variance of {len(rows)} configurations' log scores that a setting explains alone. "
-            "Settings that were varied together share the credit. Failed and stopped configurations are left out.",
-            columns=["setting", "explains, %", "by chance, %"],
-            rows=[[factor.name, *(round(100 * share) for share in shares[factor.name])] for factor in varied],
-            shades={(line, 1): shares[factor.name][0] for line, factor in enumerate(varied)},
+            note="How much worse a setting's worst value scores than its best, with the others held equal, from "
+            f"{len(rows)} configurations. It matters if that is more than noise. Failed and stopped ones are left out.",
+            columns=["setting", "effect, %", "at most, %", "matters"],
+            rows=[
+                [
+                    factor_name(own.factor),
+                    round(100 * own.size),
+                    round(100 * own.at_most),
+                    "yes" if own.matters else "not shown",
+                ]
+                for own in found
+            ],
         )
     down = -(-len(varied) // PANELS_ACROSS)
     figure, axes = panels(min(len(varied), PANELS_ACROSS), down, height=2.7 * down, sharey=True)
@@ -103,7 +74,7 @@ def parameter_effects(snapshot: Snapshot) -> Iterator[Exhibit]:
 
 
 def _draw_effect(panel: Any, factor: Factor, scores: Floats, complete: Any) -> None:
-    levels, places = factor.levels, factor.numbers
+    levels, places = _levels(factor), _many_numbers(factor)
     if places is None:
         value_of = dict(zip(levels.tolist(), factor.values, strict=True))
         names = sorted(
@@ -113,7 +84,7 @@ def _draw_effect(panel: Any, factor: Factor, scores: Floats, complete: Any) -> N
         slant = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 30 else {}
         panel.set_xticks(range(len(names)), [clipped(name, 24) for name in names], **slant)
         panel.set(xlim=(-0.5, len(names) - 0.5))
-    elif np.nanmin(places) > 0 and np.nanmax(places) >= LOG_AXIS_FROM * np.nanmin(places):
+    elif factor.is_log_scale:
         panel.set(xscale="log")
         ticks = [float(f"{tick:.2g}") for tick in np.geomspace(np.nanmin(places), np.nanmax(places), 4)]
         panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -121,4 +92,4 @@ def _draw_effect(panel: Any, factor: Factor, scores: Floats, complete: Any) -> N
     panel.scatter(places, scores, 18, np.where(complete, BLUE, "none").tolist(), edgecolors=BLUE, linewidths=0.8)
     medians = [(np.median(places[levels == level]), np.median(scores[levels == level])) for level in set(levels)]
     panel.scatter(*zip(*medians, strict=True), 300, ORANGE, marker="_", linewidths=2)
-    panel.set(xlabel=factor.name)
+    panel.set(xlabel=factor_name(factor))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from facetasks.data.dataset import natural_order
 from facetasks.exhibits import Exhibit, Note, Picture, Table, Value
 from facetasks.exhibits.plotting import BLUE, GREY, ORANGE, clipped, panels, png
 from facetasks.report.console.board import ENDINGS, reading_order, row_order
@@ -11,11 +12,11 @@ from facetasks.report.names import configuration_name, fold_name, row_states, sh
 from facetasks.results.records import Cell
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race import race
-from facetasks.search.race.estimate import Rival, assess
+from facetasks.search.race.verdict import Rival, assess
 
 MAX_DRAWN_RIVALS, MAX_LISTED = 15, 5
 DARKEST_AT = 1.5  # times the best score of a column
-VERDICT_COLOURS = {"tie": BLUE, "worse": ORANGE, "unknown": GREY}
+VERDICT_COLOURS = {"tie": BLUE, "worse": ORANGE, "undecided": GREY}
 
 
 def leaderboard(snapshot: Snapshot) -> Iterator[Exhibit]:
@@ -29,13 +30,14 @@ def leaderboard(snapshot: Snapshot) -> Iterator[Exhibit]:
         score = None if table.out[index] or np.isnan(adjusted[index]) else float(adjusted[index])
         state = f"{states[index]}, control" if row.control else states[index]
         fits = int((~np.isnan(table.scores[index])).sum())
-        rows.append([place, *_params(snapshot, row), state, fits, score, *(paired or [None] * 4), row.id])
-    outcome = ["state", "fits", "score", "difference", "95% low", "95% high", "verdict", "config"]
+        to_settle = rival.fits_to_settle if rival else None
+        rows.append([place, *_params(snapshot, row), state, fits, score, *(paired or [None] * 4), to_settle, row.id])
+    outcome = ["state", "fits", "score", "difference", "95% low", "95% high", "verdict", "fits to settle", "config"]
     yield Table(
         name="leaderboard",
         title=f"Leaderboard: {snapshot.metric} in {snapshot.unit}",
-        note="A row that lacks some fits has its score adjusted for how hard its folds are. "
-        "The difference is from the best, on the folds and seeds that the two share.",
+        note="A row that lacks some fits has an estimated score, from those it has and from its screening fits. "
+        "The difference is from the winner, over all folds.",
         columns=["#", *map(short_key, snapshot.keys), *outcome],
         rows=rows,
     )
@@ -57,7 +59,7 @@ def _intervals(snapshot: Snapshot, rivals: list[tuple[int, Rival]]) -> Picture:
     return Picture(
         name="paired-intervals",
         title="Paired 95% intervals",
-        note="Orange is worse, blue is a tie, and grey has too few fits to tell.",
+        note="Orange is worse, blue is a tie, and grey is undecided.",
         png=png(figure),
     )
 
@@ -66,10 +68,12 @@ def heat_map(snapshot: Snapshot) -> Iterator[Exhibit]:
     table, columns = snapshot.table(), reading_order(snapshot)
     cells = {(cell.config, cell.fold, cell.seed): cell for cell in snapshot.cells}
     best = np.fmin.reduce(table.scores, axis=0, initial=np.inf)
-    order, rows, shades = row_order(snapshot, table), [], {}
-    for line, index in enumerate(order):
+    has_fits = table.started[:, : len(columns)].any(axis=1)
+    order = [(place, index) for place, index in enumerate(row_order(snapshot, table), 1) if has_fits[index]]
+    rows, shades = [], {}
+    for line, (place, index) in enumerate(order):
         row = snapshot.rows[index]
-        start = [line + 1, *_params(snapshot, row)]
+        start = [place, *_params(snapshot, row)]
         rows.append([*start, *(_score(cells.get((row.id, *column))) for column in columns)])
         for at, column in enumerate(map(table.columns.index, columns), len(start)):
             if not np.isnan(score := table.scores[index, column]):
@@ -77,7 +81,7 @@ def heat_map(snapshot: Snapshot) -> Iterator[Exhibit]:
     baselines = {(cell.fold, cell.seed): cell.baseline for cell in snapshot.cells}
     yield Table(
         name="heat-map",
-        title="Every fit",
+        title="Every fold",
         note="Darker is further above the best of its column. An empty cell was never trained: the race dropped its "
         "row, or the sweep has not reached it. A score marked ! ignores the image.",
         columns=["#", *map(short_key, snapshot.keys), *(fold_name(snapshot, *column) for column in columns)],
@@ -86,11 +90,33 @@ def heat_map(snapshot: Snapshot) -> Iterator[Exhibit]:
     )
 
 
+def screening(snapshot: Snapshot) -> Iterator[Exhibit]:
+    if not (cells := {(cell.config, cell.fold): cell for cell in snapshot.screening}):
+        return
+    table, used = snapshot.table(), {cell.fold for cell in snapshot.screening}
+    groups = [group for group in snapshot.groups if group.name in used]
+    rows = [snapshot.rows[index] for index in row_order(snapshot, table)]
+    members = "; ".join(
+        f"{g.name.strip('()')}: {clipped(', '.join(sorted(g.folds, key=natural_order)), 80)}" for g in groups
+    )
+    yield Table(
+        name="screening",
+        title="Screening fits",
+        note="Each holds out a third of the folds, so it has less data and scores worse. They choose who gets "
+        f"every fold, and are no part of the winner's score. Held out in {members}.",
+        columns=["#", *map(short_key, snapshot.keys), *(group.name.strip("()") for group in groups)],
+        rows=[
+            [place, *_params(snapshot, row), *(_score(cells.get((row.id, group.name))) for group in groups)]
+            for place, row in enumerate(rows, 1)
+        ],
+    )
+
+
 def failures(snapshot: Snapshot) -> Iterator[Exhibit]:
     names = {row.id: configuration_name(row) for row in snapshot.rows}
     causes: dict[tuple[str, str], list[Cell]] = {}
-    for cell in [*snapshot.cells, snapshot.sealed]:
-        if cell and cell.status in ("failed", "diverged", "collapsed"):
+    for cell in snapshot.fits:
+        if cell.status in ("failed", "diverged", "collapsed"):
             cause = cell.error or "It ignores the image: its answers score as well on the wrong faces."
             causes.setdefault((cell.status, cause), []).append(cell)
     if not causes:

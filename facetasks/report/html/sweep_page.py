@@ -22,6 +22,7 @@ def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store:
     search: Parts = {
         "The leaderboard": partial(standings.leaderboard, snapshot),
         "The heat map": partial(standings.heat_map, snapshot),
+        "The screening fits": partial(standings.screening, snapshot),
     }
     training: Parts = {
         "The learning curves": partial(learning_curves, folder, snapshot),

@@ -13,7 +13,7 @@ from facetasks.results.folder import PAGE, RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED, Epoch, Record
 from facetasks.results.snapshot import Snapshot
 from facetasks.search.race import race
-from facetasks.search.race.estimate import Verdict, assess
+from facetasks.search.race.verdict import Verdict, assess
 from facetasks.storage.location import Location
 from facetasks.versioning import code_version, digest
 
@@ -64,7 +64,8 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
     with_weights = store.keys("weights") if over else set()
     yield sweep_run(snapshot, folder, verdict)
     fits: dict[str, list[Record]] = {}
-    for cell in [*snapshot.cells, snapshot.sealed]:
+    groups = {group.name for group in snapshot.groups}
+    for cell in snapshot.fits:
         if isinstance(cell, Record) and (cell.status != "running" or cell.seconds > LIVE_AFTER_SECONDS):
             fits.setdefault(cell.config, []).append(cell)
     rivals = {rival.row: rival for rival in verdict.rivals} if verdict else {}
@@ -78,7 +79,9 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
             continue
         fits[row.id].sort(key=lambda fit: (fit.started, fit.key))  # so that a rerun sums them in the same order
         first = fits[row.id][0]
-        scored = [fit for fit in fits[row.id] if fit.status in SCORED and fit is not snapshot.sealed]
+        scored = [
+            fit for fit in fits[row.id] if fit.status in SCORED and fit is not snapshot.sealed and not fit.by_fold
+        ]
         whole, rival = table.complete[index], rivals.get(index)
         mean = float(table.scores[index].mean()) if whole else None
         key = digest(row.id, snapshot.split, first.data_fingerprint, first.starting_weights, first.workers)
@@ -107,11 +110,13 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
         )
         for fit in fits[row.id]:
             name = f"{fold_name(snapshot, fit.fold, fit.seed)} {row.id}"
-            yield fit_run(fit, store, name, key, has_weights=fit.key in with_weights)
+            yield fit_run(fit, store, name, key, fit.key in with_weights, "screening" if fit.fold in groups else "fold")
         given[row.id] = progress  # only once the caller has come back for more, and so has written them
 
 
-def fit_run(fit: Record, fits: FitStore, name: str, parent: str | None = None, has_weights: bool = False) -> Run:
+def fit_run(
+    fit: Record, fits: FitStore, name: str, parent: str | None = None, has_weights: bool = False, level: str = "train"
+) -> Run:
     """The weights stay in the storage, and a tag says where."""
     scored = fit.status in SCORED and fit.score is not None
     artifacts = {"predictions.parquet": fits.predictions(fit.key)} if scored else {}
@@ -124,7 +129,7 @@ def fit_run(fit: Record, fits: FitStore, name: str, parent: str | None = None, h
         status=FIT_STATUS.get(fit.status, "FINISHED"),
         params=fit.settings | {"config": fit.config, "fold": fit.fold, "seed": fit.seed},
         tags=_about(fit)
-        | {"level": "fold" if parent else "train", "state": fit.status, "error": fit.error or ""}
+        | {"level": level, "state": fit.status, "error": fit.error or ""}
         | {"device": fit.device, "precision": fit.precision, "workers": fit.workers}
         | ({"fast_path": ", ".join(fit.fast_path)} if fit.fast_path else {})
         | ({WEIGHTS_TAG: f"{fits.root.name}/weights/{fit.key}"} if has_weights else {}),
@@ -162,6 +167,7 @@ def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) 
         metrics={
             "best_score": verdict.score if verdict else None,
             **_with_interval("estimate", verdict and verdict.estimate, verdict and verdict.interval),
+            "best_spread": verdict.spread if verdict else None,
             "sealed_score": snapshot.sealed.score if snapshot.sealed else None,
         }
         if over

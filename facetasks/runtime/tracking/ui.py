@@ -17,7 +17,7 @@ from facetasks.results.snapshot import Snapshot
 from facetasks.runtime.tracking.database import Database, quieten_mlflow
 from facetasks.runtime.tracking.runs import sweep_run, sweep_runs
 from facetasks.runtime.tracking.tracker import SWEEP_TAG, Tracker
-from facetasks.search.race.estimate import assess
+from facetasks.search.race.verdict import assess
 from facetasks.storage.location import Location, without_credentials
 
 MAX_COMPARED = 30  # each makes the link 40 characters longer

@@ -6,11 +6,14 @@ import numpy as np
 from scipy.special import poch, stdtr
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import Floats
+from facetasks.search.race.effects import VAGUE, Floats
+from facetasks.search.race.factors import features_of, relative_costs
 from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_model
 
 # Rows are never assumed closer than this, in noise variances: a few scores can look alike by chance.
 LEAST_ROW_VARIANCE = 0.3
+# The shares of the rows' variance that their settings may explain. The scores choose among them.
+EXPLAINED_SHARES = (0.0, 0.6, 0.85)
 # Student's t needs more than one degree of freedom to have a mean.
 EXTRA_DEGREES_OF_FREEDOM = 2.0
 
@@ -22,56 +25,58 @@ class Forecast:
     fit: FittedModel
     means: Floats  # (rows,): exact for a complete row
     leader: int
-    gains: Floats  # (rows,): how far a row is expected to end below the leader, as a share; above counts 0
+    gains: Floats  # (rows,): how far a row is expected to end below the leader, as a share, for the cost of a fit
 
 
 def forecast(table: ScoreTable) -> Forecast:
     """Needs a row that is not out."""
     fit = fit_model(table)
-    model = fit.model
-    row_variance = _row_variance(fit)
-    effects = model.solve(row_variance)
-    lasting = model.interaction * model.weights(model.counts)  # how much of a residual the next seed repeats
-    expected = model.sizes(effects.fitted + lasting * (model.logs - effects.fitted))
-    cells = np.where(np.isnan(table.scores), expected, table.scores)
+    model, noise = fit.model, fit.noise_variance
+    solved = [(model.solve(*prior), prior) for prior in _priors(table, fit)]
+    effects, prior = min(solved, key=lambda pair: pair[0].squares / noise + pair[0].complexity)
+    cells = fit.filled(table, effects)
     means = cells.mean(axis=1)
     leader = _leader(table, means)
 
     # Running fits count as if they had come out as expected, so that free slots do not ask the same question.
     counts = model.counts + table.running @ model.membership
     if table.running.any():
-        effects = model.solve(row_variance, counts)
-        lasting = model.interaction * model.weights(counts)
+        effects = model.solve(*prior, counts)
+    membership, unknown = model.membership[: len(table.columns)], 1 - model.interaction * model.worth(counts)
     positive = np.maximum(means, LOWEST_SCORE * model.unit)
     cell_shares = table.unstarted * cells / (positive[:, None] * len(table.columns))
-    shares = cell_shares @ model.membership
-    own, loadings = effects.split_sum(shares * (1 - lasting))
-    own += model.interaction * (shares**2 * (1 - lasting)).sum(axis=1)
-    own += (1 - model.interaction) * (cell_shares**2).sum(axis=1)
-    variance = own + own[leader] + effects.variance_through_persons(loadings - loadings[leader])
-    gains = _expected_gain(
-        np.log(positive / positive[leader]),
-        np.sqrt(fit.noise_variance * variance),
-        fit.degrees_of_freedom + EXTRA_DEGREES_OF_FREEDOM,
-    )
+    shares = cell_shares @ membership
+    variance = effects.variance_of_difference(shares * unknown, leader)
+    if not table.groups:  # screening seeks the best configuration, and not the luckiest in the fits to come
+        own = model.interaction * shares**2 * unknown + (1 - model.interaction) * cell_shares**2 @ membership
+        variance += (own + own[leader]) @ model.noisiness
+    gaps, degrees_of_freedom = np.log(positive / positive[leader]), fit.degrees_of_freedom + EXTRA_DEGREES_OF_FREEDOM
+    gains = _expected_gain(gaps, np.sqrt(noise * variance), degrees_of_freedom) / relative_costs(table.params)
     return Forecast(fit=fit, means=means, leader=leader, gains=gains)
 
 
 def _leader(table: ScoreTable, means: Floats) -> int:
-    scored = ~np.isnan(table.scores).all(axis=1) & ~table.out
+    scored = table.scored.any(axis=1) & ~table.out
     if scored.any():
         return int(np.where(scored, means, np.inf).argmin())
     return int(np.where(table.out, -1, table.running.sum(axis=1)).argmax())
 
 
-def _row_variance(fit: FittedModel) -> float:
-    """How far configurations differ, in noise variances: the scatter of their effects less its noise."""
+def _priors(table: ScoreTable, fit: FittedModel) -> list[tuple[float | Floats, Floats | None]]:
+    """The rows' own variance, and their features. Their total is the scatter of the rows' effects, less its noise."""
     seen = fit.model.counts.any(axis=1)
     if seen.sum() < 2:
-        return 1.0
-    scatter = fit.effects.rows[seen].var(ddof=1) / fit.noise_variance
-    error_variances = np.minimum(1 / fit.effects.row_precision[seen], 1)
-    return max(float(scatter - error_variances.mean()), LEAST_ROW_VARIANCE)
+        return [(1.0, None)]
+    outsiders = fit.outsiders(int(np.where(seen, fit.effects.rows, np.inf).argmin()))
+    close = seen & ~outsiders
+    scatter = fit.effects.rows[close].var(ddof=1) / fit.noise_variance if close.sum() > 1 else 0
+    total = max(float(scatter - np.minimum(1 / fit.effects.row_precision[close], 1).mean()), LEAST_ROW_VARIANCE)
+    if (features := features_of(table.params)) is None:
+        return [(np.where(outsiders, VAGUE, total), None)]
+    return [
+        (np.where(outsiders, VAGUE, total * (1 - share)), features * (total * share) ** 0.5)
+        for share in EXPLAINED_SHARES
+    ]
 
 
 def _expected_gain(gap: Floats, scale: Floats, degrees_of_freedom: float) -> Floats:

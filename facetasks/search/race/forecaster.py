@@ -31,13 +31,13 @@ class Forecaster:
         return self._within(table, tolerated_changes(len(table.out)))
 
     def _within(self, table: ScoreTable, changes: int) -> Forecast:
-        states = table.running + np.int8(2) * ~np.isnan(table.scores) + np.int8(4) * table.out[:, None]
+        states = table.running + np.int8(2) * table.scored + np.int8(4) * table.out[:, None]
         if self._last:
             before, cached = self._last
             changed, added = np.flatnonzero(states[: len(before)] != before), len(states) - len(before)
             if len(changed) + added <= changes and not table.out[cached.leader]:
                 gains = np.concatenate([cached.gains, np.zeros(added)])
-                gains[changed // len(table.columns)] = 0
+                gains[changed // states.shape[1]] = 0
                 return replace(cached, gains=gains, means=np.concatenate([cached.means, np.full(added, np.inf)]))
         self._last = states, forecast(table)
         return self._last[1]

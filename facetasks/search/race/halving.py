@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import optuna
 
+from facetasks.config import loss_of
 from facetasks.results.records import Epoch, Record
 
 # Rungs lie at shares of a fit's own schedule, so that fits of different lengths can meet at them.
@@ -11,6 +12,7 @@ RUNGS = {1: 0.3, 2: 0.6}  # Optuna's step, and the share of the epochs
 FEWEST_EPOCHS = 3
 FEWEST_RIVALS = 2
 BEHIND_IN_LOSS, BEHIND_IN_SCORE = 1.1, 1.5  # times the best at the rung
+Progress = tuple[Epoch, str]  # at a rung, and which loss function that is
 
 
 class Halving:
@@ -21,7 +23,7 @@ class Halving:
         pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
         self._study = optuna.create_study(pruner=pruner)
         self._trials: dict[str, optuna.Trial] = {}
-        self._reached: dict[int, dict[str, Epoch]] = {step: {} for step in RUNGS}
+        self._reached: dict[int, dict[str, Progress]] = {step: {} for step in RUNGS}
         self._earlier: list[Record] = []
 
     def recall(self, record: Record) -> None:
@@ -45,15 +47,19 @@ class Halving:
                 self._trials[fit.key] = self._study.ask()
             trial, epoch = self._trials[fit.key], fit.curve[number - 1]
             trial.report(epoch.score or 0.0, step)
-            stop = trial.should_prune() and len(rivals) >= FEWEST_RIVALS and _plainly_behind(epoch, rivals.values())
-            rivals[fit.key] = epoch
+            own = epoch, loss_of(fit.settings)
+            stop = trial.should_prune() and len(rivals) >= FEWEST_RIVALS and _plainly_behind(own, rivals.values())
+            rivals[fit.key] = own
         return stop
 
 
-def _plainly_behind(epoch: Epoch, rivals: Collection[Epoch]) -> bool:
+def _plainly_behind(own: Progress, rivals: Collection[Progress]) -> bool:
     """Until its rate decays, a fit with a high rate scores poorly and yet may win. Its training loss is low, though."""
-    best_loss, best_score = min(rival.loss for rival in rivals), min(rival.score or 0 for rival in rivals)
-    return epoch.loss > BEHIND_IN_LOSS * best_loss or (epoch.score or 0) > BEHIND_IN_SCORE * best_score
+    epoch, function = own
+    best_loss = min((rival.loss for rival, theirs in rivals if theirs == function), default=0)
+    best_score = min(rival.score or 0 for rival, _ in rivals)
+    is_behind_in_loss = best_loss > 0 and epoch.loss > BEHIND_IN_LOSS * best_loss  # a user's loss may be negative
+    return is_behind_in_loss or (epoch.score or 0) > BEHIND_IN_SCORE * best_score
 
 
 def expected_share_of_epochs(epochs: int, fits: int) -> float:

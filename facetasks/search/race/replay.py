@@ -4,14 +4,12 @@ from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from facetasks.errors import UserError
-from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.estimate import Interval, Rival, assess
+from facetasks.results.score_table import Position, ScoreTable
 from facetasks.search.race.forecaster import Forecaster
-from facetasks.search.race.race import Position, next_fit
+from facetasks.search.race.race import next_fit
 from facetasks.search.race.score_file import read_score_file
+from facetasks.search.race.verdict import Interval, Rival, assess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,17 +47,11 @@ def replay_file(path: Path, slots: int = 1) -> Replay:
 def run_race(finished: ScoreTable, slots: int = 1) -> tuple[ScoreTable, int]:
     """The table as the race leaves it, and the fits it paid for.
 
-    Fits end in the order they started. Paying for a cell that has no score puts its row out.
+    Fits end in the order they started. Paying for one that has no score puts its row out.
     """
     if slots < 1:
         raise UserError(f"The number of slots must be at least 1, not {slots}.")
-    table = ScoreTable(
-        columns=finished.columns,
-        scores=np.full_like(finished.scores, np.nan),
-        running=np.zeros_like(finished.running),
-        out=np.zeros_like(finished.out),
-        controls=finished.controls,
-    )
+    table = ScoreTable.empty(finished.columns, finished.controls.tolist(), finished.groups, finished.params)
     running: deque[Position] = deque()
     fits, forecaster = 0, Forecaster()
     while True:
@@ -69,7 +61,5 @@ def run_race(finished: ScoreTable, slots: int = 1) -> tuple[ScoreTable, int]:
             fits += 1
         if not running:
             return table, fits
-        cell = running.popleft()
-        table.running[cell] = False
-        table.scores[cell] = finished.scores[cell]
-        table.out[cell[0]] |= np.isnan(finished.scores[cell])
+        row, column = running.popleft()
+        table.enter((row, column), finished.scores_at((row, column)))

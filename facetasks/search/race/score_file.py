@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -112,10 +112,5 @@ def _tabulate(path: Path, fits: list[_Fit]) -> tuple[list[str], ScoreTable]:
                 )
     refuse_problems(f"{path}, which needs each cell once, as with search.race=false,", problems)
     controls = {fit.config for fit in fits if fit.control}
-    return configs, ScoreTable(
-        columns=columns,
-        scores=scores,
-        running=np.zeros(scores.shape, dtype=bool),
-        out=np.array([config in out for config in configs]),
-        controls=np.array([config in controls for config in configs]),
-    )
+    table = ScoreTable.empty(columns, [config in controls for config in configs])
+    return configs, replace(table, scores=scores, out=np.array([config in out for config in configs]))

@@ -1,7 +1,7 @@
-"""The model behind the race and the estimate: log score = configuration + person + noise.
+"""The model behind the race and the verdict: log score = configuration + person + noise.
 
-The noise is pooled over all configurations. A part of it, the interaction, belongs to the pair of
-configuration and person, and so is the same for every seed.
+A screening group counts as one more person, with less noise. The noise is pooled over all configurations. A part of
+it, the interaction, belongs to the pair of configuration and person, and so is the same for every seed.
 """
 
 from dataclasses import dataclass, replace
@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from facetasks.results.score_table import ScoreTable
 from facetasks.search.race.effects import VAGUE, Effects, Floats, solve_effects
 
-# Until the table shows its noise, assume it large. The guess counts as a fraction of one observation.
-PRIOR_NOISE = 0.1
-PRIOR_DEGREES_OF_FREEDOM = 0.5
-PRIOR_INTERACTION = 0.5
-PRIOR_INTERACTION_DEGREES_OF_FREEDOM = 4.0
+# Until the table shows its noise, assume that of real people. The guess counts as one observation.
+PRIOR_NOISE, PRIOR_DEGREES_OF_FREEDOM = 0.11, 1.0
+PRIOR_INTERACTION, PRIOR_INTERACTION_DEGREES_OF_FREEDOM = 0.3, 4.0
+# The share of the noise variance that all the people of one fit have in common.
+FIT_SHARE = 0.25
+# People who are harder than this many times the median one are taken to be noisier too.
+NOISIER_FROM = 1.5
 
 # A collapse is a cell far above the rest, both against the noise and outright.
 COLLAPSE_DEVIATIONS = 3.5
@@ -26,31 +28,38 @@ COLLAPSE_ROUNDS = 8
 
 LOWEST_SCORE = 0.01  # of the table's mean: zero has no logarithm
 MEDIAN_DEVIATION = 0.6745  # of a standard normal
+# A row this many standard errors behind the best says nothing of how close the contenders are.
+OUTSIDER_STANDARD_ERRORS = 7.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreModel:
     """A table's log scores, averaged over seeds for each configuration and person, and their weights."""
 
-    membership: Floats  # (columns, persons): 1 where the column holds that person out
+    membership: Floats  # (columns + groups, persons): 1 where the column holds that person out
     person_variance: float  # the prior on persons, in noise variances
     unit: float  # logarithms are of score / unit
     logs: Floats  # (rows, persons): the mean over finished seeds, 0 where there is none
     counts: Floats  # (rows, persons): finished seeds
+    noisiness: Floats  # (persons,): the variance of one fit's log score, in noise variances
     collapsed: NDArray[np.bool_]  # (rows, persons)
     interaction: float  # the share of the noise variance that more seeds do not average out
 
-    def weights(self, counts: Floats) -> Floats:
+    def worth(self, counts: Floats) -> Floats:
         """How many single fits each mean of `counts` seeds is worth."""
-        worth = counts / (self.interaction * np.maximum(counts, 1) + 1 - self.interaction)
-        return np.where(self.collapsed, COLLAPSE_WEIGHT * worth, worth)
+        return counts / (self.interaction * np.maximum(counts, 1) + 1 - self.interaction)
 
-    def solve(self, row_variance: float | Floats = VAGUE, counts: Floats | None = None) -> Effects:
+    def weights(self, counts: Floats) -> Floats:
+        return self.worth(counts) / self.noisiness * np.where(self.collapsed, COLLAPSE_WEIGHT, 1)
+
+    def solve(
+        self, row_variance: float | Floats = VAGUE, features: Floats | None = None, counts: Floats | None = None
+    ) -> Effects:
         weights = self.weights(self.counts if counts is None else counts)
-        return solve_effects(self.logs, weights, row_variance, self.person_variance)
+        return solve_effects(self.logs, weights, self.person_variance, row_variance, features)
 
     def sizes(self, logs: Floats) -> Floats:
-        """Logarithms per person as scores per column."""
+        """Logarithms per person as scores per column and group."""
         return self.unit * np.exp(logs) @ self.membership.T
 
 
@@ -69,20 +78,32 @@ class FittedModel:
         prior_squares = PRIOR_DEGREES_OF_FREEDOM * PRIOR_NOISE**2
         return (self.squares + prior_squares) / (self.degrees_of_freedom + PRIOR_DEGREES_OF_FREEDOM)
 
+    def outsiders(self, best: int) -> NDArray[np.bool_]:
+        effects = self.effects
+        errors = np.sqrt(self.noise_variance * (1 / effects.row_precision + 1 / effects.row_precision[best]))
+        return effects.rows - effects.rows[best] > OUTSIDER_STANDARD_ERRORS * errors
+
+    def filled(self, table: ScoreTable, effects: Effects) -> Floats:
+        """The table's scores, with those that `effects` expect in its gaps."""
+        model = self.model
+        lasting = model.interaction * model.worth(model.counts)  # how much of a residual the next seed repeats
+        expected = model.sizes(effects.fitted + lasting * (model.logs - effects.fitted))
+        return np.where(np.isnan(table.scores), expected[:, : len(table.columns)], table.scores)
+
 
 def fit_model(table: ScoreTable) -> FittedModel:
-    known = ~np.isnan(table.scores)
-    scores = np.where(known, np.maximum(table.scores, 0), 0)
+    known, sizes = table.scored, np.array([len(group.folds) for group in table.groups])
+    scores = np.maximum(np.hstack([np.nan_to_num(table.scores), np.nansum(table.screened, axis=2) / sizes]), 0)
     unit = float(scores.sum() / max(int(known.sum()), 1)) or 1.0
-    logs = np.where(known, np.log(np.maximum(scores / unit, LOWEST_SCORE)), 0)
+    logs = known * np.log(np.maximum(scores / unit, LOWEST_SCORE))
 
-    folds = [fold for fold, _ in table.columns]
-    persons = list(dict.fromkeys(folds))
-    if len(persons) == 1:
+    folds = table.folds
+    if len(folds) == 1:
         # The seeds of a single split stand in for persons who are all equally hard.
-        membership, person_variance = np.eye(len(folds)), 1 / VAGUE
+        membership, person_variance = np.eye(len(table.columns)), 1 / VAGUE
     else:
-        membership, person_variance = np.eye(len(persons))[[persons.index(fold) for fold in folds]], VAGUE
+        persons = [*(folds.index(fold) for fold, _ in table.columns), *range(len(folds), len(folds) + len(sizes))]
+        membership, person_variance = np.eye(len(folds) + len(sizes))[persons], VAGUE
     counts = known @ membership
     model = ScoreModel(
         membership=membership,
@@ -90,13 +111,24 @@ def fit_model(table: ScoreTable) -> FittedModel:
         unit=unit,
         logs=logs @ membership / np.maximum(counts, 1),
         counts=counts,
+        noisiness=np.array([*np.ones(counts.shape[1] - len(sizes)), *(FIT_SHARE + (1 - FIT_SHARE) / sizes)]),
         collapsed=np.zeros(counts.shape, dtype=bool),
         interaction=PRIOR_INTERACTION,
     )
-    fit = _fit_around_collapses(model)
+    fit = _fit_around_collapses(_with_noisier_hard_people(model))
     if counts.max(initial=0) > 1:
         fit = _fit_around_collapses(replace(fit.model, interaction=_interaction(fit, logs, known)))
-    return fit
+    squares, degrees_of_freedom = _scatter_within_groups(table, unit)
+    return replace(fit, squares=fit.squares + squares, degrees_of_freedom=fit.degrees_of_freedom + degrees_of_freedom)
+
+
+def _with_noisier_hard_people(model: ScoreModel) -> ScoreModel:
+    seen = model.counts.any(axis=0)
+    if not seen.any():
+        return model
+    persons = model.solve().persons
+    hardness = np.where(seen, np.exp(persons - np.median(persons[seen])), 1)
+    return replace(model, noisiness=model.noisiness * np.maximum(hardness / NOISIER_FROM, 1) ** 1.5)
 
 
 def _fit_around_collapses(model: ScoreModel) -> FittedModel:
@@ -120,6 +152,19 @@ def _fit_around_collapses(model: ScoreModel) -> FittedModel:
     return FittedModel(model=model, effects=effects, squares=squares, degrees_of_freedom=float(freedom[checked].sum()))
 
 
+def _scatter_within_groups(table: ScoreTable, unit: float) -> tuple[float, int]:
+    """The people of a screening fit show the noise before any row has a second fit."""
+    squares, degrees_of_freedom = 0.0, 0
+    for index, group in enumerate(table.groups):
+        scores = table.screened[:, index, : len(group.folds)]
+        if len(scores := scores[~np.isnan(scores[:, 0])]) > 1:
+            logs = np.log(np.maximum(scores / unit, LOWEST_SCORE))
+            logs -= logs.mean(axis=0)
+            squares += float(((logs - logs.mean(axis=1, keepdims=True)) ** 2).sum()) / (1 - FIT_SHARE)
+            degrees_of_freedom += (len(scores) - 1) * (len(group.folds) - 1)
+    return squares, degrees_of_freedom
+
+
 def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> float:
     """The share of the noise that the scatter between seeds leaves unexplained."""
     model = fit.model
@@ -130,7 +175,7 @@ def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> fl
     degrees_of_freedom = int((model.counts[repeated] - 1).sum())
     seed_variance = scatter[repeated].sum() / degrees_of_freedom
     seen = model.counts > 0
-    of_a_mean = fit.noise_variance * np.mean(1 / model.weights(model.counts)[seen & ~model.collapsed])
+    of_a_mean = fit.noise_variance * np.mean(1 / model.worth(model.counts)[seen & ~model.collapsed])
     lasting = max(float(of_a_mean - seed_variance * np.mean(1 / model.counts[seen])), 0)
     support = min(degrees_of_freedom, fit.degrees_of_freedom)
     trust = support / (support + PRIOR_INTERACTION_DEGREES_OF_FREEDOM)

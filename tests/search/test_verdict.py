@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from facetasks.search.race.estimate import Rival, Verdict, assess
+from facetasks.search.race.verdict import Rival, Verdict, assess
 from facetasks.search.race.replay import run_race
 from tests.simulated.score_tables import finished_table, simulate
 

@@ -1,0 +1,160 @@
+"""What a sweep's evidence suggests, and the command that would follow it up."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from facetasks.errors import UserError
+from facetasks.report.names import count, factor_name, short_key, show
+from facetasks.results.folder import SweepFolder
+from facetasks.results.score_table import ScoreTable
+from facetasks.results.snapshot import Snapshot
+from facetasks.search.race.importance import Importance, importances
+from facetasks.search.race.verdict import Verdict, t_quantile
+from facetasks.storage.location import Location
+
+FEW_SAMPLES, FEW_OF_THE_MEDIAN = 20, 0.25  # a fold under both has a score that is mostly chance
+EDGE = 0.1  # of a range
+# Settings that have no upper limit, and by what factor to look beyond their edge.
+WIDEN_BY = {"train.lr": 3, "train.backbone_lr": 3, "train.weight_decay": 10, "train.epochs": 2, "train.batch_size": 2}
+LAST_SHARE_OF_EPOCHS, STILL_FALLING = 0.2, 0.02
+CARRIED_ON = 3
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One finding. With `settings`, `facetasks sweep SWEEP` acts on it."""
+
+    kind: str
+    text: str
+    settings: list[str] = field(default_factory=list)
+
+
+def advise(snapshot: Snapshot, table: ScoreTable, verdict: Verdict) -> list[Advice]:
+    """The most pressing first."""
+    found = importances(table)
+    return [
+        *_no_better_than_the_baseline(snapshot, verdict),
+        *_small_folds(snapshot, table, verdict),
+        *(advice for importance in found for advice in _at_the_edge(snapshot, verdict, importance)),
+        *_still_falling(snapshot, verdict),
+        *_undecided(snapshot, verdict),
+        *_what_matters(found),
+    ]
+
+
+def next_command(advice: list[Advice], sweep: str) -> str:
+    """For the most pressing finding that has one. With none, the winner is ready to be trained on everyone."""
+    if settings := next((item.settings for item in advice if item.settings), None):
+        return shlex.join(["facetasks", "sweep", sweep, *settings])
+    is_useless = any(item.kind == "baseline" for item in advice)
+    return shlex.join(["facetasks", "show" if is_useless else "train", sweep])
+
+
+def winners_baseline(snapshot: Snapshot, verdict: Verdict) -> float:
+    winner = snapshot.rows[verdict.winner].id
+    return float(np.mean(sorted(cell.baseline or 0 for cell in snapshot.cells if cell.config == winner)))
+
+
+def _no_better_than_the_baseline(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
+    if verdict.score >= winners_baseline(snapshot, verdict) > 0:
+        yield Advice(
+            "baseline",
+            "Even the best is no better than the baseline, which gives one answer for every image. "
+            "Check the labels on the data's contact sheet, then the learning rate and the number of epochs.",
+        )
+
+
+def _small_folds(snapshot: Snapshot, table: ScoreTable, verdict: Verdict) -> Iterator[Advice]:
+    if not (small := small_folds(snapshot)):
+        return
+    kept = np.array([fold not in small for fold, _ in table.columns])
+    best = min(table.ranking(), key=lambda row: table.scores[row, kept].mean())
+    without = f"the winner scores {table.scores[verdict.winner, kept].mean():.2f}"
+    if best != verdict.winner:
+        without = f"{snapshot.rows[best].id} would win"
+    yield Advice("small folds", f"{describe_small_folds(small)} Without them {without}.")
+
+
+def small_folds(snapshot: Snapshot) -> dict[str, int]:
+    limit = min(FEW_SAMPLES, FEW_OF_THE_MEDIAN * float(np.median([*snapshot.samples.values()] or [0])))
+    return {fold: samples for fold, samples in snapshot.samples.items() if samples < limit}
+
+
+def describe_small_folds(small: dict[str, int]) -> str:
+    named = [f"{fold} ({count(samples, 'image')})" for fold, samples in small.items()]
+    listed = ", ".join(named[:5]) + (" and more" if len(named) > 5 else "")
+    return f"Every fold counts equally in a score, also those with very few images: {listed}."
+
+
+def _at_the_edge(snapshot: Snapshot, verdict: Verdict, importance: Importance) -> Iterator[Advice]:
+    """Only where the scores improve towards that edge, and there is something beyond it."""
+    factor, key = importance.factor, importance.factor.key
+    value, spec = snapshot.rows[verdict.winner].params.get(key), (snapshot.space or {}).get("space", {}).get(key)
+    if not importance.matters or factor.numbers is None or not value or not spec:
+        return
+    spec = spec if isinstance(spec, dict) else {"choices": spec}
+    searched = [number for number in spec.get("choices") or [spec["low"], spec["high"]] if number is not None]
+    low, high, best = min(searched), max(searched), factor.values[int(importance.effects.argmin())]
+    scale: Any = np.log if factor.is_log_scale and low > 0 else float
+    reach = 0 if "choices" in spec else EDGE * (scale(high) - scale(low))
+    for name, edge in (("lowest", low), ("highest", high)):
+        if best and all(abs(scale(own) - scale(edge)) <= reach for own in (value, best)) and not (edge == low == 1):
+            text = f"The winner's {short_key(key)}={show(value)} lies at the {name} end of its range. Look beyond it."
+            yield Advice("edge", text, _widened(key, spec, edge, edge == high) if edge and key in WIDEN_BY else [])
+
+
+def _widened(key: str, spec: dict[str, Any], edge: float, upwards: bool) -> list[str]:
+    beyond = edge * WIDEN_BY[key] if upwards else edge / WIDEN_BY[key]
+    beyond = max(round(beyond), 2) if isinstance(edge, int) else float(f"{beyond:.3g}")
+    if "choices" in spec:
+        wider = spec | {"choices": [*spec["choices"], beyond] if upwards else [beyond, *spec["choices"]]}
+        return [f"space.{key}={json.dumps(wider if 'when' in spec else wider['choices'])}"]
+    return [f"space.{key}={json.dumps(spec | {'high' if upwards else 'low': beyond})}"]
+
+
+def _still_falling(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
+    winner, curves = snapshot.rows[verdict.winner], []
+    with suppress(UserError, OSError):  # a sweep's folder can be read without its fits
+        fits = SweepFolder.at(Location(snapshot.path)).fits
+        records = fits.records([cell.key for cell in snapshot.cells if cell.config == winner.id])
+        curves = [[epoch.score for epoch in records[key].curve] for key in sorted(records)]
+    epochs = winner.settings["train.epochs"]
+    last = max(1, round(LAST_SHARE_OF_EPOCHS * epochs))
+    falls = [
+        1 - curve[-1] / before for curve in curves if len(curve) > last and (before := curve[-1 - last]) and curve[-1]
+    ]
+    chance = t_quantile(len(falls) - 1) * np.std(falls, ddof=1) / len(falls) ** 0.5 if len(falls) > 1 else 0
+    if falls and (fall := np.mean(falls)) > max(STILL_FALLING, chance):
+        yield Advice(
+            "still falling",
+            f"The winner's error fell by {fall:.0%} in the last {last} of its {epochs} epochs. More may help.",
+            [f"search.best={min(CARRIED_ON, len(snapshot.rows))}", f"train.epochs={2 * epochs}"],
+        )
+
+
+def _undecided(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
+    rivals = [rival for rival in verdict.rivals if rival.verdict == "undecided"]
+    if not rivals:
+        return
+    text, best = f"The evidence leaves {count(len(rivals), 'rival')} undecided.", min(CARRIED_ON, len(rivals) + 1)
+    if any(rival.shared < len(snapshot.columns) for rival in rivals[: best - 1]):
+        yield Advice("undecided", f"{text} The closest can be given every fold.", [f"search.complete={best}"])
+    else:
+        seeds = snapshot.settings["search.seeds"]
+        more = [*seeds, max(seeds) + 1, max(seeds) + 2]
+        yield Advice(
+            "undecided", f"{text} The closest need more seeds.", [f"search.best={best}", f"search.seeds={show(more)}"]
+        )
+
+
+def _what_matters(found: list[Importance]) -> Iterator[Advice]:
+    if named := [f"{factor_name(own.factor)} ({own.size:.0%})" for own in found if own.matters]:
+        yield Advice("matters", f"These settings matter, from their best value to their worst: {', '.join(named)}.")
+    if named := [f"{factor_name(own.factor)} (at most {own.at_most:.0%})" for own in found if not own.matters]:
+        yield Advice("no effect", f"These show no effect: {', '.join(named)}.")

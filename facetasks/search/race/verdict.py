@@ -1,0 +1,190 @@
+"""What a race shows: the winner, how far its score can be relied on, and how each rival compares with it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import softmax, stdtrit
+
+from facetasks.results.score_table import ScoreTable
+from facetasks.search.race.effects import VAGUE, Floats
+from facetasks.search.race.race import FEWEST_PEOPLE
+from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_model
+
+LEVEL = 0.95
+LEAST_DEGREES_OF_FREEDOM = 1.5  # with fewer than two repeats the table does not show its noise
+# A tie is a difference known to be within this share of the winner's score. A single split has far less noise.
+TIE_MARGIN, TIE_MARGIN_OF_ONE_SPLIT = 0.05, 0.02
+# How far configurations may truly differ, in standard deviations of the noise. Each is as likely beforehand.
+ROW_SPREADS = np.geomspace(0.03, 30, 15)
+# An estimated difference is also off by this share of itself, since poor configurations are noisier...
+STRETCH = 0.15
+SCREENING_ERROR = 0.025  # ... and from screening fits, which have less data, by this share of the score
+# Configurations share a fold's seed, so a part of its noise never shows between them. This much did not on real people.
+SHARED_SEED_NOISE = 0.047
+LEAST_VISIBLE_NOISE = 0.02  # below it, the configurations are so alike that they share nearly all their noise
+MOST_FITS_TO_SETTLE = 1000
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rival:
+    """One configuration's comparison with the winner."""
+
+    row: int
+    shared: int  # its fits in the winner's columns
+    screened: int  # its screening fits
+    difference: float  # rival minus winner, over all the columns
+    interval: Interval | None
+    verdict: Literal["worse", "tie", "undecided"]
+    fits_to_settle: int | None  # if it is undecided, and the table shows its noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """The winner, its score, what to expect of it again and on other people, and its rivals."""
+
+    winner: int
+    score: float
+    spread: float | None  # the standard deviation over the folds
+    estimate: float | None  # the score without the luck of having been chosen
+    interval: Interval | None  # for its score when it is trained again with other seeds
+    new_people: Interval | None  # for its mean over many other people
+    tie_margin: float
+    rivals: list[Rival]  # every other row that has a score and is not out, the closest first
+
+
+def assess(table: ScoreTable) -> Verdict | None:
+    """None when no row is complete."""
+    if not (ranking := table.ranking()):
+        return None
+    winner, fit = ranking[0], fit_model(table)
+    by_fold = table.scores[winner].reshape(-1, len(table.folds)).mean(axis=0)
+    score, margin = float(by_fold.mean()), TIE_MARGIN if len(by_fold) > 1 else TIE_MARGIN_OF_ONE_SPLIT
+    shows_noise = fit.degrees_of_freedom >= LEAST_DEGREES_OF_FREEDOM and score > 0
+    luck, head_start = _luck(table, fit, winner) if shows_noise else (0, 0)
+    estimate = score * float(np.exp(luck))
+    again = _margin_for_training_again(table, fit, winner) if score > 0 else None
+    spread = float(by_fold.std(ddof=1)) if len(by_fold) > 1 else None
+    for_people = spread and score and t_quantile(len(by_fold) - 1) * spread / score / len(by_fold) ** 0.5
+    return Verdict(
+        winner=winner,
+        score=score,
+        spread=spread,
+        estimate=estimate if shows_noise else None,
+        interval=_around(estimate, again) if again else None,
+        new_people=_around(estimate, for_people) if for_people else None,
+        tie_margin=margin,
+        rivals=_rivals(table, fit, winner, head_start if shows_noise else None, margin),
+    )
+
+
+def t_quantile(degrees_of_freedom: float) -> float:
+    return float(stdtrit(degrees_of_freedom, (1 + LEVEL) / 2))
+
+
+def _around(centre: float, margin: float) -> Interval:
+    return centre * float(np.exp(-margin)), centre * float(np.exp(margin))
+
+
+def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float | None, margin: float) -> list[Rival]:
+    """Each is judged on its own scores, and not on those of its neighbours. With no `head_start`, none is decided."""
+    model, columns, scored, complete = fit.model, len(table.columns), table.scored, table.complete
+    cells = fit.filled(table, fit.effects)
+    means, people = cells.mean(axis=1), table.count_folds(scored)
+    score, shared = float(means[winner]), scored[:, :columns].sum(axis=1)
+    gaps = np.log(np.maximum(means, LOWEST_SCORE * model.unit) / max(score, LOWEST_SCORE * model.unit))
+
+    # A mean of n fits varies by `uneven / n` noise variances. The interaction cancels once it has every person.
+    persons = model.membership[:columns].any(axis=0)
+    sizes = np.exp(fit.effects.persons[persons])
+    uneven = len(sizes) * float((sizes / sizes.sum()) ** 2 @ model.noisiness[persons])
+    interaction = model.interaction if len(table.folds) > 1 else 0
+    counts = np.arange(1, MOST_FITS_TO_SETTLE + 1)
+    paired = 2 * uneven * ((1 - interaction) / counts + interaction * np.maximum(1 / counts - 1 / len(sizes), 0))
+    of_all = 2 * uneven * (1 - interaction) / columns
+    shares = np.broadcast_to(persons / len(sizes), model.logs.shape)
+    partial = fit.effects.variance_of_difference(shares, winner) + 2 * (uneven * (1 - interaction) - 1) / len(sizes)
+    variances = fit.noise_variance * np.where(complete, of_all, np.maximum(partial, of_all / 2))
+    variances += (1 - shared / columns) * (scored[:, columns:].any(axis=1) * SCREENING_ERROR**2 + (STRETCH * gaps) ** 2)
+    quantile = t_quantile(max(fit.degrees_of_freedom, 1))
+    widths, paired_widths = quantile * np.sqrt(variances), quantile * np.sqrt(fit.noise_variance * paired)
+
+    def compare(row: int) -> Rival:
+        gap, interval, to_settle = float(gaps[row]), None, None
+        verdict: Literal["worse", "tie", "undecided"] = "undecided"
+        if head_start is not None:
+            low, high = np.expm1(np.minimum([gap - widths[row] - head_start, gap + widths[row]], 5)).tolist()
+            interval = low * score, high * score
+            if people[row] >= min(FEWEST_PEOPLE, len(table.folds)):
+                verdict = "worse" if low > 0 else "tie" if -margin < low and high < margin else "undecided"
+            if verdict == "undecided":
+                enough = FEWEST_PEOPLE + int((paired_widths[1:] > max(abs(gap), margin - abs(gap))).sum())
+                to_settle = max(enough - int(shared[row]), 1) + max(enough - columns, 0)
+        return Rival(
+            row=row,
+            shared=int(shared[row]),
+            screened=int(scored[row, columns:].sum()),
+            difference=float(means[row] - score),
+            interval=interval,
+            verdict=verdict,
+            fits_to_settle=to_settle,
+        )
+
+    rows = [row for row in np.flatnonzero(scored.any(axis=1) & ~table.out).tolist() if row != winner]
+    return sorted(map(compare, rows), key=lambda rival: rival.difference)
+
+
+def _luck(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, float]:
+    """How much the winner owes to having been chosen, in log score: in its own columns, and against its rivals.
+
+    Rows are shrunk towards each other, averaging over how far they may truly differ. A posterior does not depend on
+    why a cell was trained, so the race's choices need no further correction.
+    """
+    model, outsiders = fit.model, fit.outsiders(winner)
+    close = model.counts.any(axis=1) & ~outsiders
+    own = model.membership[: len(table.columns)].any(axis=0)
+    solved = [model.solve(np.where(outsiders, VAGUE, spread**2)) for spread in ROW_SPREADS]
+    posterior = softmax([-(effects.squares / fit.noise_variance + effects.complexity) / 2 for effects in solved])
+    levels = np.array([effects.fitted[winner, own].mean() for effects in [fit.effects, *solved]])
+    leads = np.array([effects.rows[winner] - effects.rows[close].mean() for effects in [fit.effects, *solved]])
+    of_seeds = 1 - model.interaction  # luck with these people will last
+    level, lead = (of_seeds * max(float(posterior @ found[1:] - found[0]), 0) for found in (levels, leads))
+    return level, lead
+
+
+def _margin_for_training_again(table: ScoreTable, fit: FittedModel, winner: int) -> float | None:
+    """In log score. Both this run and the next have their seeds' luck."""
+    shares = table.scores[winner] / table.scores[winner].sum()
+    if (repeats := _repeats(table, fit, winner)) is not None:
+        variance, degrees_of_freedom = repeats
+    elif (
+        fit.degrees_of_freedom >= LEAST_DEGREES_OF_FREEDOM
+        and fit.squares > fit.degrees_of_freedom * LEAST_VISIBLE_NOISE**2
+    ):
+        variance = (1 - fit.model.interaction) * fit.noise_variance + SHARED_SEED_NOISE**2
+        degrees_of_freedom = fit.degrees_of_freedom
+    else:
+        return None
+    noisiness = fit.model.membership[: len(shares)] @ fit.model.noisiness
+    return t_quantile(degrees_of_freedom) * float(2 * variance * shares**2 @ noisiness) ** 0.5
+
+
+def _repeats(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, float] | None:
+    """The variance of the winner's log score from seed to seed, with its degrees of freedom, if its fits show it."""
+    folds = table.folds
+    runs: Floats = table.scores[winner].reshape(-1, len(folds))
+    if len(runs) == 1:  # its screening fits had other seeds, on the same people
+        screened = np.full(len(folds), np.nan)
+        for group, scores in reversed(list(zip(table.groups, table.screened[winner], strict=True))):
+            if not np.isnan(scores[0]):
+                screened[[folds.index(fold) for fold in group.folds]] = scores[: len(group.folds)]
+        runs = np.vstack([runs, screened])[:, ~np.isnan(screened)]
+    logs = np.log(np.maximum(runs / fit.model.unit, LOWEST_SCORE))
+    residuals, degrees_of_freedom = logs - logs.mean(axis=0), (len(runs) - 1) * runs.shape[1]
+    if len(table.columns) == len(folds) and degrees_of_freedom:
+        residuals, degrees_of_freedom = residuals - residuals.mean(axis=1, keepdims=True), degrees_of_freedom - 1
+    if degrees_of_freedom < LEAST_DEGREES_OF_FREEDOM:
+        return None
+    return float((residuals**2).sum()) / degrees_of_freedom, degrees_of_freedom
