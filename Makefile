@@ -2,9 +2,9 @@
 PYTHON ?= $(or $(shell command -v python$(file <.python-version)),python3)
 BIN := .venv/bin
 READY := .venv/.ready
-BENCHMARKS := $(addprefix bench-,quick predict scale sweep race prepare report)
+BENCHMARKS := $(addprefix bench-,quick predict scale sweep prepare report)
 
-.PHONY: setup demo test test-slow test-cluster test-null-gpu test-cuda lint bench bench-step $(BENCHMARKS) constraints
+.PHONY: setup demo test test-slow test-cluster test-null-gpu test-cuda lint bench bench-step bench-race $(BENCHMARKS) constraints
 
 setup: $(READY)
 
@@ -36,10 +36,19 @@ lint: $(READY)
 
 # One after another, even under -j, or they would time each other.
 bench:
-	for name in bench-step $(BENCHMARKS); do $(MAKE) $$name ARGS= || exit; done
+	for name in bench-step bench-race $(BENCHMARKS); do $(MAKE) $$name ARGS= || exit; done
 
 $(BENCHMARKS): bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+# The other tuners pin libraries of their own, so they stay out of .venv.
+COMPETITORS := build/race-competitors
+bench-race: $(READY) $(COMPETITORS)/.ready
+	OMP_NUM_THREADS=1 PYTHONPATH=$(COMPETITORS) $(BIN)/python -m benchmarks.race $(ARGS)
+
+$(COMPETITORS)/.ready: benchmarks/race/requirements.txt | $(READY)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(COMPETITORS) --requirement $<
+	touch $@
 
 # These two need no Ray, MLflow or Optuna. With no .venv, a Python that has the training libraries is used as it is.
 TRAINING_LIBRARIES := torch timm pydantic pyarrow cv2 scipy fsspec filelock rich safetensors yaml

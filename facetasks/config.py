@@ -28,6 +28,7 @@ from facetasks.versioning import digest
 Proportion = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0)]
 DEFAULT_BACKBONE = "resnet18"
+MOST_CONFIGS = 10_000
 PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 NOTHING = {"", "~", "null", "none"}
 # Marks a setting that the first release lacked. At its `Recipe.earlier_values` it is no part of an id.
@@ -176,7 +177,7 @@ class Recipe(Section):
 class SearchSettings(Section):
     """`search.*`: a sweep's folds, seeds and budget."""
 
-    max_configs: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    max_configs: Annotated[int, Field(ge=1, le=MOST_CONFIGS)] | None = None
     max_hours: Rate | None = None
     max_gpu_hours: Rate | None = None
     race: bool = True

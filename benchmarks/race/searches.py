@@ -86,13 +86,15 @@ class Released:
         self.table.out[place[0]] |= np.isnan(self.table.scores[place])
 
 
-def search(grid: Grid, kind: type[Today | Released], max_configs: int, slots: int = 1) -> Outcome:
+def search(
+    grid: Grid, kind: type[Today | Released], max_configs: int, slots: int = 1, surrogate: bool = True
+) -> Outcome:
     """As the searcher does it. Optuna proposes if the grid is larger than `max_configs`. Fits end in their order."""
     racer, params = kind(grid), grid.params
     seconds = np.hstack([np.repeat(grid.seconds[:, None], grid.lopo.shape[1], axis=1), grid.screening_seconds])
     rows = list(range(len(params))) if len(params) <= max_configs else []
     for row in rows:
-        racer.add_row(params[row])
+        racer.add_row(params[row] if surrogate else {})
     proposer, tried = None if rows else _proposer(grid, max_configs), []
 
     def guiding_scores() -> Any:
@@ -105,7 +107,7 @@ def search(grid: Grid, kind: type[Today | Released], max_configs: int, slots: in
                 return place
             tried.append(proposer.propose(tried, guiding_scores))
             rows.append(params.index(tried[-1].params))
-            racer.add_row(params[rows[-1]])
+            racer.add_row(params[rows[-1]] if surrogate else {})
         return racer.race.next_fit(racer.table, racer.forecaster)
 
     running: deque[tuple[int, int]] = deque()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from facetasks.config import MOST_CONFIGS
 from facetasks.errors import UserError
 from facetasks.report.names import count, factor_name, short_key, show
 from facetasks.results.folder import SweepFolder
@@ -23,6 +24,7 @@ EDGE = 0.1  # of a range
 # Settings that have no upper limit, and by what factor to look beyond their edge.
 WIDEN_BY = {"train.lr": 3, "train.backbone_lr": 3, "train.weight_decay": 10, "train.epochs": 2, "train.batch_size": 2}
 LAST_SHARE_OF_EPOCHS, STILL_FALLING = 0.2, 0.02
+SMALL_EFFECT = 0.1
 CARRIED_ON = 3
 
 
@@ -106,7 +108,10 @@ def _at_the_edge(snapshot: Snapshot, verdict: Verdict, importance: Importance) -
     for name, edge in (("lowest", low), ("highest", high)):
         if best and all(abs(scale(own) - scale(edge)) <= reach for own in (value, best)) and not (edge == low == 1):
             text = f"The winner's {short_key(key)}={show(value)} lies at the {name} end of its range. Look beyond it."
-            yield Advice("edge", text, _widened(key, spec, edge, edge == high) if edge and key in WIDEN_BY else [])
+            wider = _widened(key, spec, edge, edge == high) if edge and key in WIDEN_BY else []
+            if wider and ("choices" not in spec or snapshot.settings["search.max_configs"]):
+                wider.append(f"search.max_configs={min(len(snapshot.rows) * 3 // 2 + 1, MOST_CONFIGS)}")
+            yield Advice("edge", text, wider)
 
 
 def _widened(key: str, spec: dict[str, Any], edge: float, upwards: bool) -> list[str]:
@@ -156,5 +161,8 @@ def _undecided(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
 def _what_matters(found: list[Importance]) -> Iterator[Advice]:
     if named := [f"{factor_name(own.factor)} ({own.size:.0%})" for own in found if own.matters]:
         yield Advice("matters", f"These settings matter, from their best value to their worst: {', '.join(named)}.")
-    if named := [f"{factor_name(own.factor)} (at most {own.at_most:.0%})" for own in found if not own.matters]:
-        yield Advice("no effect", f"These show no effect: {', '.join(named)}.")
+    bounds = [(f"{factor_name(own.factor)} (at most {own.at_most:.0%})", own) for own in found if not own.matters]
+    if named := [name for name, own in bounds if own.at_most < SMALL_EFFECT]:
+        yield Advice("no effect", f"These hardly matter: {', '.join(named)}.")
+    if named := [name for name, own in bounds if own.at_most >= SMALL_EFFECT]:
+        yield Advice("unclear", f"The noise hides what these do: {', '.join(named)}.")

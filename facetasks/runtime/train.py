@@ -1,7 +1,7 @@
 """Train one configuration on all the training data, on Ray Train, into a registered MODEL."""
 
-import json
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -165,19 +165,15 @@ def _add_scores(setup: Setup, folder: SweepFolder, fit: Record, sweep: Snapshot 
     if not (sweep and _is_winner(fit, sweep)):
         return card["scores"]
     scores, best = dict(card["scores"]), summarise(sweep)["best"]
-    if not _unlike_the_sweep(setup, fit, sweep):
-        interval = best["interval"] and list(best["interval"])
-        scores["sweep"] = {key: best[key] for key in ("score", "estimate", "baseline")} | {"interval": interval}
+    # A new card is a new version in MLflow's registry, so another estimate from the same score makes none.
+    is_noted = "sweep" in scores and math.isclose(scores["sweep"]["score"], best["score"])
+    if not (is_noted or _unlike_the_sweep(setup, fit, sweep)):
+        scores["sweep"] = {key: best[key] for key in ("score", "estimate", "interval", "baseline")}
     if "test" not in scores and len(setup.store.labels.rows_in("test")):
         from facetasks.inference.evaluate import evaluate
         from facetasks.training.saved_model import load_model
 
         scores["test"] = evaluate(load_model(place.url), str(setup.store_for(setup.space.base.recipe).path))
-    if _rounded(scores) != _rounded(card["scores"]):  # a new card is a new version in MLflow's registry
+    if scores != card["scores"]:
         write_card(place, card | {"scores": scores})
     return scores
-
-
-def _rounded(scores: dict[str, Any]) -> object:
-    """Without the last digits, which follow the machine and the release of NumPy."""
-    return json.loads(json.dumps(scores), parse_float=lambda number: round(float(number), 8))

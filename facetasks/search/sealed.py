@@ -1,6 +1,7 @@
 """How often the sealed people have been scored. Only the first look at them is unbiased."""
 
 import logging
+from collections.abc import Iterable
 
 from facetasks.results.manifest import SweepManifest
 from facetasks.results.retention import manifests_in
@@ -10,8 +11,9 @@ from facetasks.storage.location import Location
 log = logging.getLogger(__name__)
 
 
-def look(config: str, seed: int) -> str:
-    return f"{config}/{seed}"
+def look(config: str, seed: int, sealed: Iterable[str]) -> str:
+    """Names a model that was scored: who is sealed decides who it trains on."""
+    return f"{config}/{seed}/{','.join(sorted(sealed))}"
 
 
 def earlier_looks(setup: Setup, storage: Location) -> set[str]:
@@ -22,7 +24,9 @@ def earlier_looks(setup: Setup, storage: Location) -> set[str]:
             continue
         theirs, seed = set(other.settings["search.sealed"]), other.settings["search.seeds"][0]
         if sealed & theirs:
-            looks |= {known if "/" in known else look(known, seed) for known in other.looks}  # 0.4.0 kept no seed
+            looks |= {
+                known if "/" in known else look(known, seed, theirs) for known in other.looks
+            }  # 0.4.0 kept no seed
         if searched := _searched_with(other, sealed - theirs):
             log.warning("The search in %s has scored the sealed people, so they are not unseen.", folder.root)
             looks |= searched
@@ -36,7 +40,7 @@ def _searched_with(sweep: SweepManifest, people: set[str]) -> set[str]:
     has_mixed_folds = sweep.settings.get("search.k_folds") or sweep.settings.get("search.fold_lists")
     columns = sweep.columns_and_groups
     return {
-        f"{look(sweep.rows[row].id, columns[column][1])} in a search"
+        look(sweep.rows[row].id, columns[column][1], sealed=[])
         for row, column in sweep.fits.values()
         if has_mixed_folds or people & holds_out[column]
     }

@@ -89,10 +89,9 @@ class Searcher:
     @property
     def looks(self) -> list[str]:
         """Each time that the sealed people have been scored."""
-        sealed = self.sealed
-        return sorted(
-            self._looks | ({look(sealed.config, sealed.seed)} if sealed and sealed.status in SCORED else set())
-        )
+        if self.sealed and self.sealed.status in SCORED:
+            return sorted({*self._looks, look(self.sealed.config, self.sealed.seed, self.search.sealed)})
+        return sorted(self._looks)
 
     @property
     def has_scores(self) -> bool:

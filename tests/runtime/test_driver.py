@@ -28,7 +28,7 @@ def start(tmp_path):
 
 def test_the_same_error_everywhere_ends_the_sweep_but_lack_of_memory_does_not(start):
     driver = start()
-    assert len(run(driver, lambda fit: "broken").cells) == 3 and driver.giving_up
+    assert len(run(driver, lambda fit: "broken").fits) == 3 and driver.giving_up
     driver = start("name=memory")
     assert run(driver, lambda fit: fit.settings["model.window_size"] < 7 and OUT_OF_MEMORY).table().ranking()
 
@@ -160,7 +160,7 @@ def test_following_gives_a_configuration_again_only_if_it_changed_or_was_not_wri
     for _ in range(3):
         end(driver, driver.next_fit())
     runs = changing_runs(driver.snapshot, driver.folder)
-    assert any(run.tags["level"] == "fold" for run in runs())  # as a write that fails leaves it
+    assert any(run.tags["level"] == "screening" for run in runs())  # as a write that fails leaves it
     assert [len(list(runs())) for _ in range(2)] == [1 + 3 * 2, 1]
     end(driver, fit := driver.next_fit())
     assert [run.key for run in runs()][2:] == [fit.key]

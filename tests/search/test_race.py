@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from facetasks.search.race.verdict import assess
+from facetasks.results.score_table import ScoreTable, screening_groups
+from facetasks.search.race.importance import importances
 from facetasks.search.race.race import (
     adjusted_scores,
     expected_fits,
@@ -17,6 +18,8 @@ from facetasks.search.race.race import (
 )
 from facetasks.search.race.replay import run_race
 from facetasks.search.race.score_model import fit_model
+from facetasks.search.race.verdict import assess
+from tests.simulated.grids import simulate_grid
 from tests.simulated.score_tables import finished_table, simulate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -44,63 +47,61 @@ def share_and_regret(family, count, slots=1, **conditions):
 
 @st.composite
 def awkward_tables(draw):
-    rows, folds, seeds = draw(st.integers(0, 6)), draw(st.integers(1, 5)), draw(st.integers(1, 3))
+    rows, folds, seeds = draw(st.integers(0, 6)), draw(st.integers(1, 7)), draw(st.integers(1, 3))
     values = st.sampled_from([0.0, 4.0, 4.1, 9.3]) | st.floats(1e-9, 1e6)
     scores = draw(arrays(float, (rows, folds * seeds), elements=values))
     for row in np.flatnonzero(draw(arrays(bool, rows, elements=st.sampled_from([False] * 4 + [True])))):
         scores[row, draw(st.integers(0, folds * seeds - 1))] = np.nan
     controls = draw(arrays(bool, rows, elements=st.sampled_from([False] * 4 + [True])))
-    return replace(finished_table(scores, seeds), controls=controls)
+    plain = finished_table(scores, seeds)
+    groups = screening_groups(plain.folds, 0) if draw(st.booleans()) else []
+    settings = st.fixed_dictionaries(
+        {}, optional={"train.lr": st.sampled_from([None, 0, 1e-3, 0.1]), "x": st.sampled_from(["a", [1], 2])}
+    )
+    table = ScoreTable.empty(plain.columns, controls, groups, [draw(settings) for _ in range(rows)])
+    return replace(table, scores=scores, screened=draw(arrays(float, table.screened.shape, elements=values)))
 
 
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@settings(derandomize=True, deadline=None, max_examples=120, database=None)
 @given(awkward_tables(), st.integers(1, 9), st.randoms(use_true_random=False), st.booleans())
 def test_any_race_ends_with_a_complete_winner_and_controls(finished, slots, random, proposing):
     total = len(finished.scores)
-    scores, running = np.full_like(finished.scores, np.nan), finished.running.copy()
-    out = np.zeros(total, dtype=bool)
-    rows = 0 if proposing else total
+    table = ScoreTable.empty(finished.columns, [], finished.groups)
     while True:
-        table = replace(
-            finished,
-            scores=scores[:rows],
-            screened=finished.screened[:rows],
-            params=finished.params[:rows],
-            running=running[:rows],
-            out=out[:rows],
-            controls=finished.controls[:rows],
-        )
-        cell = next_fit(table) if running.sum() < slots else None
-        if rows < total and running.sum() < slots and (has_room(table) or cell is None):
-            rows += 1
+        rows, is_free = len(table.out), table.running.sum() < slots
+        cell = next_fit(table) if is_free else None
+        if rows < total and (not proposing or (is_free and (has_room(table) or cell is None))):
+            table = table.with_row(finished.controls[rows], finished.params[rows])
         elif cell:
-            assert table.unstarted[cell] and not out[cell[0]]
-            assert expected_fits(table, total - rows) > 0
-            running[cell] = True
-        elif running.any():
-            cell = tuple(random.choice(np.argwhere(running).tolist()))
-            running[cell], scores[cell] = False, finished.scores[cell]
-            out[cell[0]] |= np.isnan(scores[cell])
+            assert not table.started[cell] and not table.out[cell[0]]
+            assert expected_fits(table, total - rows)[0] > 0
+            table.running[cell] = True
+        elif table.running.any():
+            cell = tuple(random.choice(np.argwhere(table.running).tolist()))
+            table.enter(cell, finished.scores_at(cell))
         else:
             break
 
+    out = table.out
+    assert (table.count_folds(table.scored)[~out] >= min(2, len(table.folds))).all()
+    assert all(np.isfinite(found.at_most) for found in importances(table))
     assert (table.complete | out)[table.controls].all()
-    assert (next_for_winner(table), fits_to_winner(table), expected_fits(table, 0)) == (None, 0, 0)
-    assert np.array_equal(np.isnan(adjusted_scores(table)), np.isnan(scores).all(axis=1))
+    assert (next_for_winner(table), fits_to_winner(table), expected_fits(table, 0)) == (None, 0, (0, 0))
+    assert np.array_equal(np.isnan(adjusted_scores(table)), ~table.scored.any(axis=1))
     verdict = assess(table)
     assert (verdict is None) == out.all()
     if verdict and verdict.interval:
-        assert np.isfinite([verdict.estimate, *verdict.interval]).all()
-        assert verdict.interval[0] <= verdict.estimate <= verdict.interval[1]
+        assert np.isfinite(verdict.interval).all()
+        assert verdict.interval[0] <= (verdict.estimate or verdict.score) <= verdict.interval[1]
 
 
 @pytest.mark.parametrize(
-    ("family", "most_cells"), [("mpii", 0.30), ("eyediap", 0.40), ("wide", 0.17), ("unstable", 0.19)]
+    ("family", "most_cells"), [("mpii", 0.38), ("eyediap", 0.53), ("wide", 0.21), ("unstable", 0.23)]
 )
 def test_finds_nearly_the_best_row_with_few_fits(family, most_cells):
-    share, regret = share_and_regret(family, 60)
+    share, regret = share_and_regret(family, 30)
     assert share <= most_cells
-    assert regret <= 0.005
+    assert regret <= 0.003
 
 
 def test_spends_more_on_noisier_scores():
@@ -110,7 +111,7 @@ def test_spends_more_on_noisier_scores():
 
 
 def test_eight_slots_waste_little():
-    assert share_and_regret("mpii", 60, slots=8)[0] <= 1.25 * share_and_regret("mpii", 60)[0]
+    assert share_and_regret("mpii", 30, slots=8)[0] <= 1.25 * share_and_regret("mpii", 30)[0]
 
 
 def test_a_fit_that_never_ends_holds_nothing_up():
@@ -137,6 +138,21 @@ def test_an_early_leader_that_collapses_late_does_not_win():
     scores = np.outer([3.0, 4.0, 4.1, 5.0], np.linspace(0.8, 1.2, 15))
     scores[0, [9, 11, 12, 14]] = 9.3
     assert run_race(finished_table(scores))[0].ranking()[0] == 1
+
+
+def test_one_bad_person_does_not_drop_the_best_row():
+    people = np.linspace(3, 6, 15)
+    scores = np.array([people, 0.9 * people]) * np.random.default_rng(0).lognormal(0, 0.01, (2, 15))
+    scores[1, 0] = 1.3 * scores[0, 0]
+    assert run_race(finished_table(scores))[0].ranking()[0] == 1
+
+
+@pytest.mark.parametrize("kind", ["one hard person", "two kinds of people"])
+def test_unlike_people_seldom_mislead_it(kind):
+    rng = np.random.default_rng(5)
+    tables = [finished_table(simulate_grid(rng, kind=kind).lopo) for _ in range(25)]
+    regrets = [t.scores[run_race(t)[0].ranking()[0]].mean() / t.scores.mean(axis=1).min() - 1 for t in tables]
+    assert np.count_nonzero(np.greater(regrets, 0.03)) <= 1
 
 
 def test_the_unit_of_the_scores_changes_no_decision():
@@ -169,7 +185,7 @@ def test_proposals_keep_coming_before_any_leader_is_completed():
         else:
             cell = next_fit(table)
             table.scores[cell] = finished.scores[cell]
-    assert 50 < (~table.unstarted).sum() <= 80
+    assert (~table.unstarted).sum() == 2 * 39
     assert not table.complete.any()
 
 
@@ -181,8 +197,8 @@ def test_adjusted_scores_see_through_easy_people():
 @pytest.mark.parametrize("family", ["mpii", "eyediap", "wide"])
 def test_expected_fits_is_near_what_the_race_spends(family):
     rows, columns = simulate(family, np.random.default_rng(0)).table.scores.shape
-    guess = expected_fits(blank(rows, columns), 0)
-    assert guess == expected_fits(blank(0, columns), rows)
+    guess, _ = expected_fits(blank(rows, columns), 0)
+    assert (guess, 0) == expected_fits(blank(0, columns), rows)
     assert guess == pytest.approx(share_and_regret(family, 10)[0] * rows * columns, rel=0.3)
 
 

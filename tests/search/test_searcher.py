@@ -13,8 +13,12 @@ from facetasks.errors import UserError
 from facetasks.results.records import Epoch
 from facetasks.runtime.sweep import conclude, outcome
 from facetasks.search.budget import Budget
+from facetasks.search.from_sweep import space_to_sweep
+from facetasks.search.race import race
+from facetasks.search.race.race import best_first
+from facetasks.search.race.verdict import assess
 from facetasks.search.setup import SEALED, fold_named
-from facetasks.search.space.space import load_space
+from facetasks.search.space.space_file import parse_overrides
 from tests.simulated.driving import driver_of, finished
 
 SECONDS_A_FIT = 36  # a hundredth of an hour
@@ -38,7 +42,7 @@ class Sweep:
         self.storage = tempfile.mkdtemp(dir=self.scratch)
         if after:
             shutil.copytree(after.storage, self.storage, dirs_exist_ok=True)
-        self.space = load_space(space, [*overrides, f"storage={self.storage}"])
+        self.space = space_to_sweep(space, parse_overrides([*overrides, f"storage={self.storage}"]))
         self.records = dict(after.records) if after else {}
         self.now, self.trained = 0.0, []
         with driver_of(self.space, slots) as driver:
@@ -206,3 +210,66 @@ def test_landmark_tuning_uses_no_test_face(landmark_store):
 
 def test_other_settings_under_the_same_name_start_with_a_whole_budget():
     assert Sweep("search.max_hours=0.1", "train.epochs=9", after=Sweep()).winner
+
+
+def test_sealed_people_scored_with_another_seed_or_by_an_earlier_search_are_not_a_first_look(caplog):
+    first = Sweep("search.sealed=p1,p4")
+    assert len(Sweep("search.sealed=p1,p4", "search.seeds=[7]", after=first).searcher.looks) == 2
+    assert len(Sweep("search.sealed=p4", "name=other", after=first).searcher.looks) == 2
+    assert len(Sweep("search.sealed=p1", after=Sweep("search.folds=p2,p3")).searcher.looks) == 1
+    assert "not unseen" not in caplog.text
+    assert len(Sweep("search.sealed=p1", "name=other", after=Sweep()).searcher.looks) > 1
+    assert "not unseen" in caplog.text
+
+
+def test_the_best_the_undecided_or_a_named_one_can_be_completed():
+    raced = Sweep(OPTUNA, "search.max_configs=12")
+    searcher, settings = raced.searcher, (OPTUNA, "search.max_configs=12")
+    order = best_first(searcher.table)
+    undecided = [rival.row for rival in assess(searcher.table).rivals if rival.verdict == "undecided"]
+    assert undecided and len(searcher.table.ranking()) == 1
+    wishes = {"3": order[:3], "Undecided": [order[0], *undecided], searcher.rows[order[-1]].id: [order[0], order[-1]]}
+    for wish, rows in wishes.items():
+        more = Sweep(*settings, f"search.complete={wish}", after=raced, slots=4)
+        assert sorted(more.searcher.table.ranking()) == sorted(rows)
+        assert len(more.trained) == 6 * (len(rows) - 1)
+        assert not Sweep(*settings, f"search.complete={wish}", after=more).trained
+        assert not Sweep(*settings, after=more).trained
+    assert len(Sweep(*settings, "search.complete=3").searcher.table.ranking()) == 3
+
+
+@pytest.mark.parametrize(
+    ("wish", "message"), [("best", "give how many"), ("0", "give how many"), ("c012345678", "no configuration")]
+)
+def test_a_wish_that_names_nothing_is_refused(wish, message):
+    with pytest.raises(UserError, match=message):
+        Sweep(f"search.complete={wish}")
+
+
+def test_a_configuration_that_halving_stopped_can_be_completed(landmark_store):
+    overrides = f"data={landmark_store.path}", "train.epochs=10", "search.max_configs=8"
+    sweep = Sweep(*overrides, space="landmarks")
+    stopped = next(record for record in sweep.trained if record.status == "stopped")
+    (record,) = Sweep(*overrides, f"search.complete={stopped.config}", space="landmarks", after=sweep).trained
+    assert (record.key, record.status) == (stopped.key, "finished")
+
+
+def test_the_best_are_carried_on_with_more_seeds_or_epochs_under_a_new_name():
+    raced = Sweep()
+    best = [raced.searcher.rows[row].params for row in best_first(raced.searcher.table)[:2]]
+    known = sum(raced.fits_of(own) for own in raced.searcher.configurations if own.params in best)
+    seeds, longer = (Sweep("search.best=2", more, after=raced) for more in ("search.seeds=2", "train.epochs=8"))
+    for sweep in (seeds, longer):
+        assert (sweep.space.run.name, [row.params for row in sweep.searcher.rows]) == ("demo-best2", best)
+        assert sweep.searcher.table.complete.all()
+    assert (len(seeds.trained), len(longer.trained)) == (2 * 2 * 6 - known, 2 * 6)
+    assert {record.epochs for record in longer.trained} == {8}
+    with pytest.raises(UserError, match="There is no sweep"):
+        Sweep("search.best=2")
+
+
+def test_a_race_that_ended_under_other_rules_stays_ended(monkeypatch):
+    first = Sweep(OPTUNA, "search.max_configs=12")
+    monkeypatch.setattr(race, "WORTH_A_SCREENING", 1e-9)
+    assert not Sweep(OPTUNA, "search.max_configs=12", after=first).trained
+    assert len(Sweep(OPTUNA, "search.max_configs=13", after=first).trained) > 7

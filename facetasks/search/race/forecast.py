@@ -13,7 +13,7 @@ from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_mod
 # Rows are never assumed closer than this, in noise variances: a few scores can look alike by chance.
 LEAST_ROW_VARIANCE = 0.3
 # The shares of the rows' variance that their settings may explain. The scores choose among them.
-EXPLAINED_SHARES = (0.0, 0.6, 0.85)
+EXPLAINED_SHARES = (0.4, 0.75, 0.93)
 # Student's t needs more than one degree of freedom to have a mean.
 EXTRA_DEGREES_OF_FREEDOM = 2.0
 
@@ -67,7 +67,7 @@ def _priors(table: ScoreTable, fit: FittedModel) -> list[tuple[float | Floats, F
     seen = fit.model.counts.any(axis=1)
     if seen.sum() < 2:
         return [(1.0, None)]
-    outsiders = fit.outsiders(int(np.where(seen, fit.effects.rows, np.inf).argmin()))
+    outsiders = fit.behind(int(np.where(seen, fit.effects.rows, np.inf).argmin()))
     close = seen & ~outsiders
     scatter = fit.effects.rows[close].var(ddof=1) / fit.noise_variance if close.sum() > 1 else 0
     total = max(float(scatter - np.minimum(1 / fit.effects.row_precision[close], 1).mean()), LEAST_ROW_VARIANCE)

@@ -13,7 +13,7 @@ from facetasks.search.race.forecaster import Forecaster
 from facetasks.search.race.score_model import fit_model
 
 # What a rival must be expected to gain on the leader, as a share of the score, to get one more fit.
-WORTH_A_FOLD, WORTH_A_SCREENING = 0.0005, 0.01
+WORTH_A_FOLD, WORTH_A_SCREENING = 0.0004, 0.015
 FEWEST_PEOPLE = 2  # on whom a row is tried before it may be dropped
 # While fits run, their scores may settle a close call for free, so a rival must promise this much more.
 PATIENCE = 2
@@ -22,7 +22,7 @@ MOST_ROWS_FOR_PATIENCE = 100
 # A score this many times the expected one needs a second row's score, and then a third's.
 SUSPICIOUS_RATIOS = (1.5, 2.0)
 # Beyond those that every row gets, the rivals get about this many fits times the square root of their number.
-TYPICAL_CONTEST, TYPICAL_SCREENING = 12, 2.5
+TYPICAL_CONTEST, TYPICAL_SCREENING = 7, 2.5
 
 
 def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Position | None:
@@ -30,11 +30,11 @@ def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Positio
     open_rows = table.unstarted.any(axis=1) & ~table.out
     if not open_rows.any():
         return None
+    if (controls := open_rows & table.controls).any():
+        return next_in_row(table, int(controls.argmax()))
     if (untried := _untried_rows(table)).any():
         row = int(untried.argmax())
         return _next_group(table, row) or next_in_row(table, row)
-    if (controls := open_rows & table.controls).any():
-        return next_in_row(table, int(controls.argmax()))
     forecaster = forecaster or Forecaster()
     if cell := _contest(table, forecaster.recent(table)):
         return cell
@@ -92,7 +92,7 @@ def expected_fits(table: ScoreTable, rows_to_come: int, forecaster: Forecaster |
     allowance = (rows - 1) * first + min(contest, (rows - 1) * (columns - first) / 2)
     spent = table.started[racing].sum() - (columns - for_winner)
     for_rivals = round(max(allowance - spent, first * (rows_to_come + _untried_rows(table).sum() - 1), 0))
-    return for_controls + for_winner + for_rivals, for_rivals if table.groups else 0
+    return max(for_controls + for_winner + for_rivals, 1), for_rivals if table.groups else 0
 
 
 def _untried_rows(table: ScoreTable) -> NDArray[np.bool_]:

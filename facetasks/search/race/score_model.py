@@ -14,7 +14,7 @@ from facetasks.search.race.effects import VAGUE, Effects, Floats, solve_effects
 
 # Until the table shows its noise, assume that of real people. The guess counts as one observation.
 PRIOR_NOISE, PRIOR_DEGREES_OF_FREEDOM = 0.11, 1.0
-PRIOR_INTERACTION, PRIOR_INTERACTION_DEGREES_OF_FREEDOM = 0.3, 4.0
+PRIOR_INTERACTION, PRIOR_INTERACTION_DEGREES_OF_FREEDOM = 0.2, 4.0
 # The share of the noise variance that all the people of one fit have in common.
 FIT_SHARE = 0.25
 # People who are harder than this many times the median one are taken to be noisier too.
@@ -78,10 +78,10 @@ class FittedModel:
         prior_squares = PRIOR_DEGREES_OF_FREEDOM * PRIOR_NOISE**2
         return (self.squares + prior_squares) / (self.degrees_of_freedom + PRIOR_DEGREES_OF_FREEDOM)
 
-    def outsiders(self, best: int) -> NDArray[np.bool_]:
+    def behind(self, best: int, standard_errors: float = OUTSIDER_STANDARD_ERRORS) -> NDArray[np.bool_]:
         effects = self.effects
         errors = np.sqrt(self.noise_variance * (1 / effects.row_precision + 1 / effects.row_precision[best]))
-        return effects.rows - effects.rows[best] > OUTSIDER_STANDARD_ERRORS * errors
+        return effects.rows - effects.rows[best] > standard_errors * errors
 
     def filled(self, table: ScoreTable, effects: Effects) -> Floats:
         """The table's scores, with those that `effects` expect in its gaps."""

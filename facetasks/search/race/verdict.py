@@ -17,9 +17,10 @@ LEAST_DEGREES_OF_FREEDOM = 1.5  # with fewer than two repeats the table does not
 TIE_MARGIN, TIE_MARGIN_OF_ONE_SPLIT = 0.05, 0.02
 # How far configurations may truly differ, in standard deviations of the noise. Each is as likely beforehand.
 ROW_SPREADS = np.geomspace(0.03, 30, 15)
-# An estimated difference is also off by this share of itself, since poor configurations are noisier...
-STRETCH = 0.15
-SCREENING_ERROR = 0.025  # ... and from screening fits, which have less data, by this share of the score
+# An estimated difference is also off by this share of itself: poor configurations are noisier, and suffer more from
+# screening's smaller training set.
+STRETCH = 0.1
+CLEAR_LEAD_STANDARD_ERRORS = 2.5  # a winner so far ahead of every rival did not need luck to be chosen
 # Configurations share a fold's seed, so a part of its noise never shows between them. This much did not on real people.
 SHARED_SEED_NOISE = 0.047
 LEAST_VISIBLE_NOISE = 0.02  # below it, the configurations are so alike that they share nearly all their noise
@@ -107,7 +108,7 @@ def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float 
     shares = np.broadcast_to(persons / len(sizes), model.logs.shape)
     partial = fit.effects.variance_of_difference(shares, winner) + 2 * (uneven * (1 - interaction) - 1) / len(sizes)
     variances = fit.noise_variance * np.where(complete, of_all, np.maximum(partial, of_all / 2))
-    variances += (1 - shared / columns) * (scored[:, columns:].any(axis=1) * SCREENING_ERROR**2 + (STRETCH * gaps) ** 2)
+    variances += (1 - shared / columns) * (STRETCH * gaps) ** 2
     quantile = t_quantile(max(fit.degrees_of_freedom, 1))
     widths, paired_widths = quantile * np.sqrt(variances), quantile * np.sqrt(fit.noise_variance * paired)
 
@@ -142,8 +143,10 @@ def _luck(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, floa
     Rows are shrunk towards each other, averaging over how far they may truly differ. A posterior does not depend on
     why a cell was trained, so the race's choices need no further correction.
     """
-    model, outsiders = fit.model, fit.outsiders(winner)
-    close = model.counts.any(axis=1) & ~outsiders
+    model, outsiders, seen = fit.model, fit.behind(winner), fit.model.counts.any(axis=1)
+    if np.count_nonzero(seen & ~fit.behind(winner, CLEAR_LEAD_STANDARD_ERRORS)) == 1:
+        return 0, 0
+    close = seen & ~outsiders
     own = model.membership[: len(table.columns)].any(axis=0)
     solved = [model.solve(np.where(outsiders, VAGUE, spread**2)) for spread in ROW_SPREADS]
     posterior = softmax([-(effects.squares / fit.noise_variance + effects.complexity) / 2 for effects in solved])
