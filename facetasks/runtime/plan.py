@@ -79,7 +79,7 @@ def make_plan(space: Space) -> Plan:
     return Plan(
         configurations=len(searcher.configurations) + to_come,
         columns=len(table.columns),
-        done=searcher.reused,
+        done=done,
         full=cost(cells - done),
         raced=cost(raced_fits, halved * shorter),
         fit_seconds=(min(seconds), max(seconds)),

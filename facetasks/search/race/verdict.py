@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax, stdtrit
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import VAGUE, Floats
+from facetasks.search.race.effects import VAGUE
 from facetasks.search.race.race import FEWEST_PEOPLE
 from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_model
 
@@ -24,6 +24,7 @@ CLEAR_LEAD_STANDARD_ERRORS = 2.5  # a winner so far ahead of every rival did not
 # Configurations share a fold's seed, so a part of its noise never shows between them. This much did not on real people.
 SHARED_SEED_NOISE = 0.047
 LEAST_VISIBLE_NOISE = 0.02  # below it, the configurations are so alike that they share nearly all their noise
+OTHER_ROWS_DEGREES_OF_FREEDOM = 20  # the most that they count for, in judging how noisy the winner is
 MOST_FITS_TO_SETTLE = 1000
 
 Interval = tuple[float, float]
@@ -159,35 +160,28 @@ def _luck(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, floa
 
 def _margin_for_training_again(table: ScoreTable, fit: FittedModel, winner: int) -> float | None:
     """In log score. Both this run and the next have their seeds' luck."""
-    shares = table.scores[winner] / table.scores[winner].sum()
-    if (repeats := _repeats(table, fit, winner)) is not None:
-        variance, degrees_of_freedom = repeats
-    elif (
-        fit.degrees_of_freedom >= LEAST_DEGREES_OF_FREEDOM
-        and fit.squares > fit.degrees_of_freedom * LEAST_VISIBLE_NOISE**2
-    ):
-        variance = (1 - fit.model.interaction) * fit.noise_variance + SHARED_SEED_NOISE**2
-        degrees_of_freedom = fit.degrees_of_freedom
-    else:
-        return None
-    noisiness = fit.model.membership[: len(shares)] @ fit.model.noisiness
-    return t_quantile(degrees_of_freedom) * float(2 * variance * shares**2 @ noisiness) ** 0.5
-
-
-def _repeats(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, float] | None:
-    """The variance of the winner's log score from seed to seed, with its degrees of freedom, if its fits show it."""
-    folds = table.folds
-    runs: Floats = table.scores[winner].reshape(-1, len(folds))
-    if len(runs) == 1:  # its screening fits had other seeds, on the same people
-        screened = np.full(len(folds), np.nan)
-        for group, scores in reversed(list(zip(table.groups, table.screened[winner], strict=True))):
-            if not np.isnan(scores[0]):
-                screened[[folds.index(fold) for fold in group.folds]] = scores[: len(group.folds)]
-        runs = np.vstack([runs, screened])[:, ~np.isnan(screened)]
-    logs = np.log(np.maximum(runs / fit.model.unit, LOWEST_SCORE))
-    residuals, degrees_of_freedom = logs - logs.mean(axis=0), (len(runs) - 1) * runs.shape[1]
-    if len(table.columns) == len(folds) and degrees_of_freedom:
-        residuals, degrees_of_freedom = residuals - residuals.mean(axis=1, keepdims=True), degrees_of_freedom - 1
+    squares, degrees_of_freedom = _scatter_between_seeds(table, fit, winner)
+    shows_noise = fit.squares > LEAST_VISIBLE_NOISE**2 * fit.degrees_of_freedom
+    if shows_noise and len(table.columns) == len(table.folds):  # with one seed, lean on the noise between rows
+        worth = min(fit.degrees_of_freedom, OTHER_ROWS_DEGREES_OF_FREEDOM)
+        squares += worth * ((1 - fit.model.interaction) * fit.noise_variance + SHARED_SEED_NOISE**2)
+        degrees_of_freedom += worth
     if degrees_of_freedom < LEAST_DEGREES_OF_FREEDOM:
         return None
-    return float((residuals**2).sum()) / degrees_of_freedom, degrees_of_freedom
+    shares = table.scores[winner] / table.scores[winner].sum()
+    noisiness = fit.model.membership[: len(shares)] @ fit.model.noisiness
+    return t_quantile(degrees_of_freedom) * float(2 * squares / degrees_of_freedom * shares**2 @ noisiness) ** 0.5
+
+
+def _scatter_between_seeds(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, float]:
+    """Of the winner's own log scores: their sum of squares, and its degrees of freedom."""
+    logs = np.log(np.maximum(table.scores[winner], LOWEST_SCORE * fit.model.unit)).reshape(-1, len(table.folds))
+    if len(logs) > 1:
+        return float(((logs - logs.mean(axis=0)) ** 2).sum()), logs.size - len(table.folds)
+    own = dict(zip(table.folds, logs[0], strict=True))
+    changes: dict[str, float] = {}
+    for group, scores in zip(table.groups, table.screened[winner], strict=True):  # these fits had other seeds
+        for fold, score in zip(group.folds, scores, strict=False):
+            if score > 0:
+                changes.setdefault(fold, np.log(score) - own[fold])
+    return (float(np.var([*changes.values()])) * len(changes) / 2, len(changes) - 1) if changes else (0, 0)
