@@ -17,6 +17,7 @@ MAX_RIVALS = 5
 NOTABLE_LUCK = 1.005
 SYNTHETIC = "The data is synthetic (drawn faces): these scores say nothing about real ones."
 CHOSEN_ON_TEST = "These are test scores, so choosing by them flatters. Tune with search.score_on=validation."
+NO_BETTER = "No better than the baseline"
 NO_WINNER = {
     "out of budget": "There is no winner yet: the budget ran out before any configuration had all its folds. "
     "Raise it and run the command again.",
@@ -97,7 +98,7 @@ def winner_lines(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterato
     titles = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}
     title, noun = titles.get(snapshot.phase, "Best complete so far"), fold_noun(snapshot)
     if best["score"] >= best["baseline"] > 0:
-        title = "No better than the baseline"
+        title = NO_BETTER
     yield f"{title}: {name} ({best['config']})"
     folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
     score, over = f"{best['score']:.2f} {snapshot.unit}", f"over {count(seeds, 'fit')}"

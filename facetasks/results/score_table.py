@@ -117,11 +117,12 @@ class ScoreTable:
         """A screening fit's training, as a share of another's."""
         return (1 - 1 / GROUPS_IN_A_ROUND) / (1 - 1 / len(self.folds)) if self.groups else 1
 
-    def count_folds(self, fits: NDArray[np.bool_]) -> NDArray[np.int_]:
-        """How many different folds each row's `fits` (rows, columns + groups) hold out."""
-        held_out = [*((fold,) for fold, _ in self.columns), *(group.folds for group in self.groups)]
-        folds = self.folds
-        return np.count_nonzero(fits @ np.array([[fold in own for fold in folds] for own in held_out], float), axis=1)
+    def screened_by_fold(self, row: int) -> dict[str, float]:
+        """The row's latest screening score on each fold that has one above zero."""
+        groups = zip(self.groups, self.screened[row].tolist(), strict=True)
+        return {
+            fold: score for group, own in groups for fold, score in zip(group.folds, own, strict=False) if score > 0
+        }
 
     def ranking(self) -> list[int]:
         """The complete rows, best mean first."""

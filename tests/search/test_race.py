@@ -83,7 +83,9 @@ def test_any_race_ends_with_a_complete_winner_and_controls(finished, slots, rand
             break
 
     out = table.out
-    assert (table.count_folds(table.scored)[~out] >= min(2, len(table.folds))).all()
+    held_out = [*((fold,) for fold, _ in table.columns), *(group.folds for group in table.groups)]
+    for scored in table.scored[~out]:
+        assert len({fold for at in np.flatnonzero(scored) for fold in held_out[at]}) >= min(2, len(table.folds))
     assert all(np.isfinite(found.at_most) for found in importances(table))
     assert (table.complete | out)[table.controls].all()
     assert (next_for_winner(table), fits_to_winner(table), expected_fits(table, 0)) == (None, 0, (0, 0))

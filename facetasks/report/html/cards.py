@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from facetasks.report.answer import advice_lines, no_winner, rival_line, sealed_lines, winner_lines
+from facetasks.report.answer import NO_BETTER, advice_lines, no_winner, rival_line, sealed_lines, winner_lines
 from facetasks.report.html.page import Card
 from facetasks.report.names import configuration_name, count, duration, row_states
 from facetasks.report.summary import summarise
@@ -18,7 +18,10 @@ def answer_cards(snapshot: Snapshot) -> list[Card]:
     names = {row.id: configuration_name(row) for row in snapshot.rows}
     title, *lines = winner_lines(snapshot, best, names[best["config"]])
     winner = Card(
-        label=title.partition(":")[0], headline=names[best["config"]], lines=[*lines, *sealed_lines(snapshot, summary)]
+        label=title.partition(":")[0],
+        headline=names[best["config"]],
+        lines=[*lines, *sealed_lines(snapshot, summary)],
+        is_warning=title.startswith(NO_BETTER),
     )
     cards = [winner, _certainty(summary["rivals"], names, len(snapshot.rows) - 1), _compute(snapshot)]
     if lines := list(advice_lines(summary)):

@@ -25,6 +25,7 @@ class Card:
     label: str
     headline: str
     lines: list[str]
+    is_warning: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,7 +96,11 @@ def expected_fits(table: ScoreTable, rows_to_come: int, forecaster: Forecaster |
 
 
 def _untried_rows(table: ScoreTable) -> NDArray[np.bool_]:
-    return ~table.out & ~table.controls & (table.count_folds(table.started) < min(FEWEST_PEOPLE, len(table.folds)))
+    started, folds = table.started, len(table.folds)
+    is_tried = started[:, len(table.columns) :].any(axis=1) | (
+        started[:, :folds].sum(axis=1) >= min(FEWEST_PEOPLE, folds)
+    )
+    return ~(is_tried | table.out | table.controls)
 
 
 def _next_group(table: ScoreTable, row: int) -> Position | None:
@@ -133,12 +137,9 @@ def _second_opinion(table: ScoreTable, forecast: Forecast) -> Position | None:
     if not seen.any():
         return None
     hardness = np.exp(fit.effects.persons - np.median(fit.effects.persons[seen]))
-    for index, group in enumerate(table.groups):  # the screening has shown some people to be hard for all
-        for fold, scores in zip(group.folds, table.screened[:, index].T, strict=False):
-            if not np.isnan(scores[leader]):
-                person = table.folds.index(fold)
-                before = max(np.nanmedian(scores) / fit.model.unit, 1e-9)
-                hardness[person] = min(hardness[person], np.exp(fit.model.logs[leader, person]) / before)
+    for fold, score in table.screened_by_fold(leader).items():  # who was hard in the screening is no surprise
+        person = table.folds.index(fold)
+        hardness[person] = min(hardness[person], np.exp(fit.model.logs[leader, person]) * fit.model.unit / score)
     has_tried = ~table.unstarted @ membership > 0
     able = ~has_tried & ~table.out[:, None]
     doubted = seen & (has_tried.sum(axis=0) <= np.searchsorted(SUSPICIOUS_RATIOS, hardness)) & able.any(axis=0)

@@ -94,7 +94,7 @@ def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float 
     """Each is judged on its own scores, and not on those of its neighbours. With no `head_start`, none is decided."""
     model, columns, scored, complete = fit.model, len(table.columns), table.scored, table.complete
     cells = fit.filled(table, fit.effects)
-    means, people = cells.mean(axis=1), table.count_folds(scored)
+    means, screened = cells.mean(axis=1), scored[:, columns:].sum(axis=1)
     score, shared = float(means[winner]), scored[:, :columns].sum(axis=1)
     gaps = np.log(np.maximum(means, LOWEST_SCORE * model.unit) / max(score, LOWEST_SCORE * model.unit))
 
@@ -119,7 +119,7 @@ def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float 
         if head_start is not None:
             low, high = np.expm1(np.minimum([gap - widths[row] - head_start, gap + widths[row]], 5)).tolist()
             interval = low * score, high * score
-            if people[row] >= min(FEWEST_PEOPLE, len(table.folds)):
+            if screened[row] or np.count_nonzero(model.counts[row]) >= min(FEWEST_PEOPLE, len(table.folds)):
                 verdict = "worse" if low > 0 else "tie" if -margin < low and high < margin else "undecided"
             if verdict == "undecided":
                 enough = FEWEST_PEOPLE + int((paired_widths[1:] > max(abs(gap), margin - abs(gap))).sum())
@@ -127,7 +127,7 @@ def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float 
         return Rival(
             row=row,
             shared=int(shared[row]),
-            screened=int(scored[row, columns:].sum()),
+            screened=int(screened[row]),
             difference=float(means[row] - score),
             interval=interval,
             verdict=verdict,
@@ -178,10 +178,6 @@ def _scatter_between_seeds(table: ScoreTable, fit: FittedModel, winner: int) -> 
     logs = np.log(np.maximum(table.scores[winner], LOWEST_SCORE * fit.model.unit)).reshape(-1, len(table.folds))
     if len(logs) > 1:
         return float(((logs - logs.mean(axis=0)) ** 2).sum()), logs.size - len(table.folds)
-    own = dict(zip(table.folds, logs[0], strict=True))
-    changes: dict[str, float] = {}
-    for group, scores in zip(table.groups, table.screened[winner], strict=True):  # these fits had other seeds
-        for fold, score in zip(group.folds, scores, strict=False):
-            if score > 0:
-                changes.setdefault(fold, np.log(score) - own[fold])
-    return (float(np.var([*changes.values()])) * len(changes) / 2, len(changes) - 1) if changes else (0, 0)
+    screened = table.screened_by_fold(winner)  # these fits had other seeds
+    changes = [np.log(screened[fold]) - own for fold, own in zip(table.folds, logs[0], strict=True) if fold in screened]
+    return (float(np.var(changes)) * len(changes) / 2, len(changes) - 1) if changes else (0, 0)
