@@ -3,6 +3,7 @@
 import argparse
 import logging
 import multiprocessing
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -126,8 +127,23 @@ def ranks(each: Map, count: int) -> Iterator[list[str]]:
         yield [name, *(f"{spearmanr(means[run], means['lopo', 1]).statistic:.2f}" for run in others)]
 
 
+def decisions(each: Map, count: int) -> Iterator[list[str]]:
+    yield ["Configurations", "Fits", "CPU a decision"]
+    for copies in (1, 4, 14, 135):
+        rng = np.random.default_rng(0)
+        tables = [simulate_grid(rng, 72).table() for _ in range(copies)]
+        params = [own | {"train.weight_decay": copy} for copy, table in enumerate(tables) for own in table.params]
+        arrays = {
+            name: np.concatenate([getattr(table, name) for table in tables])
+            for name in ("scores", "screened", "controls")
+        }
+        start = time.process_time()
+        _, fits = run_race(replace(tables[0], params=params, **arrays))
+        yield [str(len(params)), str(fits), f"{(time.process_time() - start) / fits * 1000:.1f} ms"]
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (ranks, cost, verdicts, competitors)}
+    parts = {part.__name__: part for part in (ranks, cost, verdicts, decisions, competitors)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--count", type=int, default=200, help="tables for each line; fewer where a search is slow")

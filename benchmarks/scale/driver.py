@@ -41,7 +41,7 @@ class Meter:
             start, new = time.thread_time(), run.key not in known
             write(tracker, run, known)
             self._mlflow += (spent := time.thread_time() - start)
-            if new and run.tags["level"] == "fold":
+            if new and run.tags["level"] in ("fold", "screening"):
                 self.writes.append(spent)
 
         return timed

@@ -98,10 +98,13 @@ class ScoreTable:
         """(rows, columns + groups)"""
         return self.scored | self.running
 
+    def has_started(self, rows: Any, columns: slice) -> NDArray[np.bool_]:
+        return ~np.isnan(self.scores[rows, columns]) | self.running[rows, columns]
+
     @property
     def unstarted(self) -> NDArray[np.bool_]:
         """(rows, columns)"""
-        return np.isnan(self.scores) & ~self.running[:, : len(self.columns)]
+        return ~self.has_started(slice(None), slice(len(self.columns)))
 
     @property
     def complete(self) -> NDArray[np.bool_]:

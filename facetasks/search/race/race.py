@@ -27,14 +27,14 @@ TYPICAL_CONTEST, TYPICAL_SCREENING = 7, 2.5
 
 def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Position | None:
     """The fit to start now, or None if none is worth its cost. With nothing running, None ends the race."""
-    open_rows = table.unstarted.any(axis=1) & ~table.out
-    if not open_rows.any():
-        return None
-    if (controls := open_rows & table.controls).any():
-        return next_in_row(table, int(controls.argmax()))
+    controls = np.flatnonzero(table.controls & ~table.out)
+    if (is_open := ~table.has_started(controls, slice(len(table.columns))).all(axis=1)).any():
+        return next_in_row(table, int(controls[is_open.argmax()]))
     if (untried := _untried_rows(table)).any():
         row = int(untried.argmax())
         return _next_group(table, row) or next_in_row(table, row)
+    if table.out.all():
+        return None
     forecaster = forecaster or Forecaster()
     if cell := _contest(table, forecaster.recent(table)):
         return cell
@@ -46,7 +46,7 @@ def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Positio
 
 
 def next_in_row(table: ScoreTable, row: int) -> Position | None:
-    unstarted = np.isnan(table.scores[row]) & ~table.running[row, : len(table.columns)]
+    unstarted = ~table.has_started(row, slice(len(table.columns)))
     return (row, int(unstarted.argmax())) if unstarted.any() else None
 
 
@@ -96,10 +96,10 @@ def expected_fits(table: ScoreTable, rows_to_come: int, forecaster: Forecaster |
 
 
 def _untried_rows(table: ScoreTable) -> NDArray[np.bool_]:
-    started, folds = table.started, len(table.folds)
-    is_tried = started[:, len(table.columns) :].any(axis=1) | (
-        started[:, :folds].sum(axis=1) >= min(FEWEST_PEOPLE, folds)
-    )
+    """It looks at two or three columns only, as it runs for every fit of however large a table."""
+    is_tried = table.has_started(slice(None), slice(min(FEWEST_PEOPLE, len(table.folds)))).all(axis=1)
+    if table.groups:
+        is_tried |= table.running[:, len(table.columns)] | ~np.isnan(table.screened[:, 0, 0])
     return ~(is_tried | table.out | table.controls)
 
 
