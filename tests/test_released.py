@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from facetasks.search.from_sweep import space_of_configuration
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
-from tests.fits import QUICK, finish, job_for, start
+from tests.fits import QUICK, finish, job_for, start, sweep_here
 from tests.simulated.driving import driver_of
 
 FIRST = Path(__file__).parent / "released/0.1.0"  # made from drawn faces
@@ -144,3 +145,17 @@ def test_a_released_record_has_the_added_settings_at_their_defaults():
     assert len(records) == 5
     for record in records.values():
         assert space.recognise(record.settings | record.params).id == record.config
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.5.0"])
+def test_a_released_race_stays_finished_or_goes_on(release, tmp_path, monkeypatch):
+    with tarfile.open(FIRST.with_name(release) / "races.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    before = json.loads(Path("runs/finished/summary.json").read_text())
+    _, finished = sweep_here("six.yaml", "name=finished")
+    assert (finished.version, len(finished.fits), finished.reused) == (1, *[before["fits"]["trained"]] * 2)
+    assert facetasks.Sweep("runs/finished").summary["best"]["score"] == pytest.approx(before["best"]["score"])
+    done = json.loads(Path("runs/cut/summary.json").read_text())["fits"]["finished"]
+    _, resumed = sweep_here("six.yaml", "name=cut", "train.weight_decay=0")
+    assert (resumed.version, resumed.phase, resumed.reused) == (1, "finished", done) and done and resumed.screening

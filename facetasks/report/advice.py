@@ -4,14 +4,14 @@ import json
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from facetasks.config import MOST_CONFIGS
 from facetasks.errors import UserError
-from facetasks.report.names import count, factor_name, short_key, show
+from facetasks.report.names import count, factor_name, fold_noun, short_key, show
 from facetasks.results.folder import SweepFolder
 from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Snapshot
@@ -25,7 +25,7 @@ EDGE = 0.1  # of a range
 WIDEN_BY = {"train.lr": 3, "train.backbone_lr": 3, "train.weight_decay": 10, "train.epochs": 2, "train.batch_size": 2}
 LAST_SHARE_OF_EPOCHS, STILL_FALLING = 0.2, 0.02
 SMALL_EFFECT = 0.1
-CARRIED_ON = 3
+CARRIED_ON, MORE_SEEDS = 3, 2
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,18 @@ class Advice:
 def advise(snapshot: Snapshot, table: ScoreTable, verdict: Verdict) -> list[Advice]:
     """The most pressing first."""
     found = importances(table)
-    return [
+    advice = [
         *_no_better_than_the_baseline(snapshot, verdict),
+        *_pilot(snapshot),
         *_small_folds(snapshot, table, verdict),
         *(advice for importance in found for advice in _at_the_edge(snapshot, verdict, importance)),
         *_still_falling(snapshot, verdict),
-        *_undecided(snapshot, verdict),
+        *_undecided(snapshot, table, verdict),
         *_what_matters(found),
     ]
+    if snapshot.settings["search.sealed"] and not snapshot.settings["search.folds"]:
+        return [replace(item, settings=[]) for item in advice]  # another winner would take a second look at them
+    return advice
 
 
 def next_command(advice: list[Advice], sweep: str) -> str:
@@ -70,6 +74,12 @@ def _no_better_than_the_baseline(snapshot: Snapshot, verdict: Verdict) -> Iterat
             "Even the best is no better than the baseline, which gives one answer for every image. "
             "Check the labels on the data's contact sheet, then the learning rate and the number of epochs.",
         )
+
+
+def _pilot(snapshot: Snapshot) -> Iterator[Advice]:
+    if folds := snapshot.settings["search.folds"]:
+        text = f"This is a pilot on {count(len(folds), fold_noun(snapshot))}. The whole sweep will reuse its fits."
+        yield Advice("pilot", text, ["search.folds=none"])
 
 
 def _small_folds(snapshot: Snapshot, table: ScoreTable, verdict: Verdict) -> Iterator[Advice]:
@@ -106,21 +116,32 @@ def _at_the_edge(snapshot: Snapshot, verdict: Verdict, importance: Importance) -
     scale: Any = np.log if factor.is_log_scale and low > 0 else float
     reach = 0 if "choices" in spec else EDGE * (scale(high) - scale(low))
     for name, edge in (("lowest", low), ("highest", high)):
-        if best and all(abs(scale(own) - scale(edge)) <= reach for own in (value, best)) and not (edge == low == 1):
+        is_there = best and all(abs(scale(own) - scale(edge)) <= reach for own in (value, best))
+        is_least_possible = edge == 0 or (edge == low == 1 and isinstance(edge, int))
+        if is_there and not is_least_possible:
             text = f"The winner's {short_key(key)}={show(value)} lies at the {name} end of its range. Look beyond it."
-            wider = _widened(key, spec, edge, edge == high) if edge and key in WIDEN_BY else []
-            if wider and ("choices" not in spec or snapshot.settings["search.max_configs"]):
-                wider.append(f"search.max_configs={min(len(snapshot.rows) * 3 // 2 + 1, MOST_CONFIGS)}")
-            yield Advice("edge", text, wider)
+            yield Advice("edge", text, _widened(snapshot, key, spec, edge, upwards=edge == high))
 
 
-def _widened(key: str, spec: dict[str, Any], edge: float, upwards: bool) -> list[str]:
+def _widened(snapshot: Snapshot, key: str, spec: dict[str, Any], edge: float, upwards: bool) -> list[str]:
+    """Settings for a space that has all of this one's values, and so extends the sweep."""
+    if key not in WIDEN_BY:
+        return []
     beyond = edge * WIDEN_BY[key] if upwards else edge / WIDEN_BY[key]
-    beyond = max(round(beyond), 2) if isinstance(edge, int) else float(f"{beyond:.3g}")
-    if "choices" in spec:
-        wider = spec | {"choices": [*spec["choices"], beyond] if upwards else [beyond, *spec["choices"]]}
-        return [f"space.{key}={json.dumps(wider if 'when' in spec else wider['choices'])}"]
-    return [f"space.{key}={json.dumps(spec | {'high' if upwards else 'low': beyond})}"]
+    if step := spec.get("step"):
+        beyond = edge + int((beyond - edge) / step) * step
+    beyond = round(beyond) if isinstance(edge, int) else float(f"{beyond:.10g}" if step else f"{beyond:.3g}")
+    if beyond == edge or (isinstance(edge, int) and beyond < 2):
+        return []
+    if "choices" not in spec:
+        wider: Any = spec | {"high" if upwards else "low": beyond}
+    else:
+        choices = [*spec["choices"], beyond] if upwards else [beyond, *spec["choices"]]
+        wider = spec | {"choices": choices} if "when" in spec else choices
+    # The budget must leave room for the new values. A grid that was tried whole is so again.
+    rows = len(snapshot.rows)
+    more = -(-rows // len(spec["choices"])) if "choices" in spec else rows // 2 + 1
+    return [f"space.{key}={json.dumps(wider)}", f"search.max_configs={min(rows + more, MOST_CONFIGS)}"]
 
 
 def _still_falling(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
@@ -143,19 +164,21 @@ def _still_falling(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
         )
 
 
-def _undecided(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
-    rivals = [rival for rival in verdict.rivals if rival.verdict == "undecided"]
-    if not rivals:
+def _undecided(snapshot: Snapshot, table: ScoreTable, verdict: Verdict) -> Iterator[Advice]:
+    """A few rivals are completed, and get more seeds once if that would settle them. So the advice comes to an end."""
+    if not (rivals := [rival for rival in verdict.rivals if rival.verdict == "undecided"]):
         return
-    text, best = f"The evidence leaves {count(len(rivals), 'rival')} undecided.", min(CARRIED_ON, len(rivals) + 1)
-    if any(rival.shared < len(snapshot.columns) for rival in rivals[: best - 1]):
-        yield Advice("undecided", f"{text} The closest can be given every fold.", [f"search.complete={best}"])
+    text, closest = f"The evidence leaves {count(len(rivals), 'rival')} undecided.", rivals[: CARRIED_ON - 1]
+    partial = [snapshot.rows[rival.row].id for rival in closest if not table.complete[rival.row]]
+    seeds, to_settle = snapshot.settings["search.seeds"], min(rival.fits_to_settle or 0 for rival in closest)
+    if partial and np.count_nonzero(table.complete & ~table.controls) < CARRIED_ON:
+        yield Advice("undecided", f"{text} The closest can get every fold.", [f"search.complete={','.join(partial)}"])
+    elif len(seeds) == 1 and to_settle <= 2 * MORE_SEEDS * len(table.folds):
+        more = [*range(seeds[0], seeds[0] + 1 + MORE_SEEDS)]
+        settings = [f"search.best={len(closest) + 1}", f"search.seeds={show(more)}"]
+        yield Advice("undecided", f"{text} More seeds may settle the closest.", settings)
     else:
-        seeds = snapshot.settings["search.seeds"]
-        more = [*seeds, max(seeds) + 1, max(seeds) + 2]
-        yield Advice(
-            "undecided", f"{text} The closest need more seeds.", [f"search.best={best}", f"search.seeds={show(more)}"]
-        )
+        yield Advice("undecided", f"{text} Any of them may be as good as the winner.")
 
 
 def _what_matters(found: list[Importance]) -> Iterator[Advice]:

@@ -48,7 +48,6 @@ def make_plan(space: Space) -> Plan:
     setup.precision = resolve_precision("auto", take_resources(job))
     with wrap_io_errors(folder.root):
         searcher = Searcher(setup, History(setup, folder))
-    searcher.has_work()  # after a race that has ended, this is when `search.complete` chooses
     table, to_come = searcher.table, searcher.rows_to_come
     cells = (len(searcher.configurations) + to_come) * len(table.columns)
     raced_fits, screening = searcher.expected_fits()

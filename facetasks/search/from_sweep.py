@@ -28,11 +28,16 @@ def space_to_sweep(name: str, overrides: Mapping[str, Any]) -> Space:
     overrides = dict(overrides)
     best = overrides.pop("search.best", None)
     if not (BUNDLED / f"{name}.yaml").is_file() and names_a_sweep(name):
-        return space_of_sweep(name, overrides)[0] if best is None else _space_of_best(name, overrides, best)
+        if best is None:
+            return space_of_sweep(name, overrides)[0]
+        if any(key.startswith("space.") or key == "controls" for key in overrides):
+            raise UserError("search.best carries on fixed configurations, and takes no space or controls.")
+        return _space_of_best(name, overrides, best)
     space = load_space(name, overrides)
     if best is None:
         return space
-    others = {key: value for key, value in overrides.items() if key not in ("name", "controls")}
+    # The rest of the command is as the sweep was run.
+    others = {k: v for k, v in overrides.items() if k not in ("name", "controls") and not k.startswith("space.")}
     return _space_of_best(SweepFolder.of(space.run).root.url, others, best)
 
 
@@ -44,7 +49,6 @@ def _space_of_best(path: str, overrides: Mapping[str, Any], best: Any) -> Space:
     _row(snapshot, path, None)  # it must have a winner
     table = snapshot.table()
     rows = [snapshot.rows[row] for row in best_first(table) if not table.out[row]][: int(best)]
-    overrides = {key: value for key, value in overrides.items() if not key.startswith("space.")}
     keys = [key for key in snapshot.keys if key not in overrides]
     controls = [{key: row.params.get(key, source.base_values[key]) for key in keys} for row in rows]
     run = _run_settings(snapshot) | {"name": f"{snapshot.name[:90]}-best{best}"}

@@ -68,15 +68,15 @@ class Searcher:
                 added.add(configuration.id)
                 self._add_row(configuration)
         self.budget = Budget(self.search, history.spent)
-        # A race that has ended stays so until the question grows, also if this release would have raced otherwise.
-        finished = history.finished
-        is_whole = finished and finished.columns == setup.columns and not self._to_redo and self.table.ranking()
-        self._ended_with_rows = len(finished.rows) if finished and is_whole else None
-        self._has_finalists = bool(
-            finished and is_whole and finished.settings.get("search.complete") == self.search.complete
-        )
         for row in named_rows(self.search.complete, self.rows):
             self._complete(row)
+        # A race that has ended stays so until the question grows, also if this release would have raced otherwise.
+        self._ended_with_rows: int | None = None
+        finished = history.finished
+        if finished and finished.columns == setup.columns and not self._to_redo and self.table.ranking():
+            self._ended_with_rows = len(finished.rows)
+            if self._race_has_ended and finished.settings.get("search.complete") != self.search.complete:
+                self._add_finalists()
 
     @property
     def running(self) -> int:
@@ -173,7 +173,7 @@ class Searcher:
 
     def expected_fits(self) -> tuple[int, int]:
         """A guess at the fits that a race has yet to start, and at the screening fits among them."""
-        if self._ended_with_rows == len(self.rows) and not self.rows_to_come:
+        if self._race_has_ended:
             return int(self.table.unstarted[self.table.controls & ~self.table.out].sum()), 0
         return race.expected_fits(self.table, self.rows_to_come, self._forecaster)
 
@@ -252,32 +252,35 @@ class Searcher:
                 return place
             self._propose()
 
+    @property
+    def _race_has_ended(self) -> bool:
+        return self._ended_with_rows == len(self.rows) and not self.rows_to_come
+
     def _among_rows(self) -> Position | None:
         if not self.search.race:
             return self._first_open_cell(self.table.unstarted.any(axis=1))
-        if has_ended := self._ended_with_rows == len(self.rows):
-            place = self._first_open_cell(self.table.controls & ~self.table.out)
-        else:
+        if not self._race_has_ended:
             place = race.next_fit(self.table, self._forecaster)
-        if (
-            place
-            or self.running
-            or self.rows_to_come
-            or (has_ended and self._has_finalists)
-            or not self.search.complete
-        ):
-            return place
-        self._has_finalists, self._ended_with_rows = True, len(self.rows)
-        self.table.controls[wanted_rows(self.search.complete, self.table)] = True
-        return self._among_rows()
+            if place or self.running or self.rows_to_come or not self.search.complete:
+                return place
+            self._ended_with_rows = len(self.rows)
+            self._add_finalists()
+        return self._first_open_cell(self.table.controls & ~self.table.out)
+
+    def _add_finalists(self) -> None:
+        for row in wanted_rows(self.search.complete, self.table):
+            self._complete(row)
 
     def _first_open_cell(self, rows: NDArray[np.bool_]) -> Position | None:
         places = ((row, column) for row in np.flatnonzero(rows).tolist() for column in range(len(self.table.columns)))
         return next((place for place in places if place not in self.cells), None)
 
     def _complete(self, row: int) -> None:
-        """From now on it is raced as a control is. A fit that halving stopped goes on."""
+        """From now on it gets every column, as a control does, however its screening or halving went."""
         self.table.controls[row] = True
+        for place in ((row, column) for column in range(len(self.table.columns), len(self._columns))):
+            if place in self.cells and self.cells[place].status == "diverged":
+                self._reopen(place)
         stopped = [(row, 0)] if (cell := self.cells.get((row, 0))) and cell.status == "stopped" else []
         self._to_redo += [place for place in stopped if place not in self._to_redo]
 
@@ -315,7 +318,10 @@ class Searcher:
             Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)
         )
         self.table = self.table.with_row(configuration.control, configuration.params)
+        must_finish = configuration.control or not self.search.race
         for column, record in self._history.cells_of(configuration, self._columns):
+            if must_finish and column >= len(self.table.columns) and not (record and record.status in SCORED):
+                continue  # it needs no screening
             if record is None:
                 self._to_redo.append((row, column))
                 continue
@@ -323,7 +329,6 @@ class Searcher:
             self._reused.add((row, column))
             if halving := self._halving_in(column):
                 halving.recall(record)
-            must_finish = configuration.control or not self.search.race
             if record.status == "failed" or (record.status == "stopped" and must_finish):
                 self._to_redo.append((row, column))
 

@@ -18,14 +18,14 @@ from tests.simulated.made_up import demo
 RATES = "space.train.lr=[1e-4,3e-4,1e-3,3e-3]"
 
 
-def swept(space, best_rate=5e-4, level=4, last_fall=0):
+def swept(space, best_rate=5e-4, level=4, last_fall=0, noise=0.02):
     """Only the rate matters."""
     with driver_of(space) as driver:
         while fit := driver.next_fit():
             rng = np.random.default_rng(int(fit.key, 16))
             mean = level * (1 + 0.1 * math.log(fit.settings["train.lr"] / best_rate) ** 2)
             record = finished(
-                fit, lambda _, mean=mean, rng=rng: mean * rng.lognormal(0, 0.02), list(driver.setup.folds)
+                fit, lambda _, mean=mean, rng=rng: mean * rng.lognormal(0, noise), list(driver.setup.folds)
             )
             curve = [Epoch(loss=1, score=record.score * (1 + last_fall) ** left) for left in range(fit.epochs)[::-1]]
             driver.fit_ended(driver.fits.end(record.replace(curve=curve, epochs_done=fit.epochs)))
@@ -49,7 +49,10 @@ def test_it_tells_the_settings_that_matter_from_those_that_do_not(tmp_path):
     assert not found.keys() & {"edge", "baseline", "still falling", "small folds"}
 
 
-@pytest.mark.parametrize("rates", [RATES, "space.train.lr={low: 1e-4, high: 3e-3, log: true}"])
+@pytest.mark.parametrize(
+    "rates",
+    [RATES, "space.train.lr={low: 1e-4, high: 3e-3, log: true}", "space.train.lr={low: 6e-4, high: 3e-3, step: 6e-4}"],
+)
 def test_a_winner_at_the_edge_leads_to_a_wider_space_that_extends_the_sweep(rates, tmp_path):
     first = swept(demo(tmp_path, rates, "search.max_configs=20"), best_rate=1e-2)
     assert "highest end" in advice(first)["edge"]
@@ -64,13 +67,16 @@ def test_a_curve_that_still_falls_leads_to_more_epochs_for_the_best(tmp_path):
     assert [row.settings["train.epochs"] for row in swept(next_space(first)).rows] == [8] * 3
 
 
-def test_following_the_advice_on_close_rivals_ends_in_training_the_winner(tmp_path):
-    snapshot = swept(demo(tmp_path, "train.lr=1e-3"))
+@pytest.mark.parametrize("more", [(), ("search.folds=p1",), ("search.sealed=p1",)])
+def test_following_the_advice_trains_something_each_time_and_ends_in_training_the_winner(more, tmp_path):
+    snapshot = swept(demo(tmp_path, "train.lr=1e-3", *more), noise=0.1)
     assert "undecided" in advice(snapshot)
-    for _ in range(3):
-        if "undecided" in advice(snapshot):
-            snapshot = swept(next_space(snapshot))
+    for _ in range(5):
+        if " sweep " in summarise(snapshot)["next"]:
+            snapshot = swept(next_space(snapshot), noise=0.1)
+            assert len(snapshot.fits) > snapshot.reused
     assert summarise(snapshot)["next"] == f"facetasks train {snapshot.path}"
+    assert len(snapshot.table().folds) >= 5 and snapshot.sealed_looks <= 1
 
 
 def test_a_winner_no_better_than_the_baseline_is_not_announced_as_one(tmp_path):

@@ -28,7 +28,7 @@ def test_a_large_race_needs_few_forecasts_and_does_as_well_without_the_others(mo
     few = len(made)
     monkeypatch.setattr(forecaster, "STALE_SHARE", 0)
     exact, exact_fits = run_race(finished)
-    assert few < (len(made) - few) / 3
+    assert few < (len(made) - few) / 4
     assert fits < 1.05 * exact_fits
     assert finished.scores[raced.ranking()[0]].mean() < 1.01 * finished.scores[exact.ranking()[0]].mean()
     assert next_fit(raced) is None  # so a rerun trains nothing

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from facetasks.results.score_table import ScoreTable, screening_groups
 from facetasks.search.race.forecast import forecast
-from facetasks.search.race.race import expected_fits, next_fit
+from facetasks.search.race.race import expected_fits
 from facetasks.search.race.replay import run_race
 from facetasks.search.setup import fold_named
 from tests.fits import job_for, run_to_end
@@ -90,12 +90,12 @@ def test_a_row_among_good_neighbours_is_expected_to_do_better_than_one_among_bad
     assert alone[1] == pytest.approx(alone[13]) and informed[1] < 0.93 * informed[13]
 
 
-def test_of_two_equal_rivals_the_one_with_shorter_fits_goes_first():
-    for epochs in ([10, 20, 5], [10, 5, 20]):
-        table = first_group_only([{"train.epochs": number} for number in epochs], [4, 4, 4])
-        table.screened[0, :2] = table.screened[2, 0] * 0.99
-        table.screened[1] = table.screened[2]
-        assert next_fit(table)[0] == epochs.index(5)
+def test_a_rival_with_longer_fits_must_promise_more():
+    tables = (
+        first_group_only([{key: n} for n in (10, 20, 5)], [4, 4, 4]) for key in ("train.epochs", "model.neighbours")
+    )
+    weighed, plain = (forecast(table).gains for table in tables)
+    assert plain.min() > 0 and weighed == pytest.approx(plain * [1, 0.5, 2])
 
 
 def test_a_finalist_that_collapses_in_its_true_fits_loses():
@@ -103,3 +103,14 @@ def test_a_finalist_that_collapses_in_its_true_fits_loses():
     finalist = run_race(finished)[0].ranking()[0]
     finished.scores[finalist, ::3] *= 3
     assert run_race(finished)[0].ranking()[0] != finalist
+
+
+def test_a_control_or_an_earlier_winner_does_not_lead_for_want_of_a_comparison():
+    rng = np.random.default_rng(1)
+    for _ in range(25):
+        finished = simulate_grid(rng, kind="tied").table()
+        finished.controls[:2] = True
+        finished.scores[:2] *= 1.4
+        finished.screened[:2] *= 1.4
+        rows = {name: getattr(finished, name)[:5] for name in ("scores", "screened", "controls", "params")}
+        assert run_race(replace(finished, **rows))[0].ranking()[0] >= 2

@@ -273,3 +273,12 @@ def test_a_race_that_ended_under_other_rules_stays_ended(monkeypatch):
     monkeypatch.setattr(race, "WORTH_A_SCREENING", 1e-9)
     assert not Sweep(OPTUNA, "search.max_configs=12", after=first).trained
     assert len(Sweep(OPTUNA, "search.max_configs=13", after=first).trained) > 7
+
+
+def test_a_screening_fit_that_diverged_does_not_bar_a_row_that_must_be_completed():
+    best = Sweep("search.race=false").winner
+    raced = Sweep(status=lambda fit: "diverged" if fit.config == best.id else "finished")
+    assert raced.winner != best
+    for wish in ("search.race=false", f"search.complete={best.id}"):
+        again = Sweep(wish, after=raced)
+        assert again.winner == best and not Sweep(wish, after=again).trained

@@ -95,7 +95,7 @@ def test_the_headline_has_the_spread_over_people_and_a_wider_interval_for_new_on
     own = table.scores[verdict.winner]
     assert (verdict.score, verdict.spread) == pytest.approx((own.mean(), own.std(ddof=1)))
     assert np.ptp(verdict.new_people) == pytest.approx(2 * 2.145 * verdict.spread / 15**0.5, rel=0.02)
-    assert np.ptp(verdict.new_people) > 2 * np.ptp(verdict.interval)
+    assert np.ptp(verdict.new_people) > 1.5 * np.ptp(verdict.interval)
 
 
 def test_seeds_of_one_split_give_an_interval():

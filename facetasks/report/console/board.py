@@ -87,7 +87,7 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
     if any(not (table.complete[i] or table.out[i] or np.isnan(adjusted[i])) for i in order):
         notes.append("~ from some fits, adjusted for how hard they are")
     if len(order) < len(snapshot.rows):
-        notes.append(f"{len(snapshot.rows) - len(order)} more in results.csv")
+        notes.append(f"{len(snapshot.rows) - len(order)} more in report.html")
     return Group(grid, *([Text("; ".join(notes), style="dim")] if notes else []))
 
 

@@ -126,7 +126,7 @@ def failures(snapshot: Snapshot) -> Iterator[Exhibit]:
     def listed(cells: list[Cell]) -> str:
         fits = sorted(f"{names[cell.config]} on {fold_name(snapshot, cell.fold, cell.seed)}" for cell in cells)
         if len(fits) > MAX_LISTED:
-            fits = [*fits[:MAX_LISTED], "more in results.csv"]
+            fits = [*fits[:MAX_LISTED], "and more"]
         return "; ".join(fits)
 
     yield Table(

@@ -35,9 +35,10 @@ class Forecaster:
         if self._last:
             before, cached = self._last
             changed, added = np.flatnonzero(states[: len(before)] != before), len(states) - len(before)
-            if len(changed) + added <= changes and not table.out[cached.leader]:
+            rows = changed // states.shape[1]
+            if len(changed) + added <= changes and cached.leader not in rows:  # every gain is against the leader
                 gains = np.concatenate([cached.gains, np.zeros(added)])
-                gains[changed // states.shape[1]] = 0
+                gains[rows] = 0
                 return replace(cached, gains=gains, means=np.concatenate([cached.means, np.full(added, np.inf)]))
         self._last = states, forecast(table)
         return self._last[1]

@@ -39,7 +39,7 @@ def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Positio
     if cell := _contest(table, forecaster.recent(table)):
         return cell
     forecast = forecaster.fresh(table)
-    if cell := _contest(table, forecast) or _second_opinion(table, forecast):
+    if cell := _contest(table, forecast) or _common_ground(table, forecast.leader) or _second_opinion(table, forecast):
         return cell
     is_screening = table.running[:, len(table.columns) :].any()  # it may yet find another leader
     return None if is_screening else next_in_row(table, forecast.leader)
@@ -127,6 +127,13 @@ def _contest(table: ScoreTable, forecast: Forecast) -> Position | None:
     seeds = np.arange(len(table.columns)) // len(table.folds)
     weights = fit.model.sizes(fit.effects.persons)[: len(table.columns)]
     return rival, int(np.where(unpaired & (seeds == seeds[unpaired.argmax()]), weights, -1).argmax())
+
+
+def _common_ground(table: ScoreTable, leader: int) -> Position | None:
+    """A leader with LOPO fits only, such as a control, cannot be compared with rows that have only been screened."""
+    screened = table.started[:, len(table.columns) :].any(axis=1)
+    has_rival = (screened & ~table.out & ~table.complete).any()
+    return _next_group(table, leader) if has_rival and not screened[leader] else None
 
 
 def _second_opinion(table: ScoreTable, forecast: Forecast) -> Position | None:

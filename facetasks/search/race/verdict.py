@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax, stdtrit
 
 from facetasks.results.score_table import ScoreTable
-from facetasks.search.race.effects import VAGUE
+from facetasks.search.race.effects import VAGUE, Floats
 from facetasks.search.race.race import FEWEST_PEOPLE
 from facetasks.search.race.score_model import LOWEST_SCORE, FittedModel, fit_model
 
@@ -92,26 +92,13 @@ def _around(centre: float, margin: float) -> Interval:
 
 def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float | None, margin: float) -> list[Rival]:
     """Each is judged on its own scores, and not on those of its neighbours. With no `head_start`, none is decided."""
-    model, columns, scored, complete = fit.model, len(table.columns), table.scored, table.complete
+    model, columns, scored = fit.model, len(table.columns), table.scored
     cells = fit.filled(table, fit.effects)
     means, screened = cells.mean(axis=1), scored[:, columns:].sum(axis=1)
     score, shared = float(means[winner]), scored[:, :columns].sum(axis=1)
     gaps = np.log(np.maximum(means, LOWEST_SCORE * model.unit) / max(score, LOWEST_SCORE * model.unit))
 
-    # A mean of n fits varies by `uneven / n` noise variances. The interaction cancels once it has every person.
-    persons = model.membership[:columns].any(axis=0)
-    sizes = np.exp(fit.effects.persons[persons])
-    uneven = len(sizes) * float((sizes / sizes.sum()) ** 2 @ model.noisiness[persons])
-    interaction = model.interaction if len(table.folds) > 1 else 0
-    counts = np.arange(1, MOST_FITS_TO_SETTLE + 1)
-    paired = 2 * uneven * ((1 - interaction) / counts + interaction * np.maximum(1 / counts - 1 / len(sizes), 0))
-    of_all = 2 * uneven * (1 - interaction) / columns
-    shares = np.broadcast_to(persons / len(sizes), model.logs.shape)
-    partial = fit.effects.variance_of_difference(shares, winner) + 2 * (uneven * (1 - interaction) - 1) / len(sizes)
-    variances = fit.noise_variance * np.where(complete, of_all, np.maximum(partial, of_all / 2))
-    variances += (1 - shared / columns) * (STRETCH * gaps) ** 2
-    quantile = t_quantile(max(fit.degrees_of_freedom, 1))
-    widths, paired_widths = quantile * np.sqrt(variances), quantile * np.sqrt(fit.noise_variance * paired)
+    widths, widths_by_fits = _half_widths(table, fit, winner, gaps)
 
     def compare(row: int) -> Rival:
         gap, interval, to_settle = float(gaps[row]), None, None
@@ -122,7 +109,9 @@ def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float 
             if screened[row] or np.count_nonzero(model.counts[row]) >= min(FEWEST_PEOPLE, len(table.folds)):
                 verdict = "worse" if low > 0 else "tie" if -margin < low and high < margin else "undecided"
             if verdict == "undecided":
-                enough = FEWEST_PEOPLE + int((paired_widths[1:] > max(abs(gap), margin - abs(gap))).sum())
+                enough = FEWEST_PEOPLE + int(
+                    (widths_by_fits[FEWEST_PEOPLE - 1 :] > max(abs(gap), margin - abs(gap))).sum()
+                )
                 to_settle = max(enough - int(shared[row]), 1) + max(enough - columns, 0)
         return Rival(
             row=row,
@@ -136,6 +125,26 @@ def _rivals(table: ScoreTable, fit: FittedModel, winner: int, head_start: float 
 
     rows = [row for row in np.flatnonzero(scored.any(axis=1) & ~table.out).tolist() if row != winner]
     return sorted(map(compare, rows), key=lambda rival: rival.difference)
+
+
+def _half_widths(table: ScoreTable, fit: FittedModel, winner: int, gaps: Floats) -> tuple[Floats, Floats]:
+    """Of the interval for each row's log gap to the winner; and for any two rows with 1, 2, 3... LOPO fits each."""
+    model, columns = fit.model, len(table.columns)
+    is_fold = model.membership[:columns].any(axis=0)
+    sizes = np.exp(fit.effects.persons[is_fold])
+    people, interaction = len(sizes), model.interaction if len(table.folds) > 1 else 0
+    # Hard people weigh more in a mean, which makes it this much noisier than one of equal people.
+    uneven = people * float((sizes / sizes.sum()) ** 2 @ model.noisiness[is_fold])
+    # The interaction is no error once a row has every person, since the claim is about these people.
+    fits = np.arange(1, max(MOST_FITS_TO_SETTLE, columns) + 1)
+    by_fits = 2 * uneven * ((1 - interaction) / fits + interaction * np.maximum(1 / fits - 1 / people, 0))
+    of_complete = by_fits[columns - 1]
+    of_effects = fit.effects.variance_of_difference(np.broadcast_to(is_fold / people, model.logs.shape), winner)
+    of_partial = np.maximum(of_effects + 2 * (uneven * (1 - interaction) - 1) / people, of_complete / 2)
+    variances = fit.noise_variance * np.where(table.complete, of_complete, of_partial)
+    variances += np.isnan(table.scores).mean(axis=1) * (STRETCH * gaps) ** 2
+    quantile = t_quantile(max(fit.degrees_of_freedom, 1))
+    return quantile * np.sqrt(variances), quantile * np.sqrt(fit.noise_variance * by_fits)
 
 
 def _luck(table: ScoreTable, fit: FittedModel, winner: int) -> tuple[float, float]:
