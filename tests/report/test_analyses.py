@@ -14,9 +14,11 @@ from facetasks.gaze.published import EYEDIAP, MPIIFACEGAZE
 from facetasks.landmarks import figures as landmarks
 from facetasks.landmarks.metrics import normalised_errors
 from facetasks.landmarks.schemes import IBUG_68, PARTS, SCHEMES
-from facetasks.report.html.parameters import explained, factors
+from facetasks.report.names import factor_name
+from facetasks.search.race.importance import importances
 from tests.drawn import face_points
 from tests.report.support import evidence, predictions, tables
+from tests.simulated.score_tables import finished_table
 
 PAPERS_NETWORK = {"model.name": "res-swin-ge", "model.window_size": 3, "model.size": "full"}
 PAPERS_NETWORK |= {"model.image_size": 224, "model.backbone": "resnet18"}
@@ -110,7 +112,9 @@ def test_importance_finds_the_stage_and_the_rate_that_matter():
     rng = np.random.default_rng(0)
     subsets = [list(subset) for size in range(5) for subset in combinations([1, 2, 3, 4], size)]
     params = [{"stages": stages, "lr": 10 ** rng.uniform(-4, -2), "fixed": 1} for stages in subsets * 20]
-    scores = np.array([4 * 0.8 ** (2 in own["stages"]) * 1.2 ** (own["lr"] > 1e-3) for own in params])
-    shares = {factor.name: explained(factor, scores)[0] for factor in factors(["stages", "lr", "fixed"], params)}
-    expected = {"stages has 1": 0, "stages has 2": 0.6, "stages has 3": 0, "stages has 4": 0, "lr": 0.4}
-    assert shares == pytest.approx(expected, abs=0.08)
+    levels = np.array([4 * 0.8 ** (2 in own["stages"]) * (own["lr"] / 1e-3) ** 0.04 for own in params])
+    table = replace(finished_table(levels[:, None] * rng.lognormal(0, 0.03, (len(params), 2))), params=params)
+    found = {factor_name(own.factor): own for own in importances(table)}
+    expected = {"stages has 1": 0, "stages has 2": 0.25, "stages has 3": 0, "stages has 4": 0, "lr": 0.2}
+    assert {name: own.size for name, own in found.items()} == pytest.approx(expected, abs=0.02)
+    assert {name for name, own in found.items() if own.matters} == {"stages has 2", "lr"}

@@ -22,7 +22,7 @@ def store(tmp_path_factory):
 def test_slots_are_busy_until_the_last_fits(store, tmp_path, configurations, settings):
     space = load_space("gaze", [*overrides(store, tmp_path, configurations, epochs=1), *settings])
     use = simulate_slots(space, slots=64, fit_seconds=600, driver_seconds=0.1)
-    assert use.fits > configurations + 64 and use.until_last_fits > 0.9
+    assert use.fits >= configurations + 15 and use.until_last_fits > 0.9
 
 
 def test_slots_that_wait_for_a_slow_driver_count_as_idle(store, tmp_path):

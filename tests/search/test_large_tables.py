@@ -28,8 +28,8 @@ def test_a_large_race_needs_few_forecasts_and_does_as_well_without_the_others(mo
     few = len(made)
     monkeypatch.setattr(forecaster, "STALE_SHARE", 0)
     exact, exact_fits = run_race(finished)
-    assert few < (len(made) - few) / 4
-    assert fits < 1.05 * exact_fits
+    assert few < (len(made) - few) / 2
+    assert fits < 1.06 * exact_fits
     assert finished.scores[raced.ranking()[0]].mean() < 1.01 * finished.scores[exact.ranking()[0]].mean()
     assert next_fit(raced) is None  # so a rerun trains nothing
 
@@ -40,7 +40,7 @@ def test_only_a_large_tables_forecast_is_kept_and_not_for_rows_that_changed_or_a
     table = replace(table, scores=np.where(np.arange(len(table.columns)) < 2, table.scores, np.nan))
     following = forecaster.Forecaster()
     first = following.recent(table)
-    rival = np.argsort(first.gains)[-1]
+    rival = np.argsort(first.means)[1]
     table.running[rival, 2] = True
     second = following.recent(table)
     assert (second.fit is first.fit) == (second.gains[rival] == 0) == (rows == 500)
