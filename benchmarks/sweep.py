@@ -61,7 +61,9 @@ def ours(folder, grid, race):
     environment = ON_THE_CPU | {"FACETASKS_CACHE": str(storage / "cache")}
     seconds = sum(timed("facetasks", *command, environment=environment)[0] for command in commands)
     sweep = facetasks.Sweep(str(storage / grid))
-    return seconds, sweep.results, sweep.summary["best"]["params"][RATE]
+    fits, summary = sweep.results, sweep.summary
+    fits.attrs["screening"] = summary["fits"]["screening"]
+    return seconds, fits, summary["best"]["params"][RATE]
 
 
 def alternative(folder, grid, name):
@@ -88,7 +90,8 @@ def print_sides(sides, other):
     wholes = {grid: next(iter(own.values()))[1] for grid, own in sides.items()}
     for grid, own in sides.items():
         for name, (seconds, fits, winner) in own.items():
-            speed = f"{seconds:.0f} | {their_seconds / seconds:.2f}x | {len(fits)} | {fits.seconds.median():.1f} s"
+            count = len(fits) + fits.attrs.get("screening", 0)
+            speed = f"{seconds:.0f} | {their_seconds / seconds:.2f}x | {count} | {fits.seconds.median():.1f} s"
             print(f"| {name} | {grid} | {speed} | {winner:g}: {standing(wholes[grid], winner)} |")
     for grid, fits in wholes.items():
         means = fits.groupby(RATE).score.mean()
