@@ -1,4 +1,4 @@
-"""Score tables of real people. `python -m benchmarks.race.real DATA` trains them anew, in about four core-hours.
+"""Score tables of real people. `python -m benchmarks.race.real DATA` trains them anew, in about three core-hours.
 
 DATA has the folders pointing04 and ut-eyes. A table has a row for each configuration and run, and a column a person.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tests.simulated.grids import Grid
+from tests.simulated.grids import SCREENING_COST, Grid
 
 TABLES = Path(__file__).parent / "tables"
 BASE = {"task": "gaze", "model.name": "resnet18-pure", "model.size": "debug", "model.image_size": 24}
@@ -35,7 +35,7 @@ AXES: dict[str, dict[str, list[Any]]] = {
     },
 }
 # A run scores everyone once: alone, in thirds, or in thirds after a single epoch.
-RUNS = [("lopo", 0), ("lopo", 1), ("thirds", 0), ("thirds", 1), ("thirds", 2), ("short", 0)]
+RUNS = [("lopo", 0), ("lopo", 1), ("thirds", 0), ("thirds", 1), ("short", 0)]
 
 
 def groups_of(kind: str, seed: int, people: int) -> list[list[int]]:
@@ -56,10 +56,7 @@ def read_runs(name: str) -> dict[tuple[str, int], np.ndarray]:
 
 
 def real_grid(name: str, rng: np.random.Generator) -> Grid:
-    """With the people and the screening fits in a random order, and either seed as the search's own.
-
-    A fit costs in proportion to the people it trains on.
-    """
+    """With the people and the screening fits in a random order, and either seed as the search's own."""
     runs, seed = read_runs(name), int(rng.integers(2))
     rows, people = runs["lopo", 0].shape
     order = rng.permutation(people)
@@ -76,7 +73,7 @@ def real_grid(name: str, rng: np.random.Generator) -> Grid:
         screened=np.stack(
             [np.where(np.isin(order, group), runs[run][:, order], np.nan) for run, group in fits], axis=1
         ),
-        screening_seconds=np.tile([(people - len(group)) / (people - 1) for _, group in fits], (rows, 1)),
+        screening_seconds=np.full((rows, len(fits)), SCREENING_COST),
     )
 
 

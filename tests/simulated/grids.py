@@ -15,7 +15,7 @@ OF_A_FIT, OF_A_SCORE = 0.05, 0.07  # the seed's part: for all of a fit's people,
 OF_A_SEED = 0.047  # the seed's part that all configurations share
 SCREENING_BIAS, SCREENING_STRETCH = 0.02, 0.2  # with less data, configurations differ otherwise, and more
 PEOPLE_DIFFER = 0.22
-SCREENING_COST = 0.72  # of a LOPO fit's seconds
+SCREENING_COST = 0.8  # of a LOPO fit's seconds, as measured. It has about 0.72 of its steps
 FRESH_SEEDS = 3
 AXES = {
     16: {"train.lr": [5e-4, 2e-3, 8e-3, 3.2e-2], "model.window_size": [2, 7], "train.optimiser": ["adamw", "muon"]},

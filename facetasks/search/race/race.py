@@ -13,7 +13,7 @@ from facetasks.search.race.forecaster import Forecaster
 from facetasks.search.race.score_model import fit_model
 
 # What a rival must be expected to gain on the leader, as a share of the score, to get one more fit.
-WORTH_A_FOLD, WORTH_A_SCREENING = 0.0004, 0.015
+WORTH_A_FOLD, WORTH_A_SCREENING = 0.0004, 0.02
 FEWEST_PEOPLE = 2  # on whom a row is tried before it may be dropped
 # While fits run, their scores may settle a close call for free, so a rival must promise this much more.
 PATIENCE = 2
@@ -22,7 +22,7 @@ MOST_ROWS_FOR_PATIENCE = 100
 # A score this many times the expected one needs a second row's score, and then a third's.
 SUSPICIOUS_RATIOS = (1.5, 2.0)
 # Beyond those that every row gets, the rivals get about this many fits times the square root of their number.
-TYPICAL_CONTEST, TYPICAL_SCREENING = 7, 2.5
+TYPICAL_CONTEST, TYPICAL_SCREENING = 7, 1.5
 
 
 def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Position | None:
