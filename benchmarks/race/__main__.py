@@ -5,11 +5,11 @@ import logging
 import multiprocessing
 from functools import partial
 
-from benchmarks.race.measures import competitors, cost, decisions, ranks, verdicts
+from benchmarks.race.measures import competitors, cost, decisions, ranks, ties, verdicts
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ranks, cost, verdicts, decisions, competitors)}
+    parts = {part.__name__: part for part in (ranks, cost, verdicts, ties, decisions, competitors)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--count", type=int, default=200, help="tables for each line; fewer where a search is slow")

@@ -15,6 +15,7 @@ from benchmarks.race.searches import Released, Today, search
 from facetasks.search.race.replay import run_race
 from tests.simulated.grids import Grid, simulate_grid
 from tests.simulated.honesty import judge
+from tests.simulated.score_tables import finished_table
 
 MANY_SLOTS, PROPOSALS = 8, 40
 SOURCES = [*AXES, "simulated"]
@@ -29,7 +30,10 @@ def grids(source: str, size: int, count: int) -> list[Grid]:
     """Of 16 configurations, or more for Optuna to choose from."""
     rng = np.random.default_rng([2027, size])
     if source not in AXES:
-        return [simulate_grid(rng, 16 if size == 16 else 72, kind=source) for _ in range(count)]
+        return [
+            simulate_grid(rng, 16 if size == 16 else 72, kind=source if source in KINDS else "usual")
+            for _ in range(count)
+        ]
     whole = [real_grid(source, rng) for _ in range(count)]
     return [sixteen_of(grid, rng) for grid in whole] if size == 16 else whole
 
@@ -113,6 +117,20 @@ def verdicts(each: Map, count: int) -> Iterator[list[str]]:
             "" if np.isnan(found[name]) else f"{found[name]:{'+' * name.endswith('bias')}.1%}" for name in FIGURES
         ]
         yield [f"{source}, screened", "", "", *figures] if screening else [source, *plain, *figures]
+
+
+def ties(each: Map, count: int) -> Iterator[list[str]]:
+    """With one seed, real noise allows no tie. These tables are whole, with four."""
+    yield ["Four seeds", "Rivals", "Ties", "False ties"]
+    for source in ("simulated", *KINDS):
+        problems = grids(source, 16, count)
+        found = judge(
+            (grid, finished_table(np.hstack([grid.lopo, *grid.fresh.swapaxes(0, 1)]), 4)) for grid in problems
+        )
+        yield [
+            source,
+            *("" if np.isnan(found[name]) else f"{found[name]:.1%}" for name in ("rivals", "ties", "false ties")),
+        ]
 
 
 def ranks(each: Map, count: int) -> Iterator[list[str]]:

@@ -13,7 +13,7 @@ from facetasks.search.race.forecaster import Forecaster
 from facetasks.search.race.score_model import fit_model
 
 # What a rival must be expected to gain on the leader, as a share of the score, to get one more fit.
-WORTH_A_FOLD, WORTH_A_SCREENING = 0.0004, 0.02
+WORTH_A_FOLD, WORTH_A_SCREENING = 0.00025, 0.02
 FEWEST_PEOPLE = 2  # on whom a row is tried before it may be dropped
 # While fits run, their scores may settle a close call for free, so a rival must promise this much more.
 PATIENCE = 2
