@@ -133,6 +133,7 @@ def fcvopt_hgp(grid: Grid, max_configs: int, max_fits: int, seed: int) -> Trace:
     import torch
     from ConfigSpace import Configuration, Integer
     from fcvopt import ConfigurationSpace, FCVOpt
+    from linear_operator.settings import cholesky_max_tries
 
     table, space = Table(grid, max_fits), ConfigurationSpace(seed=seed)
     space.add([Integer(key, (0, size - 1)) for key, size in table.sizes.items()])  # it has no wider categoricals
@@ -160,8 +161,9 @@ def fcvopt_hgp(grid: Grid, max_configs: int, max_fits: int, seed: int) -> Trace:
 
     with quiet_folder() as folder, patch.dict(os.environ, MLFLOW_ALLOW_FILE_STORE="true"):
         tuner = OnGrid(objective, space, n_folds=table.people, seed=seed, verbose=0, tracking_dir=str(folder / "runs"))
-        while not table.done:
-            table.note(table.row(tuner.run(n_iter=1, n_init=min(10, max_fits))))
+        with cholesky_max_tries(8):  # with the default jitter, its GP fails on some real tables
+            while not table.done:
+                table.note(table.row(tuner.run(n_iter=1, n_init=min(10, max_fits))))
     return table.trace
 
 

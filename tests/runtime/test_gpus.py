@@ -72,7 +72,7 @@ def test_each_ray_train_worker_gets_its_own_gpu_and_unlike_ones_agree_on_fp16(ga
 def test_with_no_c_compiler_the_demo_finishes_and_its_models_predict(gaze_data, tmp_path):
     environment = null_gpu.environment(log=tmp_path / "log") | without_compiler(tmp_path)
     done = facetasks("sweep", "demo", cwd=tmp_path, env=environment)
-    assert "Winner:" in done.stdout and "goes on without" not in done.stderr
+    assert "(mean ± SD over 6 people)" in done.stdout and "goes on without" not in done.stderr
     assert {row["status"] for row in results(tmp_path / "runs/demo")} == {"collapsed"}
     model = next((tmp_path / "runs/_fits/weights").iterdir())
     facetasks("predict", model, gaze_data / "Image/p1", "--out", "gaze.csv", cwd=tmp_path, env=environment)

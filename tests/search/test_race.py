@@ -98,7 +98,7 @@ def test_any_race_ends_with_a_complete_winner_and_controls(finished, slots, rand
 
 
 @pytest.mark.parametrize(
-    ("family", "most_cells"), [("mpii", 0.38), ("eyediap", 0.53), ("wide", 0.21), ("unstable", 0.23)]
+    ("family", "most_cells"), [("mpii", 0.43), ("eyediap", 0.56), ("wide", 0.28), ("unstable", 0.28)]
 )
 def test_finds_nearly_the_best_row_with_few_fits(family, most_cells):
     share, regret = share_and_regret(family, 30)
@@ -187,7 +187,7 @@ def test_proposals_keep_coming_before_any_leader_is_completed():
         else:
             cell = next_fit(table)
             table.scores[cell] = finished.scores[cell]
-    assert (~table.unstarted).sum() == 2 * 39
+    assert (~table.unstarted).sum() == 3 * 39
     assert not table.complete.any()
 
 

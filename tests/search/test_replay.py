@@ -55,7 +55,7 @@ def test_a_hopeless_control_gets_every_fold(tmp_path):
         for fold in range(8)
     ]
     rivals = replay_file(write(tmp_path / "t.csv", rows, "config,fold,score,control")).rivals
-    assert (rivals["control"].shared, rivals["bad"].shared) == (8, 2)
+    assert (rivals["control"].shared, rivals["bad"].shared) == (8, 3)
 
 
 def test_refuses_zero_slots(tmp_path):

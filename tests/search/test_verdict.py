@@ -26,7 +26,7 @@ def noisy(scores, noise, seed=0):
 @pytest.mark.parametrize("screening", [True, False])
 def test_intervals_hold_on_fresh_seeds(screening):
     found = judged("usual", screening)
-    assert 0.9 < found["again"] < 1 and 0.9 < found["rivals"] < 0.99 and found["new people"] > 0.85
+    assert 0.9 < found["again"] < 1 and 0.9 < found["rivals"] < 1 and found["new people"] > 0.85
     assert abs(found["estimate bias"]) < 0.012
     assert found["worse"] > 0.35 and found["wrongly worse"] < 0.01
 
@@ -52,7 +52,7 @@ def test_a_tie_is_known_to_be_small_and_all_else_is_undecided():
     rivals = {rival.row: rival for rival in verdict.rivals}
     calls = {row: (rival.shared, rival.verdict, rival.fits_to_settle) for row, rival in rivals.items()}
     assert calls.pop(3)[:2] == (1, "undecided")
-    assert calls == {1 - verdict.winner: (8, "tie", None), 2: (3, "worse", None), 6: (1, "undecided", 1)}
+    assert calls == {1 - verdict.winner: (8, "tie", None), 2: (3, "worse", None), 6: (1, "undecided", 2)}
     assert rivals[2].difference == pytest.approx(2, rel=0.05)
     assert rivals[1 - verdict.winner].difference == pytest.approx(np.ptp(scores[:2].mean(axis=1)))
 

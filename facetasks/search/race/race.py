@@ -14,7 +14,7 @@ from facetasks.search.race.score_model import fit_model
 
 # What a rival must be expected to gain on the leader, as a share of the score, to get one more fit.
 WORTH_A_FOLD, WORTH_A_SCREENING = 0.00025, 0.02
-FEWEST_PEOPLE = 2  # on whom a row is tried before it may be dropped
+FEWEST_PEOPLE = 3  # whose LOPO fits a row gets before it may be dropped, unless it has been screened
 # While fits run, their scores may settle a close call for free, so a rival must promise this much more.
 PATIENCE = 2
 # Among more rows they seldom do: waiting saves a few fits in a hundred, and leaves most of a large cluster idle.
@@ -22,7 +22,7 @@ MOST_ROWS_FOR_PATIENCE = 100
 # A score this many times the expected one needs a second row's score, and then a third's.
 SUSPICIOUS_RATIOS = (1.5, 2.0)
 # Beyond those that every row gets, the rivals get about this many fits times the square root of their number.
-TYPICAL_CONTEST, TYPICAL_SCREENING = 7, 1.5
+TYPICAL_CONTEST, TYPICAL_SCREENING = 6, 1.5
 
 
 def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Position | None:
@@ -96,7 +96,7 @@ def expected_fits(table: ScoreTable, rows_to_come: int, forecaster: Forecaster |
 
 
 def _untried_rows(table: ScoreTable) -> NDArray[np.bool_]:
-    """It looks at two or three columns only, as it runs for every fit of however large a table."""
+    """It looks at a few columns only, as it runs for every fit of however large a table."""
     is_tried = table.has_started(slice(None), slice(min(FEWEST_PEOPLE, len(table.folds)))).all(axis=1)
     if table.groups:
         is_tried |= table.running[:, len(table.columns)] | ~np.isnan(table.screened[:, 0, 0])

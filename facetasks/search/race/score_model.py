@@ -171,9 +171,13 @@ def _interaction(fit: FittedModel, logs: Floats, known: NDArray[np.bool_]) -> fl
     repeated = (model.counts > 1) & ~model.collapsed
     if not repeated.any():
         return PRIOR_INTERACTION
-    scatter = (known * (logs - model.logs @ model.membership.T) ** 2) @ model.membership
-    degrees_of_freedom = int((model.counts[repeated] - 1).sum())
-    seed_variance = scatter[repeated].sum() / degrees_of_freedom
+    # What a seed does to a whole column is the same for every row, and no part of the noise between them.
+    counted = known & (repeated @ model.membership.T > 0)
+    deviations, rows = counted * (logs - model.logs @ model.membership.T), counted.sum(axis=0)
+    deviations -= counted * (rows > 1) * deviations.sum(axis=0) / np.maximum(rows, 1)
+    repeats = np.where(repeated, model.counts - 1, 0)
+    degrees_of_freedom = int((repeats.sum(axis=0) - (repeated.sum(axis=0) > 1) * repeats.max(axis=0)).sum())
+    seed_variance = (deviations**2).sum() / degrees_of_freedom
     seen = model.counts > 0
     of_a_mean = fit.noise_variance * np.mean(1 / model.worth(model.counts)[seen & ~model.collapsed])
     lasting = max(float(of_a_mean - seed_variance * np.mean(1 / model.counts[seen])), 0)
