@@ -50,7 +50,7 @@ class Table:
         fits = self.paid.sum(axis=1)
         fits[incumbent] = self.people
         entry = (float(fits @ self.seconds), incumbent)
-        if not self.repeats or entry != self.trace[-1]:
+        if not self.repeats or [entry] != self.trace[-1:]:
             self.trace.append(entry)
 
 
