@@ -112,7 +112,7 @@ def test_a_model_in_the_bucket_scores_a_store_in_the_bucket(stack, calm, tmp_pat
     pixels[len(pixels) // 2] ^= 1
     images.write(bytes(pixels))
     assert "its fingerprint" in facetasks("sweep", "demo", "data=s3://faces/store", cwd=tmp_path, expect=2).stderr
-    assert "Winner" in facetasks("status", RUNS / "default", cwd=tmp_path).stdout
+    assert "(mean ± SD over 3 people)" in facetasks("status", RUNS / "default", cwd=tmp_path).stdout
 
 
 def test_two_workers_on_two_nodes_match_one(stack, calm):

@@ -58,7 +58,7 @@ def test_the_papers_network_is_swept_over_real_people_to_its_report(real_data, t
     output = facetasks("sweep", "gaze", f"data={real_data}/pointing04", *settings, cwd=tmp_path).stdout
     fits = records(tmp_path / "runs/gaze")
     assert len(fits) >= 3 and all(fit["fast_path"] == ["CUDA graphs"] and fit["epochs_done"] == 2 for fit in fits)
-    assert "Winner:" in output and "The best faces" in (tmp_path / "runs/gaze/report.html").read_text()
+    assert "; baseline " in output and "The best faces" in (tmp_path / "runs/gaze/report.html").read_text()
 
 
 def test_each_ray_train_worker_gets_its_own_gpu_and_unlike_ones_agree_on_fp16(gaze_store, tmp_path):

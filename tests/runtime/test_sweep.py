@@ -361,7 +361,7 @@ def test_hours_stop_a_fit_of_two_workers_and_more_hours_finish_it(gaze_store, tm
     command = ["sweep", "demo", f"data={gaze_store.path}", *LONG, "search.folds=p1", "resources.workers=2"]
     assert "no winner yet" in facetasks(*command, "search.max_hours=0.0001", cwd=tmp_path).stdout
     assert not list(tmp_path.glob("runs/_fits/records/*")) and list(tmp_path.glob("runs/_fits/checkpoints/*"))
-    assert "Winner:" in facetasks(*command, "search.max_hours=1", cwd=tmp_path).stdout
+    assert "; baseline " in facetasks(*command, "search.max_hours=1", cwd=tmp_path).stdout
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import pytest
 
+from facetasks.report.answer import NO_BETTER
 from facetasks.report.html.sweep_page import sweep_page
 from facetasks.search.space.proposer import Proposer
 from facetasks.search.space.space import load_space
@@ -48,6 +49,6 @@ def test_it_runs_from_end_to_end(name, gaze_store, landmark_store, tmp_path):
     assert snapshot.table().complete.tolist() == [True] * PAPERS.get(name, 3)
     assert len({cell.score for cell in snapshot.cells}) > 1 or name == "paper-tcam"
     page = sweep_page(folder, snapshot, with_faces=True)
-    assert page.missing == [] and page.cards[0].label == "Winner"
+    assert page.missing == [] and page.cards[0].label in ("Winner", NO_BETTER)  # it is barely trained
     maps = [exhibit for exhibit in page.exhibits if getattr(exhibit, "name", "").startswith("feature-maps")]
     assert len(maps) == {"paper-gaze-people": 2, "paper-gaze-ablation": 3}.get(name, snapshot.task == "gaze")
