@@ -26,7 +26,8 @@ def noisy(scores, noise, seed=0):
 @pytest.mark.parametrize("screening", [True, False])
 def test_intervals_hold_on_fresh_seeds(screening):
     found = judged("usual", screening)
-    assert 0.9 < found["again"] < 1 and 0.9 < found["rivals"] < 1 and found["new people"] > 0.85
+    assert found["width"] == pytest.approx(2 * 1.96 * 0.1 * (2 / 15) ** 0.5, rel=0.25)  # two runs of 10% noise
+    assert found["again"] > 0.9 and 0.9 < found["rivals"] < 1 and found["new people"] > 0.85
     assert abs(found["estimate bias"]) < 0.012
     assert found["worse"] > 0.35 and found["wrongly worse"] < 0.01
 

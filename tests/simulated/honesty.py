@@ -23,6 +23,7 @@ def judge(races: Iterable[tuple[Grid, ScoreTable]]) -> dict[str, float]:
         found["own bias"].append(verdict.score / truth[winner] - 1)
         found["estimate bias"].append((verdict.estimate or verdict.score) / truth[winner] - 1)
         if verdict.interval:
+            found["width"].append(np.ptp(verdict.interval) / verdict.score)
             found["again"].append(
                 np.mean((verdict.interval[0] <= again[winner]) & (again[winner] <= verdict.interval[1]))
             )
