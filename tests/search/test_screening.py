@@ -114,3 +114,10 @@ def test_a_control_or_an_earlier_winner_does_not_lead_for_want_of_a_comparison()
         finished.screened[:2] *= 1.4
         rows = {name: getattr(finished, name)[:5] for name in ("scores", "screened", "controls", "params")}
         assert run_race(replace(finished, **rows))[0].ranking()[0] >= 2
+
+
+def test_people_whom_no_row_has_tried_are_no_reason_to_screen_more():
+    table = first_group_only([{}] * 3, [4, 4.4, 9])
+    table.scores[0, :2], table.scores[1, 0] = [4, 7], 5
+    table.scores[1, 1] = 4.5
+    assert forecast(table).gains.max() < 0.05

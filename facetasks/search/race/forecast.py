@@ -46,6 +46,9 @@ def forecast(table: ScoreTable) -> Forecast:
     positive = np.maximum(means, LOWEST_SCORE * model.unit)
     cell_shares = table.unstarted * cells / (positive[:, None] * len(table.columns))
     shares = cell_shares @ membership
+    if table.groups:  # how hard an untried person is affects all rows alike, and no screening fit would tell it
+        untried = ~counts.any(axis=0)
+        shares[:, untried] = shares[leader, untried]
     variance = effects.variance_of_difference(shares * unknown, leader)
     if not table.groups:  # screening seeks the best configuration, and not the luckiest in the fits to come
         own = model.interaction * shares**2 * unknown + (1 - model.interaction) * cell_shares**2 @ membership
