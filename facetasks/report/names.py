@@ -73,7 +73,7 @@ def count(number: int, noun: str) -> str:
 
 def row_states(snapshot: Snapshot, table: ScoreTable) -> list[str]:
     """Each configuration's state: winner, complete, racing, dropped, unfinished, stopped, diverged or failed."""
-    fits = [*snapshot.screening, *snapshot.cells]
+    fits = snapshot.table_fits
     ended = {cell.config: cell.status for cell in fits if cell.status in ("stopped", "diverged", "failed")}
     partial = {"running": "racing", "finished": "dropped"}.get(snapshot.phase, "unfinished")
     states = [

@@ -44,7 +44,7 @@ def results_csv(snapshot: Snapshot) -> str:
 
 
 def summarise(snapshot: Snapshot) -> dict[str, Any]:
-    statuses, table = Counter(cell.status for cell in [*snapshot.screening, *snapshot.cells]), snapshot.table()
+    statuses, table = Counter(cell.status for cell in snapshot.table_fits), snapshot.table()
     verdict = assess(table)
     summary: dict[str, Any] = {
         "name": snapshot.name,

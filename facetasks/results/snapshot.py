@@ -79,9 +79,14 @@ class Snapshot(Question):
         return self.phase in ("finished", "out of budget")
 
     @property
+    def table_fits(self) -> list[Cell]:
+        """Those that have a place in the score table: all but the sealed one."""
+        return [*self.screening, *self.cells]
+
+    @property
     def fits(self) -> list[Cell]:
         """Of every kind."""
-        return [*self.screening, *self.cells, *filter(None, [self.sealed])]
+        return [*self.table_fits, *filter(None, [self.sealed])]
 
     def as_interrupted(self) -> "Snapshot":
         cells, screening = ([cell for cell in own if cell.status != "running"] for own in (self.cells, self.screening))
@@ -92,7 +97,7 @@ class Snapshot(Question):
         """The table's fits, each with its place."""
         row_of = {row.id: index for index, row in enumerate(self.rows)}
         column_of = {column: index for index, column in enumerate(self.columns_and_groups)}
-        return [((row_of[fit.config], column_of[fit.fold, fit.seed]), fit) for fit in [*self.screening, *self.cells]]
+        return [((row_of[fit.config], column_of[fit.fold, fit.seed]), fit) for fit in self.table_fits]
 
     def table(self) -> ScoreTable:
         controls, params = [row.control for row in self.rows], [row.params for row in self.rows]

@@ -95,10 +95,7 @@ def standing(snapshot: Snapshot) -> str:
     """Fits done, the best so far and the time left, on one line."""
     table = snapshot.table()
     running = int(table.running.sum())
-    parts = [
-        f"{count(len(snapshot.screening) + len(snapshot.cells) - running, 'fit')} done"
-        + (f", {running} running" if running else "")
-    ]
+    parts = [f"{count(len(snapshot.table_fits) - running, 'fit')} done" + (f", {running} running" if running else "")]
     adjusted = np.where(table.out, np.nan, race.adjusted_scores(table))
     if not np.isnan(adjusted).all():
         best = int(np.nanargmin(adjusted))

@@ -91,7 +91,7 @@ class Progress:
     def _print_news(self, snapshot: Snapshot) -> None:
         news = [
             cell
-            for cell in [*snapshot.screening, *snapshot.cells]
+            for cell in snapshot.table_fits
             if self._told.get(cell.key) != (cell.status, cell.epochs_done)
             and (cell.status != "running" or cell.seconds > PLAIN_EPOCHS_AFTER_SECONDS)
         ]

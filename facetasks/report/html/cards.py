@@ -52,7 +52,7 @@ def seconds_saved(snapshot: Snapshot) -> float:
     states = zip(snapshot.rows, row_states(snapshot, table), strict=True)
     left_behind: dict[str, list[Cell]] = {row.id: [] for row, state in states if state in ("dropped", "stopped")}
     saved = -sum(cell.seconds for cell in snapshot.screening if cell.config not in left_behind)
-    for cell in [*snapshot.screening, *snapshot.cells]:
+    for cell in snapshot.table_fits:
         if cell.config in left_behind:
             left_behind[cell.config].append(cell)
     for cells in left_behind.values():
@@ -62,7 +62,7 @@ def seconds_saved(snapshot: Snapshot) -> float:
 
 
 def _compute(snapshot: Snapshot) -> Card:
-    ended = [cell for cell in [*snapshot.screening, *snapshot.cells] if cell.status != "running"]
+    ended = [cell for cell in snapshot.table_fits if cell.status != "running"]
     spent, saved = sum(cell.seconds for cell in ended), seconds_saved(snapshot)
     gpus = f", {snapshot.spent.gpu_seconds / 3600:.2f} GPU-hours" if snapshot.spent.gpu_seconds else ""
     lines = [f"They took {duration(spent)} in all; {duration(snapshot.spent.seconds)} on the clock{gpus}."]

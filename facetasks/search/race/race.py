@@ -29,10 +29,10 @@ def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Positio
     """The fit to start now, or None if none is worth its cost. With nothing running, None ends the race."""
     controls = np.flatnonzero(table.controls & ~table.out)
     if (is_open := ~table.has_started(controls, slice(len(table.columns))).all(axis=1)).any():
-        return next_in_row(table, int(controls[is_open.argmax()]))
+        return _next_in_row(table, int(controls[is_open.argmax()]))
     if (untried := _untried_rows(table)).any():
         row = int(untried.argmax())
-        return _next_group(table, row) or next_in_row(table, row)
+        return _next_group(table, row) or _next_in_row(table, row)
     if table.out.all():
         return None
     forecaster = forecaster or Forecaster()
@@ -42,17 +42,17 @@ def next_fit(table: ScoreTable, forecaster: Forecaster | None = None) -> Positio
     if cell := _contest(table, forecast) or _common_ground(table, forecast.leader) or _second_opinion(table, forecast):
         return cell
     is_screening = table.running[:, len(table.columns) :].any()  # it may yet find another leader
-    return None if is_screening else next_in_row(table, forecast.leader)
+    return None if is_screening else _next_in_row(table, forecast.leader)
 
 
-def next_in_row(table: ScoreTable, row: int) -> Position | None:
+def _next_in_row(table: ScoreTable, row: int) -> Position | None:
     unstarted = ~table.has_started(row, slice(len(table.columns)))
     return (row, int(unstarted.argmax())) if unstarted.any() else None
 
 
 def next_for_winner(table: ScoreTable, forecaster: Forecaster | None = None) -> Position | None:
     """The leader's next cell, for when a budget leaves room to complete only one row."""
-    return None if table.out.all() else next_in_row(table, (forecaster or Forecaster()).fresh(table).leader)
+    return None if table.out.all() else _next_in_row(table, (forecaster or Forecaster()).fresh(table).leader)
 
 
 def fits_to_winner(table: ScoreTable, forecaster: Forecaster | None = None) -> int:
@@ -123,7 +123,7 @@ def _contest(table: ScoreTable, forecast: Forecast) -> Position | None:
     # Of the leader's people, the hardest weigh most in a mean.
     unpaired, fit = table.unstarted[rival] & ~table.unstarted[leader], forecast.fit
     if not unpaired.any():
-        return next_in_row(table, leader)
+        return _next_in_row(table, leader)
     seeds = np.arange(len(table.columns)) // len(table.folds)
     weights = fit.model.sizes(fit.effects.persons)[: len(table.columns)]
     return rival, int(np.where(unpaired & (seeds == seeds[unpaired.argmax()]), weights, -1).argmax())
