@@ -95,10 +95,9 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
             | {"level": "configuration", "state": state, "control": row.control, "config": row.id}
             | {"fits": len(scored), "versus_winner": rival.verdict if rival else ""},
             metrics={
-                # A mean over only some folds would be compared with whole ones, so there is none.
-                "score": mean,
-                # Or an estimate of it. MLflow plots a run's first metric, so no other may be logged before this.
+                # `score`, or an estimate of it. MLflow plots a run's first metric, by name or by when it was logged.
                 "adjusted_score": mean if whole else adjusted.get(index),
+                "score": mean,  # a mean over only some folds would be compared with whole ones, so there is none
                 "baseline": float(np.mean([fit.baseline or 0 for fit in scored])) if whole else None,
                 **{
                     name: float(np.mean([fit.metrics.get(name, np.nan) for fit in scored])) if whole else None
