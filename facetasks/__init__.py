@@ -1,17 +1,36 @@
 """Tune and train gaze and facial-landmark models."""
 
-from facetasks.api import Sweep, load_model, load_results, prepare, sweep, train
+from facetasks.api import (
+    Study,
+    Sweep,
+    evaluate,
+    load_model,
+    load_results,
+    load_sweep,
+    plan,
+    prepare,
+    sweep,
+    train,
+    write_report,
+)
+from facetasks.cli.script import run_script
 from facetasks.errors import TrainingFailed, UserError
 from facetasks.versioning import __version__
 
 __all__ = [
+    "Study",
     "Sweep",
     "TrainingFailed",
     "UserError",
     "__version__",
+    "evaluate",
     "load_model",
     "load_results",
+    "load_sweep",
+    "plan",
     "prepare",
+    "run_script",
     "sweep",
     "train",
+    "write_report",
 ]

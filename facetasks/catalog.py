@@ -11,13 +11,14 @@ from pydantic import create_model
 
 from facetasks.config import ANY_CASE, Flag, ReadSettings, Recipe, RunSettings, build, fields_of
 from facetasks.data import store as stores
+from facetasks.data.benchmark import Benchmark
 from facetasks.data.dataset import Dataset, Format
 from facetasks.data.destination import replacing_store
 from facetasks.data.ingest.detect import find_dataset
 from facetasks.data.ingest.files import LITTER, files_at
 from facetasks.data.ingest.label_table import TABLE_NAME
 from facetasks.data.store import Store, is_intact, is_store, mark_verified, verify_store
-from facetasks.errors import UserError, suggest
+from facetasks.errors import UnheededOption, UserError, suggest
 from facetasks.gaze.task import GazeTask
 from facetasks.landmarks.task import LandmarkTask
 from facetasks.models.allowed_code import Allowed, code_in, require_allowed
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 TASKS: dict[str, Task] = {task.name: task for task in (GazeTask(), LandmarkTask())}
 FORMATS: dict[str, Format] = {format.name: format for task in TASKS.values() for format in task.formats}
 DRAWN_FACES = "drawn-faces"
+OPTIONAL_MEMBERS = ("read_settings", "benchmark")  # of a Task
 PREPARE_VERSION = 2  # raise it when `prepare` would write other pixels or groups: it names cached stores
 
 
@@ -57,7 +59,7 @@ def task_named(name: str) -> Task:
     if is_import_path(name):
         own = load_class(name)
         members = [*Task.__annotations__, *(member for member in vars(Task) if not member.startswith("_"))]
-        if missing := [member for member in members if member != "read_settings" and not hasattr(own, member)]:
+        if missing := [member for member in members if member not in OPTIONAL_MEMBERS and not hasattr(own, member)]:
             raise UserError(f"{name} is not a Task: it lacks {', '.join(missing)}.")
         return own()
     if name not in TASKS:
@@ -73,14 +75,18 @@ def stored_task(settings: Mapping[str, Any], source: object, allowed: Allowed = 
 
 def make_network(task: Task, recipe: Recipe, data: stores.Manifest, weights: Path | None) -> "Network":
     """The task's network, or the user's own that `model.network` names."""
-    if not recipe.model.network:
-        return task.network(recipe, data, weights)
     from facetasks.network import Network
 
-    own: Any = load_class(recipe.model.network)
-    if not issubclass(own, Network):
+    own: Any = load_class(recipe.model.network) if recipe.model.network else None
+    if own and not issubclass(own, Network):
         raise UserError(f"model.network={recipe.model.network} must be a subclass of facetasks.network.Network.")
-    return own(recipe, data)
+    network = own(recipe, data) if own else task.network(recipe, data, weights)
+    network.apply_recipe(recipe)
+    return network
+
+
+def benchmark_of(task: Task, data: Dataset | stores.Manifest) -> Benchmark | None:
+    return task.benchmark(data) if hasattr(task, "benchmark") else None
 
 
 def runs_own_code(recipe: Recipe) -> bool:
@@ -155,6 +161,36 @@ def open_data(data: str, task: Task, image_size: int, read: ReadSettings | None 
     return store
 
 
+def describe_data(data: str, task: Task | None, read: ReadSettings) -> Dataset | stores.Manifest:
+    """What `data` holds, with no image decoded. Both kinds say their task, format, convention and official counts."""
+    found: Dataset | stores.Manifest
+    if data == DRAWN_FACES:
+        found = open_data(data, TASKS["gaze"], 0, read).manifest
+    elif is_store(path := _on_disk(data)):
+        _require_no_reading(data, read)
+        found = Store(path).manifest
+    else:
+        found = read_dataset(path, read, task)
+    if task:
+        _require_task(data, found.task, task)
+    return found
+
+
+def with_convention(data: str, task: Task, read: ReadSettings, found: str, wanted: str) -> ReadSettings:
+    """The options that convert `data`'s labels. Raises if it lacks what that takes, as a store does."""
+    refusal = f"{data} has {found} labels, which cannot be made {wanted} ones."
+    if "convention" not in fields_of(_read_class(task)) or "convention" in read.given():
+        raise UserError(refusal)
+    try:
+        describe_data(data, task, converted := parse_read_options(task, read.given() | {"convention": wanted}))
+    except UnheededOption:
+        raise UserError(f"{refusal} Only a raw dataset can be converted.") from None
+    except UserError as error:
+        raise UserError(f"{refusal} {error}") from None
+    log.info("The labels of %s are converted to %s.", data, wanted)
+    return converted
+
+
 def prepare(
     source: str, out: str, size: int | None = None, read: ReadSettings | None = None, task: Task | None = None
 ) -> Store:
@@ -220,7 +256,9 @@ def _require_task(data: str, found: str, task: Task) -> None:
 
 def _require_no_reading(data: str, read: ReadSettings) -> None:
     if unheeded := read.given().keys() - {"skip_bad"}:
-        raise UserError(f"{data} is prepared already, so {read.spelling(min(unheeded))} cannot change it.")
+        raise UnheededOption(
+            f"{data} is prepared already, so {read.spelling(min(unheeded))} cannot change it.", unheeded
+        )
 
 
 def _state(dataset: Dataset) -> str:

@@ -14,8 +14,16 @@ class Damaged(UserError):
     """A file that facetasks should have written cannot be read."""
 
 
+class UnheededOption(UserError):
+    """A dataset was given read options that mean nothing for its format."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.names = set(names)
+
+
 class TrainingFailed(Exception):
-    """A sweep has no winner, or `train` no model. The command line exits with status 1."""
+    """A sweep has no winner, `train` no model, or a study a failed step. The command line exits with status 1."""
 
 
 def refuse_problems(subject: object, problems: Sequence[str]) -> None:

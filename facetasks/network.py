@@ -1,6 +1,7 @@
 """The torch half of a task: a network that knows its own loss and how its labels move."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,9 @@ class Network(nn.Module, ABC):
 
     def get_input_scale(self) -> InputScale:
         return self.__input_scale
+
+    def apply_recipe(self, recipe: Any) -> None:
+        """Apply the settings that a base class handles for its subclasses. Called once, straight after `__init__`."""
 
     def undo_corrections(self) -> None:
         """Become the network that was trained before its `Recipe.corrections`, to predict as a model of then did."""

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.config import ReadSettings, Recipe, SearchSettings
-from facetasks.data.dataset import Format
+from facetasks.data.benchmark import Benchmark
+from facetasks.data.dataset import Dataset, Format
 from facetasks.data.folds import Fold
 from facetasks.data.store import Labels, Manifest
 
@@ -67,6 +68,9 @@ class Task(Protocol):
 
     def analyses(self) -> Mapping[str, "Analysis"]:
         """Its own tables and figures for a report, by what to call one that cannot be drawn."""
+
+    def benchmark(self, data: Dataset | Manifest) -> Benchmark | None:
+        """The published protocol of this dataset, if it is a known one. A task may leave this out."""
 
     def default_weights(self, recipe: Any) -> str:
         """The timm name that `model.pretrained=true` stands for."""

@@ -19,5 +19,7 @@ augment:  # the paper's three, at PIPNet's strength
 search:
   race: false
   seeds: 3  # the published differences are small
-space:
-  model.tcam.order: [parallel, local-first, global-first]
+rows:
+  - {name: T-DLA then T-SGA, model.tcam.order: local-first}
+  - {name: T-SGA then T-DLA, model.tcam.order: global-first}
+  - {name: In parallel, model.tcam.order: parallel}

@@ -19,3 +19,5 @@ augment:  # the paper's three, at PIPNet's strength
 search:
   race: false
   score_on: test  # one configuration, so nothing is chosen by it
+rows:
+  - {name: PIPNet with TCAM}

@@ -13,8 +13,8 @@ import psutil
 
 from facetasks.cli.app import app
 from facetasks.runtime import launch
-from facetasks.runtime.driver import Driver
 from facetasks.runtime.memory import collect_rarely
+from facetasks.runtime.pool.driver import Driver
 from facetasks.runtime.tracking.tracker import Tracker
 from tests.simulated.empty_fits import empty_fit
 

@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help and a mistyped key answer at once."""
 
 import json
-import logging
 import os
 import sys
 from pathlib import Path
@@ -20,8 +19,9 @@ from facetasks.cli.arguments import (
     complete_space_or_sweep,
     complete_sweep,
 )
-from facetasks.errors import TrainingFailed, UserError
-from facetasks.runtime.memory import collect_rarely, keep_freed_memory
+from facetasks.cli.script import as_a_command
+from facetasks.errors import UserError
+from facetasks.runtime.memory import keep_freed_memory
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -45,14 +45,8 @@ app.command(cls=data.ReadingCommand)(data.prepare)
 @app.command()
 def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
-    from facetasks.search.from_sweep import space_to_sweep
-
-    loaded = space_to_sweep(space, _parsed(overrides))
-    from facetasks.report.console.estimates import describe_plan
-    from facetasks.runtime.plan import make_plan
-
     keep_freed_memory()  # as the workers will
-    print(*describe_plan(make_plan(loaded)), sep="\n")
+    print(api.plan(space, _parsed(overrides)))
 
 
 @app.command()
@@ -182,23 +176,9 @@ def _parsed(overrides: list[str] | None) -> dict[str, Any]:
     return parse_overrides(overrides or [])
 
 
-class _ToStderr(logging.Handler):
-    """Looks up the stream each time, because a live table swaps it in order to print above itself."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
-
-
 def main(arguments: list[str] | None = None) -> None:
-    collect_rarely()
-    logger = logging.getLogger("facetasks")
-    logger.handlers, logger.propagate = [_ToStderr()], False
-    logger.setLevel(logging.INFO)
-    try:
+    with as_a_command():
         app(arguments, prog_name="facetasks")
-    except (UserError, TrainingFailed) as error:
-        print(f"facetasks: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UserError) else 1)
 
 
 def _task_of(space: str) -> str | None:

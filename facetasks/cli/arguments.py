@@ -75,7 +75,9 @@ Overrides = Annotated[
 ]
 Config = Annotated[
     str | None,
-    typer.Option(metavar="ID", help="A sweep's configuration. [default: its winner]", autocompletion=complete_config),
+    typer.Option(
+        metavar="ID|NAME", help="A sweep's configuration. [default: its winner]", autocompletion=complete_config
+    ),
 ]
 ModelName = Annotated[
     str,

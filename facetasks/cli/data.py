@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from facetasks import api
-from facetasks.cli.arguments import AsJson, ModelName
+from facetasks.cli.arguments import AsJson, complete_path
 from facetasks.cli.use import AllowCode
 from facetasks.errors import UserError
 from facetasks.runtime.memory import keep_freed_memory
@@ -75,7 +75,14 @@ def prepare(
 
 def evaluate(
     context: typer.Context,
-    model: ModelName,
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL|SWEEP",
+            help="A sweep with no model is scored by its winner's fits.",
+            autocompletion=complete_path,
+        ),
+    ],
     data: Annotated[str, typer.Argument(help="A store or a dataset.")],
     as_json: AsJson = False,
     allow_code: AllowCode = None,
@@ -86,7 +93,7 @@ def evaluate(
 
     options = _read_options(context, read)
     keep_freed_memory()
-    result = api.load_model(model, allow_code=allow_code or ()).evaluate(data, **options)
+    result = api.evaluate(model, data, allow_code or (), **options)
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)

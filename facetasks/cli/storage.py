@@ -33,8 +33,8 @@ def clean(
 ) -> None:
     """Say what can go from a storage and from this machine's cache. No answer or model is ever among it."""
     from facetasks.report.console.listing import describe_garbage
-    from facetasks.results import cleaning
     from facetasks.results.folder import existing_storage
+    from facetasks.results.upkeep import cleaning
 
     storage, only = existing_storage(place, must_exist=False)
     print(*describe_garbage(cleaning.clean(storage, only, remove=yes), yes), sep="\n")

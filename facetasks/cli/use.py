@@ -31,10 +31,11 @@ def predict(
 
     target = PredictionFile(out, boxes) if out else None
     saved = api.load_model(model, allow_code=allow_code or ()).saved
+    from facetasks.inference.photos import find_photos
     from facetasks.inference.prediction_rows import find_answers
 
     keep_freed_memory()
-    found = find_answers(saved, images, boxes, draw)  # and not Model.predict, whose pandas is slow to import
+    found = find_answers(saved, find_photos(images, boxes), draw)  # Model.predict would import pandas, slowly
     text = found.as_json() if as_json or str(out).lower().endswith(".json") else found.as_csv()
     if target is None:
         sys.stdout.write(text)

@@ -87,6 +87,10 @@ class Labels:
     def rows_in(self, split: str) -> Rows:
         return np.flatnonzero(self.split == split)
 
+    def rows_to_evaluate(self) -> Rows:
+        """The test split, or all of a dataset that has none."""
+        return rows if len(rows := self.rows_in("test")) else np.arange(len(self))
+
     def subsets(self) -> dict[str, Rows]:
         return subset_rows(self.subset)
 

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from facetasks.data.store import Manifest, Store
 
-Value = str | int | float | None  # a string is always shown as text
+
+@dataclass(frozen=True)
+class MeanAndSd:
+    """A table's cell, shown as `mean ± sd`. CSV gives each its own column."""
+
+    mean: float
+    sd: float
+
+
+Value = str | int | float | MeanAndSd | None  # a string is always shown as text
 
 
 @dataclass(frozen=True, kw_only=True)

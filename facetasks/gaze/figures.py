@@ -10,7 +10,7 @@ from facetasks.data.dataset import natural_order
 from facetasks.exhibits import Analysis, Evidence, Exhibit, Note, Picture, Predictions, Table, Value, mean_by
 from facetasks.exhibits.plotting import panels, png, wrapped
 from facetasks.gaze.calibration import DRAWS, SAMPLE_COUNTS, calibrated_error
-from facetasks.gaze.published import Benchmark, matching_benchmark
+from facetasks.gaze.published import PaperScores, matching_benchmark
 from facetasks.task import Floats
 
 SAMPLES_PER_BIN, MAX_BINS, LEAST_IN_A_BIN = 12, 30, 3
@@ -27,7 +27,7 @@ def per_person(evidence: Evidence) -> Iterator[Exhibit]:
     rows = [line(model.name, mean_by(model.group, model.error)) for model in evidence.comparable]
     if (first.fold == first.group).all() and np.isfinite(first.baseline).all():  # else it is not one person's
         rows.append(line("baseline", mean_by(first.group, first.baseline)))
-    if isinstance(benchmark := matching_benchmark(evidence), Benchmark):
+    if isinstance(benchmark := matching_benchmark(evidence), PaperScores):
         for name, errors in benchmark.by_person.items():
             rows.append([f"{name} (published)", benchmark.means[name], *errors])
     yield Table(

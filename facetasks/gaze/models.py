@@ -1,18 +1,18 @@
-"""Res-Swin-GE, SwinT-GE and ResNet18-Pure."""
+"""Res-Swin-GE, SwinT-GE, and any timm backbone with a linear head."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
 
 from facetasks.data.augment import Warp
-from facetasks.gaze.settings import SWIN, GazeModel
+from facetasks.gaze import losses
+from facetasks.gaze.settings import SWIN, GazeModel, GazeTrain
 from facetasks.gaze.swin import pad_before_shifting
-from facetasks.models.backbone import from_timm, trunk
+from facetasks.models.backbone import from_timm, has_stages, pooled_backbone, trunk
 from facetasks.network import Network
 
 
@@ -48,17 +48,29 @@ class SwinTail(nn.Module):
         return self.norm(self.stages(self.embed(features).permute(0, 2, 3, 1))).mean((1, 2))
 
 
+def _head(width: int, outputs: int = 2) -> nn.Linear:
+    head = nn.Linear(width, outputs)
+    nn.init.normal_(head.weight, std=0.1 / width**0.5)  # gaze spans a few tenths of a radian
+    return head
+
+
 class GazeOutput(Network):
     """Outputs pitch and yaw in radians. A subclass supplies `backbone`, `features` and `head`."""
 
     head: nn.Linear
+    __loss = "l1"  # mangled, so that it meets no attribute of a subclass
+
+    def apply_recipe(self, recipe: Any) -> None:
+        self.__loss = recipe.train.loss if isinstance(recipe.train, GazeTrain) else "l1"
+        if self.__loss == "bins":
+            self.head = _head(self.head.in_features, 2 * losses.BINS)
 
     def read_out(self, features: Tensor) -> Tensor:
         return self.head(features)
 
     @torch.no_grad()
     def adapt(self, constant: Tensor) -> None:
-        self.head.bias.copy_(constant)
+        self.head.bias.copy_(losses.logits_around(constant) if self.__loss == "bins" else constant)
 
     def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
         # Turning or mirroring a normalised crop does the same to the gaze, about the camera's axis.
@@ -68,21 +80,21 @@ class GazeOutput(Network):
         return torch.stack([up.clamp(-1, 1).asin(), left.atan2(pitch.cos() * yaw.cos())], dim=1)
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
-        return F.l1_loss(output, targets)
+        return losses.LOSSES[self.__loss](output, targets)  # type: ignore[operator]
 
     def decode(self, output: Tensor) -> Tensor:
-        return output
+        return losses.expected_angles(output) if self.__loss == "bins" else output
 
 
 class GazeNetwork(GazeOutput):
-    """The bundled gaze networks: a convolutional trunk with or without Swin stages after it, or Swin-T alone."""
+    """The bundled gaze networks: a convolutional trunk with Swin stages after it, Swin-T, or a backbone alone."""
 
     backbone: Any
 
     def __init__(self, settings: GazeModel, weights: Path | None) -> None:
         super().__init__(settings.input_scale)
         self.tail: nn.Module
-        self.is_pure_swin = settings.name == "swint-ge"
+        self.pools_itself = settings.name == "swint-ge" or (settings.is_plain and not has_stages(settings))
         if settings.name == "swint-ge":
             width, depths, heads = SWIN[settings.size]
             self.backbone = from_timm(
@@ -97,6 +109,9 @@ class GazeNetwork(GazeOutput):
             )
             self.tail, width = nn.Identity(), width * 2 ** (len(depths) - 1)
             self._shown = {"4 x 4 patches": self.backbone.get_submodule("patch_embed.proj")}
+        elif self.pools_itself:
+            self.backbone, width = pooled_backbone(settings, weights)
+            self._shown = {}
         else:
             built = trunk(settings, weights, settings.trunk_stride)
             self.backbone, width = built.model, built.width
@@ -106,9 +121,9 @@ class GazeNetwork(GazeOutput):
                 self.tail, width = tail, tail.width
             else:
                 self.tail = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-        self.head = nn.Linear(width, 2)
-        nn.init.normal_(self.head.weight, std=0.1 / width**0.5)  # gaze spans a few tenths of a radian
-        pad_before_shifting(self)
+        self.head = _head(width)
+        if not settings.is_plain:  # a backbone stays as its weights were trained
+            pad_before_shifting(self)
 
     def undo_corrections(self) -> None:
         pad_before_shifting(self, wanted=False)
@@ -117,4 +132,4 @@ class GazeNetwork(GazeOutput):
         return self._shown
 
     def features(self, images: Tensor) -> Tensor:
-        return self.backbone(images) if self.is_pure_swin else self.tail(self.backbone.forward_features(images))
+        return self.backbone(images) if self.pools_itself else self.tail(self.backbone.forward_features(images))

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from facetasks.config import DEFAULT_BACKBONE
+from facetasks.data.benchmark import Benchmark
 from facetasks.exhibits import Evidence, Predictions
 from facetasks.gaze.formats import eyediap, mpiifacegaze
 from facetasks.gaze.geometry import ROTATION_ONLY, SCALED
 
 
 @dataclass(frozen=True, kw_only=True)
-class Benchmark:
-    """The paper's scores on one dataset, and the counts and convention under which ours compare with them."""
+class PaperScores(Benchmark):
+    """The paper's scores on one dataset."""
 
-    name: str
-    counts: dict[str, int]
-    convention: str
     people: list[str]
     windows: list[float]  # Table 1: Res-Swin-GE at window sizes 1 to 7
     by_person: dict[str, list[float]]  # Tables 2 and 3
@@ -31,17 +29,24 @@ class Benchmark:
         settings = model.settings
         name, window = settings["model.name"], settings["model.window_size"]
         shape = settings["model.size"], settings["model.image_size"], settings["model.backbone"]
-        if shape != ("full", 224, DEFAULT_BACKBONE):
+        is_bundled = settings["task"] == "gaze" and not (
+            settings.get("model.network") or settings.get("model.start_from")
+        )
+        if shape != ("full", 224, DEFAULT_BACKBONE) or not is_bundled or settings.get("train.loss", "l1") != "l1":
             return None
         if name == "res-swin-ge":
             return self.windows[window - 1], "Table 1"
-        return (self.means[name], "Table 5") if name == "resnet18-pure" or window == 7 else None
+        if name == "swint-ge":
+            return (self.means[name], "Table 5") if window == 7 else None
+        return self.means["resnet18-pure"], "Table 5"
 
 
-MPIIFACEGAZE = Benchmark(
+MPIIFACEGAZE = PaperScores(
     name="MPIIFaceGaze",
     counts=mpiifacegaze.LISTED_COUNTS,
     convention=SCALED,  # the paper does not say; the figures that it compares with are GazeHub's
+    advice="Use GazeHub's copy, or the raw dataset with read.convention=rotation-and-scaling and read.sample_lists= "
+    "MPIIGaze's folder `Evaluation Subset/sample list for eye image`.",
     people=[f"p{number:02}" for number in range(15)],
     windows=[3.94, 3.75, 4.76, 3.82, 5.13, 4.67, 4.60],
     by_person={
@@ -50,7 +55,7 @@ MPIIFACEGAZE = Benchmark(
     },
     means={"swint-ge": 9.29, "resnet18-pure": 4.00, "res-swin-ge": 3.75},
 )
-EYEDIAP = Benchmark(
+EYEDIAP = PaperScores(
     name="EYEDIAP",
     counts=eyediap.COUNTS,
     convention=ROTATION_ONLY,
@@ -64,10 +69,16 @@ EYEDIAP = Benchmark(
 )
 
 
-def matching_benchmark(evidence: Evidence) -> Benchmark | str:
+def benchmark_of(official: dict[str, int]) -> PaperScores | None:
+    if official in (mpiifacegaze.COUNTS, mpiifacegaze.LISTED_COUNTS):
+        return MPIIFACEGAZE
+    return EYEDIAP if official == eyediap.COUNTS else None
+
+
+def matching_benchmark(evidence: Evidence) -> PaperScores | str:
     """The benchmark whose data and protocol these are, or else why there is none."""
-    known = next((b for b in (MPIIFACEGAZE, EYEDIAP) if b.counts == evidence.data.official), None)
-    if known is None:
+    known = benchmark_of(evidence.data.official)
+    if known is None or known.counts != evidence.data.official:
         return "the data is neither MPIIFaceGaze's usual 45,000 rows nor EYEDIAP"
     if evidence.data.convention != known.convention:
         return f"these labels are {evidence.data.convention}, and the paper's are taken to be {known.convention}"

@@ -15,6 +15,7 @@ from facetasks.config import (
     Proportion,
     ReadSettings,
     Recipe,
+    TrainSettings,
 )
 
 DEFAULT_WINDOW = 2
@@ -32,12 +33,16 @@ def padding_order_matters(side: int, window: int) -> bool:
 
 
 class GazeModel(ModelSettings):
-    """`model.*` for Res-Swin-GE and its two ablations."""
+    """`model.*` for Res-Swin-GE, SwinT-GE, and a `plain` backbone, which the paper calls ResNet18-Pure."""
 
-    name: Literal["res-swin-ge", "swint-ge", "resnet18-pure"] = "res-swin-ge"
+    name: Literal["res-swin-ge", "swint-ge", "plain", "resnet18-pure"] = "res-swin-ge"
     image_size: int = Field(224, ge=16, le=1024)
     window_size: int = Field(DEFAULT_WINDOW, ge=1, le=64)
     drop_path: Annotated[float, Field(ge=0, lt=1), ADDED] = DEFAULT_DROP_PATH  # in the last Swin block
+
+    @property
+    def is_plain(self) -> bool:
+        return self.name in ("plain", "resnet18-pure")
 
     @property
     def trunk_stride(self) -> int:
@@ -50,9 +55,15 @@ class GazeModel(ModelSettings):
 
     @model_validator(mode="after")
     def _whole_maps(self) -> Self:
-        if self.image_size % self.trunk_stride:
+        if self.image_size % self.trunk_stride and not self.is_plain:
             raise ValueError(f"model.image_size={self.image_size} must be a multiple of {self.trunk_stride}")
         return self
+
+
+class GazeTrain(TrainSettings):
+    """`train.*`, with the loss on pitch and yaw."""
+
+    loss: Annotated[Literal["l1", "l2", "angular", "bins"], ANY_CASE, ADDED] = "l1"
 
 
 class GazeAugment(AugmentSettings):
@@ -65,15 +76,16 @@ class GazeRecipe(Recipe):
     """One configuration of the gaze task."""
 
     model: GazeModel = GazeModel()
+    train: GazeTrain = GazeTrain()
     augment: GazeAugment = GazeAugment()
 
     def canonical(self) -> Self:
         # timm clamps a window to the map and then drops the shift, so larger windows are one network.
         recipe = super().canonical()
         model = recipe.model
-        window = DEFAULT_WINDOW if model.name == "resnet18-pure" else min(model.window_size, model.swin_map)
+        window = DEFAULT_WINDOW if model.is_plain else min(model.window_size, model.swin_map)
         backbone = DEFAULT_BACKBONE if model.name == "swint-ge" else model.backbone
-        drop_path = DEFAULT_DROP_PATH if model.name == "resnet18-pure" else model.drop_path
+        drop_path = DEFAULT_DROP_PATH if model.is_plain else model.drop_path
         model = model.model_copy(update={"window_size": window, "backbone": backbone, "drop_path": drop_path})
         return recipe.model_copy(update={"model": model})
 
@@ -82,9 +94,12 @@ class GazeRecipe(Recipe):
         had_none = settings.get("model.name") == "res-swin-ge" and not settings.get("model.network")
         return super().earlier_values(settings) | ({"model.drop_path": 0.0} if had_none else {})
 
+    def aliases(self) -> dict[str, Any]:
+        return {"model.name": "resnet18-pure"} if self.model.is_plain else {}
+
     def corrections(self) -> list[str]:
         model = self.model
-        if model.network or model.name == "resnet18-pure":
+        if model.network or model.is_plain:
             return []
         shifted = (-(-model.swin_map // 2**stage) for stage, depth in enumerate(SWIN[model.size][1]) if depth > 1)
         return ["shifted windows"] if any(padding_order_matters(side, model.window_size) for side in shifted) else []

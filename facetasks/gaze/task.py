@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from facetasks.config import ReadSettings, Recipe, SearchSettings
-from facetasks.data.dataset import Format, natural_order
+from facetasks.data.benchmark import Benchmark
+from facetasks.data.dataset import Dataset, Format, natural_order
 from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze
 from facetasks.gaze.formats import gaze_table as table
 from facetasks.gaze.geometry import angular_error, to_vector
+from facetasks.gaze.published import benchmark_of
 from facetasks.gaze.settings import GazeRead, GazeRecipe
 from facetasks.task import Floats, Fold
 
@@ -86,6 +88,9 @@ class GazeTask:
         from facetasks.gaze.figures import ANALYSES
 
         return ANALYSES
+
+    def benchmark(self, data: Dataset | Manifest) -> Benchmark | None:
+        return benchmark_of(data.official)
 
     def default_weights(self, recipe: GazeRecipe) -> str:
         return (

@@ -1,49 +1,114 @@
-"""Score a saved model on a dataset."""
+"""Score a saved model, or the fits of a sweep's winner, on a dataset."""
 
 import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from facetasks.catalog import open_data
+from facetasks.catalog import describe_data, open_data, with_convention
 from facetasks.config import ReadSettings
+from facetasks.data.dataset import natural_order
 from facetasks.data.store import Rows, Store
 from facetasks.errors import UserError
+from facetasks.exhibits import mean_by
 from facetasks.inference.runner import running
+from facetasks.results.folder import existing_sweep
+from facetasks.search.from_sweep import find_row
 from facetasks.task import UNKNOWN_CONVENTION, Floats, baseline
 from facetasks.training.saved_model import SavedModel
-from facetasks.training.scoring import score
+from facetasks.training.scoring import Scored, score
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Part:
+    """One model's scores on some of the samples."""
+
+    rows: Rows
+    scored: Scored
+    baseline: float
+    trained_on: Rows
+
+
 def evaluate(model: SavedModel, data: str, read: ReadSettings | None = None) -> dict[str, Any]:
     """On the dataset's test split, or on all of it when it has none."""
-    task, size = model.task, model.recipe.model.image_size
-    store = open_data(data, task, size, read)
-    convention = store.manifest.convention
-    if len({model.data.convention, convention} - {UNKNOWN_CONVENTION}) > 1:
-        raise UserError(f"The model gives {model.data.convention} labels, and {data} has {convention} ones.")
+    store = _open_for(model, data, read or ReadSettings())
+    return _result(model, store, [_score(model, store, store.labels.rows_to_evaluate())])
+
+
+def evaluate_fits(models: Iterable[SavedModel], data: str, read: ReadSettings | None = None) -> dict[str, Any]:
+    """A face's error is its mean over those of the models that have not trained on its person or photo."""
+    store, parts = None, []
+    for model in models:
+        store = store or _open_for(model, data, read or ReadSettings())
+        labels, rows = store.labels, store.labels.rows_to_evaluate()
+        seen = np.isin(labels.image_hash[rows], model.trained_on)
+        if len(unseen := rows[~np.isin(labels.group[rows], labels.group[rows[seen]])]):
+            parts.append(_score(model, store, unseen))
+    if not (store and parts):
+        raise UserError(f"Every fit of the winner has trained on all the people of {data}.")
+    return _result(model, store, parts) | {"fits": len(parts)}
+
+
+def weights_of_winner(sweep: str) -> list[str]:
+    """A MODEL for each of its folds and seeds."""
+    folder, snapshot = existing_sweep(sweep)
+    winner = find_row(snapshot, sweep, None)
+    places = [folder.fits.weights(cell.key) for cell in snapshot.cells if cell.config == winner.id]
+    if not all(place.exists() for place in places):
+        raise UserError(f"{sweep} has no model, and has not kept its winner's weights. Run: facetasks train {sweep}")
+    return sorted(place.url for place in places)
+
+
+def _open_for(model: SavedModel, data: str, read: ReadSettings) -> Store:
+    """With the labels in the model's convention."""
+    task, wanted = model.task, model.data.convention
+    if wanted != UNKNOWN_CONVENTION:
+        found = describe_data(data, task, read).convention
+        if found not in (wanted, UNKNOWN_CONVENTION):
+            try:
+                read = with_convention(data, task, read, found, wanted)
+            except UserError as error:
+                raise UserError(f"The model gives {wanted} labels, and {error}") from None
+    store = open_data(data, task, model.recipe.model.image_size, read)
     if store.manifest.crop_rule != model.data.crop_rule and store.manifest.scheme:
         log.warning("The model was trained on %s; here the crop is %s.", model.data.crop_rule, store.manifest.crop_rule)
-    test_rows = store.labels.rows_in("test")
-    rows = test_rows if len(test_rows) else np.arange(len(store.labels))
-    labels = store.labels[rows]
-    scored = score(task, _predict(model, store, rows), labels, convention)
+    return store
+
+
+def _score(model: SavedModel, store: Store, rows: Rows) -> _Part:
+    labels, convention = store.labels[rows], store.manifest.convention
+    scored = score(model.task, _predict(model, store, rows), labels, convention)
     if not np.isfinite(scored.score):
         raise UserError("The model gives predictions that are not finite.")
+    seen = rows[np.isin(labels.image_hash, model.trained_on)]
+    return _Part(rows, scored, baseline(model.task, model.constant, labels, convention), seen)
+
+
+def _result(model: SavedModel, store: Store, parts: list[_Part]) -> dict[str, Any]:
+    rows, position = np.unique(np.concatenate([part.rows for part in parts]), return_inverse=True)
+    errors = np.bincount(position, np.concatenate([part.scored.errors for part in parts])) / np.bincount(position)
+    labels, sizes = store.labels[rows], [len(part.rows) for part in parts]
+    people = mean_by(labels.group, errors) if store.manifest.grouped_by == "person" else {}
     return {
-        "metric": task.metric,
-        "unit": task.unit,
-        "score": scored.score,
-        "baseline": baseline(task, model.constant, labels, convention),
-        "metrics": scored.metrics,
-        "subsets": {name: float(scored.errors[part].mean()) for name, part in labels.subsets().items()},
-        "split": "test" if len(test_rows) else "all",
+        "metric": model.task.metric,
+        "unit": model.task.unit,
+        "score": float(errors.mean()),
+        "baseline": float(np.average([part.baseline for part in parts], weights=sizes)),
+        "metrics": {
+            name: float(np.average([part.scored.metrics[name] for part in parts], weights=sizes))
+            for name in parts[0].scored.metrics
+        },
+        "subsets": {name: float(errors[part].mean()) for name, part in labels.subsets().items()},
+        "people": {name: people[name] for name in sorted(people, key=natural_order)},
+        "split": "test" if len(store.labels.rows_in("test")) else "all",
         "samples": len(rows),
-        "trained_on": int(np.isin(labels.image_hash, model.trained_on).sum()),
-        "ignores_image": scored.ignores_image,
-        "convention": convention,
+        "trained_on": sum(len(part.trained_on) for part in parts),
+        "ignores_image": any(part.scored.ignores_image for part in parts),
+        "convention": store.manifest.convention,
         "synthetic": store.manifest.synthetic,
     }
 

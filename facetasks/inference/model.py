@@ -13,6 +13,7 @@ from facetasks.errors import UserError
 from facetasks.inference.evaluate import evaluate
 from facetasks.inference.export import crop_answers, to_onnx
 from facetasks.inference.outputs import write_onnx
+from facetasks.inference.photos import find_photos, photos_of_arrays
 from facetasks.inference.predict import predict_crops
 from facetasks.inference.prediction_rows import Place, find_answers
 from facetasks.storage.location import Location
@@ -35,18 +36,28 @@ class Model:
         return self.saved.card
 
     def predict(
-        self, images: Place | Iterable[Place], boxes: Place | None = None, draw: Place | None = None
+        self, images: Place | Images | Iterable[Place | Images], boxes: Any = None, draw: Place | None = None
     ) -> "pd.DataFrame":
         """A row per face: its image, its box, and the task's answers, such as angles in degrees or points in pixels.
 
         `images` are files or folders. Each is one face unless `boxes` names a CSV file of image, left, top,
         right, bottom. `draw` is a folder for pictures. An image that cannot be read is logged and left out.
+
+        Or they are uint8 RGB arrays, of any sizes. Then `boxes` has each one's boxes, and `image` is its number.
         """
         import pandas as pd
 
-        found = find_answers(self.saved, [images] if isinstance(images, str | Path) else images, boxes, draw)
+        given: Any = (
+            images if isinstance(images, np.ndarray) else [images] if isinstance(images, str | Path) else list(images)
+        )
+        are_files = all(isinstance(image, str | Path) for image in given)
+        if not are_files and draw:
+            raise UserError("`draw` is for image files, and these are arrays.")
+        found = find_answers(
+            self.saved, find_photos(given, boxes) if are_files else photos_of_arrays(given, boxes), draw
+        )
         table = pd.DataFrame(found.values, columns=found.columns)
-        table.insert(0, "image", found.images)
+        table.insert(0, "image", found.images if are_files else list(map(int, found.images)))
         return table
 
     def predict_crops(self, crops: Images) -> Floats:

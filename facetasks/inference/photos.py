@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os.path import normpath
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from facetasks.data.dataset import Image, require_box
 from facetasks.data.ingest.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.files import entries, folded, portable
 from facetasks.data.ingest.label_table import BOX, column_name
@@ -26,10 +28,42 @@ Box = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Photo:
-    """An image file to predict on, and where its faces are."""
+    """An image to predict on, and where its faces are."""
 
     path: Path
     boxes: list[Box] | None = None  # None: the whole image is one face
+    pixels: Image | None = None  # of an image that is no file. Its `path` is then its number
+
+
+def photos_of_arrays(images: Any, boxes: Any) -> list[Photo]:
+    """One image or several, with a box or a list of boxes for each."""
+    if isinstance(images, np.ndarray) and images.ndim < 4:
+        images, boxes = [images], None if boxes is None else [boxes]
+    if isinstance(boxes, str | Path) or (boxes is not None and len(boxes) != len(images)):
+        raise UserError(
+            f"With arrays, `boxes` holds each image's boxes as numbers, and there are {len(images)} images."
+        )
+    photos = []
+    for number, image in enumerate(images):
+        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
+            found = f"{getattr(image, 'dtype', type(image).__name__)} {getattr(image, 'shape', '')}"
+            raise UserError(f"Image {number} should be a uint8 RGB array of shape (height, width, 3), not {found}.")
+        own = None if boxes is None else _as_boxes(boxes[number], number)
+        if own is None or own:
+            photos.append(Photo(Path(str(number)), own, np.ascontiguousarray(image)))
+    return photos
+
+
+def _as_boxes(given: Any, number: int) -> list[Box]:
+    try:
+        boxes = np.array(given, float, ndmin=2)
+        if boxes.size and boxes.shape[1:] != (4,):
+            raise ValueError(f"their shape is {boxes.shape}")
+        for box in (found := list(boxes.reshape(-1, 4))):
+            require_box(box)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"The boxes of image {number} should each be left, top, right, bottom: {error}.") from None
+    return found
 
 
 def find_photos(places: Iterable[str | Path], boxes: str | Path | None = None) -> list[Photo]:

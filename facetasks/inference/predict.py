@@ -10,7 +10,7 @@ import numpy as np
 
 from facetasks.data.crop import crop, lies_outside, whole_box
 from facetasks.data.dataset import Image
-from facetasks.data.images import ImageFile
+from facetasks.data.images import DecodedImage, ImageFile
 from facetasks.data.store import Images, Labels, Manifest
 from facetasks.data.threads import cores, in_order
 from facetasks.inference.photos import Box, Photo, count_faces
@@ -74,11 +74,17 @@ def _batches(photos: Iterable[list[FaceCrop]], size: int) -> Iterator[list[FaceC
         yield batch
 
 
+def _decoded(photo: Photo, size: int) -> DecodedImage:
+    if photo.pixels is not None:
+        return DecodedImage.of(photo.pixels)
+    file = ImageFile(photo.path)
+    return file.decode(min(file.spare(box, size) for box in photo.boxes or [None]))  # type: ignore[list-item]
+
+
 def _cut(photo: Photo, data: Manifest) -> list[FaceCrop]:
     """Cut as the model's store was, so that the network sees what `evaluate` shows it."""
     try:
-        file = ImageFile(photo.path)
-        picture = file.decode(min(file.spare(box, data.size) for box in photo.boxes or [None]))  # type: ignore[list-item]
+        picture = _decoded(photo, data.size)
     except ValueError as error:
         log.warning("Skipped %s: %s.", photo.path, error)
         return []

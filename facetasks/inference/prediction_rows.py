@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from rich.progress import Progress
 from facetasks.data.ingest.csv_file import as_text
 from facetasks.data.ingest.label_table import BOX
 from facetasks.errors import UserError
-from facetasks.inference.photos import count_faces, find_photos
+from facetasks.inference.photos import Photo, count_faces
 from facetasks.inference.pictures import Pictures
 from facetasks.inference.predict import predict_photos
 from facetasks.task import Floats
@@ -47,8 +47,8 @@ class Answers:
         return zip(self.images, self.values.round(3).tolist(), strict=True)
 
 
-def find_answers(model: SavedModel, images: Iterable[Place], boxes: Place | None, draw: Place | None) -> Answers:
-    task, photos = model.task, find_photos(images, boxes)
+def find_answers(model: SavedModel, photos: list[Photo], draw: Place | None) -> Answers:
+    task = model.task
     pictures = Pictures(draw, photos, task) if draw else None
     console = Console(stderr=True)
     names, values = [], []
@@ -64,5 +64,5 @@ def find_answers(model: SavedModel, images: Iterable[Place], boxes: Place | None
                 pictures.draw(faces)
             progress.advance(bar, len(faces))
     if not names:
-        raise UserError("None of the images could be read.")
+        raise UserError("None of the images could be read, or has a box inside it.")
     return Answers(names, [*BOX, *task.answer_names(model.data.label_shape)], np.concatenate(values))

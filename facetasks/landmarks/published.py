@@ -2,45 +2,63 @@
 
 from collections.abc import Iterator
 
-import numpy as np
+from facetasks.data.benchmark import Benchmark
+from facetasks.data.dataset import Dataset
+from facetasks.data.store import Manifest
+from facetasks.exhibits import Evidence, Exhibit, Note, Predictions, Table, Value
+from facetasks.landmarks.metrics import normalised_errors
+from facetasks.landmarks.schemes import scheme_of
 
-from facetasks.exhibits import Evidence, Exhibit, Note, Table, Value
-
+NAMES = {"wflw": "WFLW", "300w": "300W", "cofw": "COFW"}  # by format
 PIPNET, TCAM = "PIPNet-18 (published)", "TCAM (published)"
-# By format: the dataset, and rows of the model, its inter-ocular NME and a remark.
-PUBLISHED: dict[str, tuple[str, list[list[Value]]]] = {
-    "wflw": ("WFLW", [[PIPNET, 4.57, "reported from 4.47 to 4.57"], [TCAM, 4.42, None]]),
-    "300w": ("300W", [[PIPNET, 3.36, None], [TCAM, 3.27, None]]),
-    "cofw": (
-        "COFW",
-        [[PIPNET, 3.31, None], [TCAM, 4.75, "called inter-ocular in the paper, but it fits inter-pupil"]],
-    ),
+AS_PIPNET = "taken to be measured as PIPNet's, which it builds on"
+# Each row has the model, its inter-ocular NME in the photo and in the stretched crop, and a remark.
+PUBLISHED: dict[str, list[list[Value]]] = {
+    "WFLW": [[PIPNET, None, 4.57, "reported from 4.47 to 4.57"], [TCAM, None, 4.42, AS_PIPNET]],
+    "300W": [[PIPNET, None, 3.36, None], [TCAM, None, 3.27, AS_PIPNET]],
+    "COFW": [
+        [PIPNET, None, 3.31, None],
+        [TCAM, None, 4.75, f"called inter-ocular in the paper, but it fits inter-pupil; {AS_PIPNET}"],
+    ],
 }
 
 
+def benchmark_of(data: Dataset | Manifest) -> Benchmark | None:
+    if data.format not in NAMES or "train" not in data.official:
+        return None
+    return Benchmark(name=NAMES[data.format], convention=data.convention, counts=data.official, score_on="test")
+
+
 def published(evidence: Evidence) -> Iterator[Exhibit]:
-    if mismatch := _mismatch(evidence):
-        yield Note(f"No published figure is shown: {mismatch}.")
+    known = _matching_benchmark(evidence)
+    if isinstance(known, str):
+        yield Note(f"No published figure is shown: {known}.")
         return
-    dataset, rows = PUBLISHED[evidence.data.format]
-    ours: list[list[Value]] = [[model.name, model.mean(model.error), "ours"] for model in evidence.comparable]
+    ours: list[list[Value]] = [
+        [model.name, model.mean(model.error), _nme_in_the_crop(evidence, model), "ours"]
+        for model in evidence.comparable
+    ]
     yield Table(
         name="published",
-        title=f"Beside the published NMEs on {dataset}'s test faces",
-        note="The published networks are ResNet-18 at 256 px, each with its own paper's recipe.",
-        columns=["model", "NME inter-ocular", "remark"],
-        rows=ours + rows,
+        title=f"Beside the published inter-ocular NMEs on {known.name}'s test faces",
+        note="Compare within a column. PIPNet measures after stretching each box to a square, which reads lower on a "
+        "tall box. The published networks are ResNet-18 at 256 px, each with its own paper's recipe.",
+        columns=["model", "in the photo", "in the stretched crop", "remark"],
+        rows=ours + PUBLISHED[known.name],
     )
 
 
-def _mismatch(evidence: Evidence) -> str | None:
-    official = evidence.data.official
-    if evidence.data.format not in PUBLISHED or "train" not in official:
+def _nme_in_the_crop(evidence: Evidence, model: Predictions) -> float:
+    boxes = evidence.store().labels.box[model.row]
+    extent = (boxes[:, 2:] - boxes[:, :2])[:, None]
+    ends = scheme_of(evidence.data.convention, evidence.data.scheme).outer_eye_corners
+    return model.mean(normalised_errors(model.predicted / extent, model.truth / extent, ends))
+
+
+def _matching_benchmark(evidence: Evidence) -> Benchmark | str:
+    """Or else why there is none."""
+    if (known := benchmark_of(evidence.data)) is None:
         return "the data is not WFLW, COFW or 300W in its own layout"
     if any(model.settings["search.score_on"] != "test" for model in evidence.models):
         return "these scores are on a part of the training faces, and the papers' on the test faces"
-    counts = {"train": len(evidence.store().labels.rows_in("train")), "test": len(np.unique(evidence.models[0].row))}
-    for split, found in counts.items():
-        if found != official[split]:
-            return f"this copy has {found} of the {official[split]} {split} faces"
-    return None
+    return "; ".join(known.gaps(evidence.store())) or known

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from facetasks.config import ReadSettings, Recipe, SearchSettings
-from facetasks.data.dataset import Format
+from facetasks.data.benchmark import Benchmark
+from facetasks.data.dataset import Dataset, Format
 from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
 from facetasks.landmarks import metrics
 from facetasks.landmarks.formats import coco, cofw, dlib, ibug300w, wflw
 from facetasks.landmarks.formats import landmark_table as table
+from facetasks.landmarks.published import benchmark_of
 from facetasks.landmarks.schemes import scheme_of
 from facetasks.landmarks.settings import LandmarkRead, LandmarkRecipe
 from facetasks.task import Floats, Fold
@@ -80,6 +82,9 @@ class LandmarkTask:
         from facetasks.landmarks.figures import ANALYSES
 
         return ANALYSES
+
+    def benchmark(self, data: Dataset | Manifest) -> Benchmark | None:
+        return benchmark_of(data)
 
     def default_weights(self, recipe: LandmarkRecipe) -> str:
         return recipe.model.backbone_weights

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ from timm.models.resnet import BasicBlock, ResNet
 from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
 from torch import nn
 
-from facetasks.config import ModelSettings
+from facetasks.config import DEFAULT_BACKBONE, ModelSettings
 from facetasks.errors import UserError
+from facetasks.models.uninitialised import NoRandomWeights
 
 DEBUG_CHANNELS = (16, 32, 32, 32)
 CLASSIFIERS = ("fc.", "head.", "classifier.", "classif.", "last_linear.")
 STRIDES, PROBE_SIDE = (4, 8, 16, 32), 96
+MISFITS = (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError)  # timm has no one error
 
 
 def from_timm(architecture: str, weights: Path | None, **options: Any) -> nn.Module:
@@ -51,9 +53,17 @@ class Trunk:
 def trunk(settings: ModelSettings, weights: Path | None, debug_stride: int = 32) -> Trunk:
     """`model.backbone`; at debug size, a narrow ResNet with one block a stage."""
     if settings.size == "full":
-        if not timm.is_model(settings.architecture):
-            raise UserError(f"model.backbone={settings.backbone} is not among timm's models: see timm.list_models().")
-        return _probed(from_timm(settings.architecture, weights), settings.backbone)
+        if not has_stages(settings):
+            raise UserError(
+                f"model.backbone={settings.backbone} does not give channels-first maps at strides 4, 8, 16 and 32 for "
+                "any image size. Choose a convolutional network, such as resnet50, convnext_tiny or "
+                "mobilenetv3_large_100. For gaze, model.name=plain takes any backbone."
+            )
+        model = from_timm(settings.architecture, weights)
+        shapes, last = _run_stages(model)
+        if not isinstance(model, ResNet):
+            _freeze_unused(model, last)
+        return Trunk(model.train(), {stage: shape[1] for stage, shape in shapes.items()}, last.shape[1])
     model = ResNet(
         BasicBlock,  # type: ignore[arg-type]
         layers=(1, 1, 1, 1),
@@ -67,6 +77,34 @@ def trunk(settings: ModelSettings, weights: Path | None, debug_stride: int = 32)
     if debug_stride == 8:
         model.layer3, model.layer4, stages = nn.Identity(), nn.Identity(), stages[:2]
     return Trunk(model, dict(zip(stages, DEBUG_CHANNELS, strict=False)), DEBUG_CHANNELS[len(stages) - 1])
+
+
+def has_stages(settings: ModelSettings) -> bool:
+    """Whether `trunk` can build it."""
+    return settings.size == "debug" or _has_stages(settings.architecture)
+
+
+def pooled_backbone(settings: ModelSettings, weights: Path | None) -> tuple[nn.Module, int]:
+    """Any timm model, a ViT too, up to the vector that its classifier would take. With that vector's length."""
+    name, side = settings.architecture, settings.image_size
+    # Only timm's own loader resizes each family's position tables. `custom_load` would take the file for JAX's.
+    source = {"pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}} if weights else {}
+    create = partial(timm.create_model, name, pretrained=bool(weights), num_classes=0, **source)  # type: ignore[arg-type]
+    try:
+        try:
+            model = create(img_size=side)
+        except TypeError:  # it takes any size, and so no `img_size`
+            model = create()
+        with torch.enable_grad():
+            vector = model.eval()(torch.zeros(1, 3, side, side))
+            (_, width) = vector.shape
+            _freeze_unused(model, vector)
+    except (*MISFITS, SafetensorError) as error:
+        cause, start = " ".join(str(error).split())[:200], f" from {weights}" if weights else ""
+        raise UserError(
+            f"model.backbone={settings.backbone} cannot be built{start} at model.image_size={side}: {cause}"
+        ) from error
+    return model.train(), width
 
 
 def append_to_stage(stage: nn.Module, block: nn.Module) -> None:
@@ -87,30 +125,40 @@ def _followed(kind: Any) -> type[nn.Module]:
     return Followed
 
 
-def _probed(model: Any, name: str) -> Trunk:
+@cache
+def _has_stages(architecture: str) -> bool:
     """Run a blank image through, since timm's description of a model does not say how its maps are laid out."""
-    shapes: dict[nn.Module, torch.Size] = {}
+    if not timm.is_model(architecture):
+        raise UserError(f"model.backbone={architecture} is not among timm's models: see timm.list_models().")
+    if architecture == DEFAULT_BACKBONE:
+        return True
+    # A fit's starting weights must not depend on whether its process has asked this before.
+    with torch.random.fork_rng(devices=[]), NoRandomWeights():
+        model = from_timm(architecture, None)
     try:
-        ends = {stage["reduction"]: stage["module"] for stage in model.feature_info}
-        stages = [model.get_submodule(ends[stride]) for stride in STRIDES]
-        with ExitStack() as hooks, torch.enable_grad():
-            for stage in stages:
-                hooks.enter_context(stage.register_forward_hook(lambda at, _, out: shapes.update({at: out.shape})))
-            last = model.eval().forward_features(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
-        found = [*(shapes[stage][2:] for stage in stages), last.shape[2:]]
-        fits = found == [(PROBE_SIDE // stride,) * 2 for stride in (*STRIDES, STRIDES[-1])]
-    except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError):
-        fits = False
-    if not fits:
-        raise UserError(
-            f"model.backbone={name} does not give channels-first maps at strides 4, 8, 16 and 32 for any image size. "
-            "Choose a convolutional network, such as resnet50, convnext_tiny or mobilenetv3_large_100."
-        )
-    if not isinstance(model, ResNet):
-        # What is left of the classifier gets no gradient, and several workers would wait for one.
-        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        with torch.enable_grad():
-            gradients = torch.autograd.grad(last.sum(), parameters, allow_unused=True)
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.requires_grad_(gradient is not None)
-    return Trunk(model.train(), {stage: shapes[stage][1] for stage in stages}, last.shape[1])
+        stages, last = _run_stages(model)
+    except MISFITS:
+        return False
+    found = [shape[2:] for shape in (*stages.values(), last.shape)]
+    return found == [(PROBE_SIDE // stride,) * 2 for stride in (*STRIDES, STRIDES[-1])]
+
+
+def _run_stages(model: Any) -> tuple[dict[nn.Module, torch.Size], torch.Tensor]:
+    """The shape that each stage gives for a blank image, and the last map."""
+    shapes: dict[nn.Module, torch.Size] = {}
+    ends = {stage["reduction"]: stage["module"] for stage in model.feature_info}
+    stages = [model.get_submodule(ends[stride]) for stride in STRIDES]
+    with ExitStack() as hooks, torch.enable_grad():
+        for stage in stages:
+            hooks.enter_context(stage.register_forward_hook(lambda at, _, out: shapes.update({at: out.shape})))
+        last = model.eval().forward_features(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+    return {stage: shapes[stage] for stage in stages}, last
+
+
+@torch.enable_grad()
+def _freeze_unused(model: nn.Module, output: torch.Tensor) -> None:
+    """What is left of the classifier gets no gradient, and several workers would wait for one."""
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    gradients = torch.autograd.grad(output.sum(), parameters, allow_unused=True)
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.requires_grad_(gradient is not None)

@@ -46,8 +46,12 @@ def starting_point(task: Task, recipe: Recipe) -> str | None:
         source = _digest_once(file, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
     if recipe.model.has_own_input_scale:
         source = digest(source, recipe.model.input_scale)
-    code = [source_identity(str(path)) for path in (recipe.task, recipe.model.network) if is_import_path(path)]
-    return digest(source, code) if code else source
+    return digest(source, code) if (code := own_code_of(recipe)) else source
+
+
+def own_code_of(recipe: Recipe) -> list[str]:
+    """A hash of the source of each of the user's own classes that it names."""
+    return [source_identity(str(path)) for path in (recipe.task, recipe.model.network) if is_import_path(path)]
 
 
 @lru_cache

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from facetasks.report.names import configuration_name, count, duration, fold_noun, short_path
+from facetasks.report.names import configuration_name, cost_text, count, duration, fold_noun, short_path
 from facetasks.report.summary import summarise
 from facetasks.results.fits import FitStore
 from facetasks.results.folder import SweepFolder
-from facetasks.results.records import Cell
+from facetasks.results.records import Cell, NetworkCost
 from facetasks.results.snapshot import Snapshot
 from facetasks.storage.location import Location
 
@@ -114,12 +114,14 @@ def winner_lines(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterato
         yield "  The best of several scores is optimistic. More search.seeds would show by how much, and what ties."
     if (ends := best["new_people_interval"]) and noun == "person":
         yield f"  Its mean over new people like these: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
+    if best["cost"] and any(value for key, value in snapshot.settings.items() if key.startswith("limit.")):
+        yield f"  It has {cost_text(NetworkCost(**best['cost']))}."
     if best["collapsed_fits"]:
         yield f"  Do not rely on it: it ignores the image in {count(best['collapsed_fits'], 'fit')}."
 
 
 def rival_line(rival: dict[str, Any], names: dict[str, str]) -> str:
-    name = names[rival["config"]] + (" (control)" if rival["control"] else "")
+    name = names[rival["config"]] + (" (control)" if rival["control"] and not rival["name"] else "")
     kinds = (rival["fits"], "fit"), (rival["screening_fits"], "screening fit")
     fits = " and ".join(count(number, kind) for number, kind in kinds if number)
     return f"{name}: {rival['difference']:+.2f}{interval(rival['interval'], '+')} on {fits}: {verdict_words(rival)}"

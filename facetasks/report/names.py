@@ -2,15 +2,18 @@
 
 import json
 import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from facetasks.results.records import Record
+from facetasks.results.records import NetworkCost, Record
 from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
 
 if TYPE_CHECKING:
     from facetasks.search.race.factors import Factor
+
+LABEL_FILES = (".csv", ".tsv", ".txt", ".json", ".xml", ".h5", ".mat")
+MAX_OVER_LIMIT = 8  # networks that are named in the terminal
 
 
 def show(value: Any) -> str:
@@ -27,7 +30,46 @@ def factor_name(factor: "Factor") -> str:
 
 
 def configuration_name(row: Row) -> str:
-    return " ".join(f"{short_key(key)}={show(value)}" for key, value in row.params.items()) or "base settings"
+    return row.name or " ".join(f"{short_key(key)}={param_text(row, key)}" for key in row.params) or "base settings"
+
+
+def param_text(row: Row, key: str) -> str:
+    """Beside a user's own networks, a bundled one goes by its name."""
+    value = row.params[key]
+    return row.settings["model.name"] if key == "model.network" and value is None else show(value)
+
+
+def name_columns(snapshot: Snapshot) -> tuple[list[str], list[list[str | None]]]:
+    """The headings under which a table tells configurations apart, and each one's cells under them."""
+    rows = snapshot.rows
+    if not any(row.name for row in rows):
+        return list(map(short_key, snapshot.keys)), [_param_cells(row, snapshot.keys) for row in rows]
+    unnamed = {key for row in rows if not row.name for key in row.params}
+    keys = [key for key in snapshot.keys if key in unnamed]
+    return ["name", *map(short_key, keys)], [[row.name, *_param_cells(row, keys)] for row in rows]
+
+
+def _param_cells(row: Row, keys: list[str]) -> list[str | None]:
+    return [param_text(row, key) if key in row.params else None for key in keys]
+
+
+def state_text(row: Row, state: str) -> str:
+    return f"{state}, control" if row.control and not row.name else state
+
+
+def cost_text(cost: NetworkCost) -> str:
+    return f"{cost.mparams:.3g} M parameters, {cost.gflops:.3g} GFLOPs, {cost.latency_ms:.3g} ms a face"
+
+
+def over_limit_lines(rows: list[Row]) -> list[str]:
+    lines = [
+        f"Over a limit, and not trained: {configuration_name(row)} ({cost_text(row.cost)})." for row in rows if row.cost
+    ]
+    return (
+        lines
+        if len(lines) <= MAX_OVER_LIMIT
+        else [*lines[:MAX_OVER_LIMIT], f"So are {len(lines) - MAX_OVER_LIMIT} more networks."]
+    )
 
 
 def fold_name(snapshot: Snapshot, fold: str, seed: int) -> str:
@@ -42,6 +84,14 @@ def fold_noun(snapshot: Snapshot) -> str:
 
 def sweep_name(snapshot: Snapshot) -> str:
     return snapshot.name if snapshot.version == 1 else f"{snapshot.name}, version {snapshot.version}"
+
+
+def data_name(place: str) -> str:
+    """Of its folder, or of its file unless that is merely `labels`."""
+    path = PurePosixPath(place)
+    if path.suffix.lower() in LABEL_FILES:
+        return path.parent.name if path.stem.lower() == "labels" else path.stem
+    return path.name
 
 
 def short_path(place: object) -> str:

@@ -13,7 +13,7 @@ from facetasks.report.advice import advise, next_command, winners_baseline
 from facetasks.report.names import short_path, show
 from facetasks.results.folder import RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED
-from facetasks.results.snapshot import Snapshot
+from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.verdict import assess
 from facetasks.versioning import dump_versioned
 
@@ -43,6 +43,10 @@ def results_csv(snapshot: Snapshot) -> str:
     return text.getvalue()
 
 
+def _described(row: Row) -> dict[str, Any]:
+    return {"config": row.id, "name": row.name, "params": row.params, "cost": row.cost and row.cost.model_dump()}
+
+
 def summarise(snapshot: Snapshot) -> dict[str, Any]:
     statuses, table = Counter(cell.status for cell in snapshot.table_fits), snapshot.table()
     verdict = assess(table)
@@ -56,6 +60,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         "data": {key: snapshot.data[key] for key in ("fingerprint", "convention", "synthetic")},
         "best": None,
         "rivals": [],
+        "over_limit": list(map(_described, snapshot.over_limit)),
         "sealed": None,
         "advice": [],
         "next": None,
@@ -77,8 +82,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
     winner = snapshot.rows[verdict.winner]
     cells = [cell for cell in snapshot.cells if cell.config == winner.id]
     summary["best"] = {
-        "config": winner.id,
-        "params": winner.params,
+        **_described(winner),
         "score": verdict.score,
         "spread": verdict.spread,
         "estimate": verdict.estimate,
@@ -90,8 +94,9 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         "settings": winner.settings,
     }
     summary["rivals"] = [
-        {"config": (row := snapshot.rows[rival.row]).id, "params": row.params, "control": row.control}
-        | {
+        {
+            **_described(row := snapshot.rows[rival.row]),
+            "control": row.control,
             "fits": rival.shared,
             "screening_fits": rival.screened,
             "difference": rival.difference,

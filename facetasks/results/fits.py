@@ -55,6 +55,9 @@ class FitStore:
     def checkpoint(self, key: str) -> Location:
         return self.file("checkpoints", key)
 
+    def cost(self, network: str) -> Location:
+        return self.root / f"costs/{network}.json"
+
     def log(self, key: str, rank: int = 0) -> Location:
         return self.file("logs", f"{key}.{rank}" if rank else key)
 

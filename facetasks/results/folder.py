@@ -21,6 +21,7 @@ from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.storage.locks import SILENT_FOR_DEAD_SECONDS
 
 MANIFEST, STATE, RESULTS, SUMMARY = "sweep.json", "state.json", "results.csv", "summary.json"
+STUDY = "study.json"  # makes the folder a study's, and no sweep's
 PAGE, REPORT, REPORT_STAMP = "report.html", "report", ".report-stamp"
 REPORT_FILE = re.compile(rf"{re.escape(PAGE)}|{REPORT}/[^/.][^/]*")
 MODEL, EARLIER_MODELS, VERSIONS = "model", "models", "versions"
@@ -176,6 +177,8 @@ def existing_sweep(path: str) -> tuple[SweepFolder, Snapshot]:
         folder = SweepFolder.named(path)
         if snapshot := folder.snapshot():
             return folder, snapshot
+        if (root / STUDY).exists():
+            raise UserError(f"{path} is a study. Run its script again, or give one of its steps: see `facetasks list`.")
         if folder.manifest():
             raise UserError(f"{path} has no whole {STATE}, and its fits are not in {folder.fits.root}.")
         if is_sweep(root) or folder.holds_own_fits or ((root / MARKER).exists() and (root / RESULTS).exists()):

@@ -44,6 +44,15 @@ class Epoch(Stored):
     score: float | None  # on the held-out samples. Only the last epoch's counts
 
 
+class NetworkCost(Stored):
+    """What a network costs to use. Each figure has a `limit.*` setting of its name."""
+
+    mparams: float  # millions of parameters
+    gflops: float  # for one face, with a multiply-add as two
+    latency_ms: float  # for one face, on one thread of `cpu`
+    cpu: str
+
+
 class Cell(Stored):
     """What a table shows of a fit."""
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from facetasks.results.records import SCORED, Cell, Stored
+from facetasks.results.records import SCORED, Cell, NetworkCost, Stored
 from facetasks.results.score_table import Column, Group, Position, ScoreTable
 
 Phase = Literal["running", "finished", "out of budget", "interrupted", "failed"]
@@ -27,6 +27,8 @@ class Row(Stored):
     params: dict[str, Any]
     settings: dict[str, Any]
     control: bool
+    name: str | None = None  # the user's own, from the space's `rows`
+    cost: NetworkCost | None = None
 
 
 class Question(Stored):
@@ -50,6 +52,7 @@ class Question(Stored):
     groups: list[Group] = []
     samples: dict[str, int] = {}  # how many each fold holds out
     rows: list[Row]
+    over_limit: list[Row] = []  # one for each network that a limit has kept out
     sealed: Cell | None = None  # the winner's fit on the sealed people
     looks: list[str] = []  # one for each configuration and seed that has ever been scored on them
     reused: int = 0

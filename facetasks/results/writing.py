@@ -17,27 +17,30 @@ from facetasks.results.folder import (
     REPORT,
     RESULTS,
     STATE,
+    STUDY,
     SUMMARY,
     VERSIONS,
     SweepFolder,
     folders_in,
+    is_sweep,
 )
-from facetasks.results.migration import migrate, needs_migrating
+from facetasks.results.upkeep.migration import migrate, needs_migrating
 from facetasks.results.versions import finish_keeping
 from facetasks.storage.location import wait_out_outages, wrap_io_errors
 from facetasks.storage.locks import is_locked, lock
 
-WRITTEN = (MANIFEST, STATE, RESULTS, SUMMARY, PAGE, REPORT, VERSIONS, f"model/{CARD}", "model/model.safetensors")
+WRITTEN = (MANIFEST, STATE, STUDY, RESULTS, SUMMARY, PAGE, REPORT, VERSIONS, f"model/{CARD}", "model/model.safetensors")
 
 
 @contextmanager
-def writing_to(folder: SweepFolder) -> Iterator[Claims]:
+def writing_to(folder: SweepFolder, as_study: bool = False) -> Iterator[Claims]:
     """One run at a time under a name. Once the storage has been reached, a bucket that fails is waited for."""
     folder = folder.latest
     if folder.name.lower() in (FITS, ARTIFACTS) or folder.name.lower().startswith(DATABASE):
         raise UserError(f"name={folder.name} is a part of every storage. Set another name.")
     with wrap_io_errors(folder.root):
         _require_ours(folder)
+        _require_kind(folder, as_study)
     with lock(folder.root / LOCK), wait_out_outages(), driving(FitStore.of(folder.storage)) as claims:
         with wrap_io_errors(folder.root):
             if needs_migrating(folder) or not (folder.root / MARKER).exists():
@@ -45,6 +48,14 @@ def writing_to(folder: SweepFolder) -> Iterator[Claims]:
             finish_keeping(folder)
             _migrate_others(folder)
         yield claims
+
+
+def _require_kind(folder: SweepFolder, is_study: bool) -> None:
+    """Each has a report.html, which the other would overwrite."""
+    if is_study and (is_sweep(folder.root) or folder.model.exists()):
+        raise UserError(f"{folder.root} holds a sweep or a model. Give the study another name.")
+    if not is_study and (folder.root / STUDY).exists():
+        raise UserError(f"{folder.root} is a study's folder. Set another name.")
 
 
 def _require_ours(folder: SweepFolder) -> None:

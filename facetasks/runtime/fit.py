@@ -22,9 +22,10 @@ from facetasks.errors import UserError
 from facetasks.models.pretrained import starting_point
 from facetasks.models.weights import starting_weights
 from facetasks.report.names import epoch_line
-from facetasks.results.records import EVERYONE, Epoch, Record, Status
+from facetasks.results.records import EVERYONE, SCORED, Epoch, Record, Status
 from facetasks.runtime.job import Job, describe_failure, refuse_gpu
 from facetasks.runtime.worker_log import worker_log
+from facetasks.search.costs import Costs
 from facetasks.search.outdated import is_trusted
 from facetasks.search.setup import fold_named
 from facetasks.storage.cache import cache_root
@@ -101,6 +102,9 @@ def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None
                 run = FitRun(job, fit, take_resources(job, later_fits=later_fits), warnings=warnings)
                 while (record := run.advance()).status == "running":
                     yield record
+                if record.status in SCORED and fit.fold != EVERYONE:  # here, so that the driver need not load torch
+                    training = run.training
+                    Costs(training.task, training.loader.store.manifest, job.fits).of(training.recipe)
             except torch.AcceleratorError:
                 raise  # the CUDA context is lost, so this process must go
             except Exception as error:

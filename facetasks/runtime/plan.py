@@ -46,6 +46,7 @@ def make_plan(space: Space) -> Plan:
     resources, nodes = space.run.resources, [this_machine(count_gpus=True)]
     job = Job.of(setup, choose_resources(resources, nodes, fits_at_once(setup)), local=True)
     setup.precision = resolve_precision("auto", take_resources(job))
+    setup.costs.is_read_only = True
     with wrap_io_errors(folder.root):
         searcher = Searcher(setup, History(setup, folder))
     table, to_come = searcher.table, searcher.rows_to_come
@@ -79,6 +80,7 @@ def make_plan(space: Space) -> Plan:
         configurations=len(searcher.configurations) + to_come,
         columns=len(table.columns),
         done=done,
+        over_limit=list(setup.costs.over_limit.values()),
         full=cost(cells - done),
         raced=cost(raced_fits, halved * shorter),
         fit_seconds=(min(seconds), max(seconds)),

@@ -5,35 +5,38 @@ import time
 from contextlib import ExitStack
 from functools import cache
 
-from facetasks.report.console.progress import Progress
+import rich
+
+from facetasks.report.console.progress import Progress, show_warnings
 from facetasks.report.html.writing import report_on_sweep
 from facetasks.report.summary import write_results
 from facetasks.results.folder import HEARTBEAT_SECONDS, SweepFolder
-from facetasks.results.records import SEALED
-from facetasks.results.retention import prune
 from facetasks.results.snapshot import Phase, Snapshot
+from facetasks.results.upkeep.retention import prune
 from facetasks.results.versions import keep_as_version, require_not_started_from
 from facetasks.results.writing import writing_to
 from facetasks.runtime.background import repeating
-from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import fits_at_once
-from facetasks.runtime.launch import Launch, describe_resources, launching, set_up
+from facetasks.runtime.launch import Launch, describe_resources
+from facetasks.runtime.pool.driver import Driver
+from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.history import History
-from facetasks.search.space.space import Space
+from facetasks.search.setup import Setup
 
 PRUNE_SECONDS = 10
+INTERRUPTED = "Interrupted. Run the same command again to go on."
 log = logging.getLogger(__name__)
 
 
-def run_sweep(space: Space, progress: Progress) -> Snapshot:
-    """Train what the storage lacks. Whatever ends it, the folder is left whole and ready to resume."""
-    setup, folder = set_up(space), SweepFolder.of(space.run)
-    held_out = {fold for fold, _ in setup.columns} | ({SEALED} if space.run.search.sealed else set())
-    setup.require_unseen(setup.configurations, sorted(held_out))
+def run_sweep(setup: Setup, workers: Workers) -> Snapshot:
+    """Train what the storage lacks, and print the answer. Whatever ends it, the folder is left ready to resume."""
+    space, folder, progress = setup.space, SweepFolder.of(setup.run), Progress(rich.get_console(), workers.label)
+    setup.require_unseen_by_sweep()
+    show_warnings(setup.protocol_warnings())
     with writing_to(folder) as claims, ExitStack() as ray:
-        launch = cache(lambda: ray.enter_context(launching(setup, fits_at_once(setup))))
+        launch = cache(lambda: ray.enter_context(workers.launching(setup, fits_at_once(setup))))
         history = History(setup, folder)
         tracker = Tracker(space.run, history.id)
         if setup.has_auto_precision and not setup.precision:
@@ -47,11 +50,13 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
         try:
             with ray.pop_all():
                 if has_work:
-                    _train(driver, launch(), tracker, progress)
+                    _train(driver, workers, launch(), tracker, progress)
+            driver.searcher.add_costs()
             phase = outcome(driver)
         except KeyboardInterrupt:
             phase = "interrupted"
-            log.info("Interrupted. Run the same command again to go on.")
+            if not workers.label:  # a study says so once
+                log.info(INTERRUPTED)
             raise
         finally:
             snapshot = conclude(driver, phase)
@@ -59,6 +64,7 @@ def run_sweep(space: Space, progress: Progress) -> Snapshot:
             if phase != "interrupted":  # a stopped job is killed within seconds
                 report_on_sweep(folder, snapshot, setup.store)
             tracker.finish(sweep_runs(snapshot, folder))
+    progress.end(snapshot)
     return snapshot
 
 
@@ -96,8 +102,8 @@ def outcome(driver: Driver) -> Phase:
     return "finished" if driver.searcher.table.ranking() else "failed"
 
 
-def _train(driver: Driver, launch: Launch, tracker: Tracker, progress: Progress) -> None:
-    folder, job, workers = driver.folder, launch.job, driver.setup.run.resources.workers
+def _train(driver: Driver, workers: Workers, launch: Launch, tracker: Tracker, progress: Progress) -> None:
+    folder, job, workers_per_fit = driver.folder, launch.job, driver.setup.run.resources.workers
     pruned = time.monotonic()
 
     def publish() -> None:
@@ -107,15 +113,12 @@ def _train(driver: Driver, launch: Launch, tracker: Tracker, progress: Progress)
             prune(folder, manifest, driver.claims)
             pruned = time.monotonic()
 
-    driver.budget.gpus_per_fit = job.resources.gpus * workers
-    driver.count_slots = launch.nodes.slots
-    each = describe_resources(job.resources, workers)
-    log.info("Training up to %d at a time, each on %s.", launch.nodes.slots().training, each)
+    driver.budget.gpus_per_fit = job.resources.gpus * workers_per_fit
+    each = describe_resources(job.resources, workers_per_fit)
+    log.info("%sTraining up to %d at a time, each on %s.", workers.label, launch.nodes.slots().training, each)
     with ExitStack() as stack:
         stack.enter_context(repeating(publish, 1, HEARTBEAT_SECONDS, f"Cannot write to {folder.root}; still trying."))
         stack.enter_context(progress.live())
         stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
         stack.enter_context(tracker.following(changing_runs(driver.snapshot, folder)))
-        from facetasks.runtime.ray.tune import run_trials  # only now may Ray be imported
-
-        run_trials(driver, job, launch.session)
+        workers.run(driver, launch)

@@ -1,17 +1,19 @@
-"""Train one configuration on all the training data, on Ray Train, into a registered MODEL."""
+"""Train one configuration on all the training data, into a registered MODEL."""
 
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from facetasks.catalog import open_data
+from facetasks.config import LimitSettings, RunSettings
 from facetasks.errors import TrainingFailed
 from facetasks.models.card import find_model, write_card
 from facetasks.report.answer import failure_lines
 from facetasks.report.console.datasets import describe_evaluation
-from facetasks.report.console.progress import print_epoch
+from facetasks.report.console.progress import print_epoch, show_warnings
 from facetasks.report.names import configuration_name, show
 from facetasks.report.summary import summarise
 from facetasks.results.claims import Claims
@@ -20,12 +22,16 @@ from facetasks.results.records import EVERYONE, Record
 from facetasks.results.snapshot import Snapshot
 from facetasks.results.versions import find_trained, place_model, require_not_started_from
 from facetasks.results.writing import writing_to
-from facetasks.runtime.launch import describe_resources, launching
+from facetasks.runtime.launch import Launch, describe_resources
+from facetasks.runtime.pool.pool import AnyDriver
+from facetasks.runtime.pool.single import SingleDriver
+from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import check_this_machine
 from facetasks.runtime.tracking.runs import Run, fit_run
 from facetasks.runtime.tracking.tracker import Tracker
-from facetasks.search.setup import Setup
+from facetasks.search.from_sweep import space_of_configuration
+from facetasks.search.setup import OpenStore, Setup
 from facetasks.search.space.space import Space
 from facetasks.storage.location import Location
 
@@ -34,19 +40,44 @@ DESCRIBED = ("model.name", "model.network", "model.image_size", "train.epochs", 
 log = logging.getLogger(__name__)
 
 
-def run_training(space: Space, sweep: Snapshot | None, arguments: list[str]) -> str:
-    """The space's base configuration, which is one of `sweep`'s if that is given. A stage that is done is skipped.
+class RayTrainWorkers(Workers):
+    """Those of the `train` command: its one fit needs no Tune."""
 
-    `arguments` name the same configuration to `facetasks fit`.
-    """
+    def run(self, driver: AnyDriver, launch: Launch) -> None:
+        from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
+
+        while not (fit := driver.next_fit()):
+            if driver.is_over:
+                return
+            time.sleep(1)
+        for record in fit_on_ray_train(launch.job, fit, Mailbox(launch.session.scratch, "train")):
+            (driver.epoch_ended if record.status == "running" else driver.fit_ended)(record)
+
+
+def set_up_training(space: Space, sweep: Snapshot | None, open_store: OpenStore = open_data) -> Setup:
+    """For the space's base configuration, which is one of `sweep`'s if that is given."""
     check_this_machine(space.run)
+    space.run = space.run.model_copy(update={"limit": LimitSettings()})  # it was chosen, wherever it now trains
+    setup = Setup(space, [space.base], sweep.data if sweep else None, open_store)
+    setup.require_unseen(setup.configurations, [])
+    return setup
+
+
+def run_training(
+    setup: Setup,
+    sweep: Snapshot | None,
+    source: str,
+    overrides: Mapping[str, Any],
+    config: str | None,
+    workers: Workers,
+) -> str:
+    """Returns the MODEL's path. A stage that is done is skipped. `source`, `overrides` and `config` are as typed."""
+    space, label = setup.space, workers.label
     configuration, folder = space.base, _folder_for(space, sweep)
-    setup = Setup(space, [configuration], sweep.data if sweep else None)
-    setup.require_unseen([configuration], [])
     require_not_started_from(folder, [configuration.recipe.model.start_from])
     column = EVERYONE, space.run.search.seeds[0]
     record = setup.fit(configuration, *column)
-    print(*_what_is_trained(setup, record, sweep), sep="\n", flush=True)
+    print(label + "\n".join(_what_is_trained(setup, record, sweep)), flush=True)
     scores: dict[str, Any] = {}
 
     def run() -> Run:
@@ -56,21 +87,24 @@ def run_training(space: Space, sweep: Snapshot | None, arguments: list[str]) -> 
     def on_report(report: Record) -> None:
         nonlocal record
         record = report
+        print_epoch(record, label)
 
     with writing_to(folder) as claims:
         tracker = Tracker(space.run, sweep_id=None)
         # A model stands alone, so for `auto` one of any precision will do.
         keys = {key for precision in PRECISIONS for key in setup.keys(configuration, [column], precision)[0]}
         if model := find_trained(folder, keys):
-            print("This model is already trained.")
+            print(f"{label}This model is already trained.")
         else:
             try:
                 with tracker.following(lambda: [run()] if record.started else []):
-                    model = _train(setup, folder, claims, on_report)
+                    model = _train(setup, folder, claims, workers, on_report)
             finally:
                 if record.started and not model:
                     tracker.finish([run()])
         if model is None:
+            arguments = [source, *(f"{key}={show(value)}" for key, value in overrides.items() if key != "tracking_uri")]
+            arguments += ["--config", config] if config else []
             lines = failure_lines(record, folder.fits, arguments) if record.status == "failed" else []
             raise TrainingFailed(
                 "\n".join([f"The training {record.status}, and saved no model. {record.error}", *lines])
@@ -82,9 +116,15 @@ def run_training(space: Space, sweep: Snapshot | None, arguments: list[str]) -> 
         tracker.finish([run()])
         uri = tracker.register(run().key, folder.model, sweep.id if sweep else None)
     if "test" in scores:
-        print(*describe_evaluation(scores["test"]), sep="\n")
-    print(f"The model is in {folder.model}" + (f", and in MLflow as {uri}" if uri else ""))
+        print(label + "\n".join(describe_evaluation(scores["test"])))
+    print(f"{label}The model is in {folder.model}" + (f", and in MLflow as {uri}" if uri else ""))
     return folder.model.url
+
+
+def train_winner_if_asked(run: RunSettings, sweep: Snapshot, workers: Workers) -> None:
+    if run.search.train_winner and sweep.table().ranking():
+        space, origin = space_of_configuration(sweep.path, {}, same_run=run)
+        run_training(set_up_training(space, origin), origin, sweep.path, {}, None, workers)
 
 
 def _folder_for(space: Space, sweep: Snapshot | None) -> SweepFolder:
@@ -129,25 +169,27 @@ def _unlike_the_sweep(setup: Setup, fit: Record, sweep: Snapshot) -> str | None:
     return None
 
 
-def _train(setup: Setup, folder: SweepFolder, claims: Claims, on_report: Callable[[Record], None]) -> Location | None:
+def _train(
+    setup: Setup, folder: SweepFolder, claims: Claims, workers: Workers, on_report: Callable[[Record], None]
+) -> Location | None:
     """Where the MODEL is, if the fit finished."""
     configuration, column = setup.space.base, (EVERYONE, setup.run.search.seeds[0])
-    with launching(setup, most_fits=1) as launch:
-        from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
-
+    with workers.launching(setup, most_fits=1) as launch:
         fit, (keys,) = setup.fit(configuration, *column), setup.keys(configuration, [column])
-        if not claims.take(fit.key):
-            log.info("Waiting for another run, which is training the same model.")
-            while not claims.take(fit.key):
-                time.sleep(1)
-        if model := find_trained(folder, keys):
-            return model
-        folder.fits.rename_checkpoint(keys.earlier, fit.key)
-        log.info("Training on %s.", describe_resources(launch.job.resources, setup.run.resources.workers))
-        for record in fit_on_ray_train(launch.job, fit, Mailbox(launch.session.scratch, "train")):
-            on_report(record)
-            print_epoch(record)
-    return folder.fits.weights(fit.key) if record.status == "finished" else None
+
+        def may_start() -> bool | None:
+            if not claims.take(fit.key):
+                show_warnings([f"{workers.label}Waiting for another run, which is training the same model."])
+                return False
+            if find_trained(folder, keys):
+                return None
+            folder.fits.rename_checkpoint(keys.earlier, fit.key)
+            resources = describe_resources(launch.job.resources, setup.run.resources.workers)
+            log.info("%sTraining on %s.", workers.label, resources)
+            return True
+
+        workers.run(driver := SingleDriver(fit, on_report, may_start), launch)
+    return folder.fits.weights(fit.key) if driver.work.status == "finished" else find_trained(folder, keys)
 
 
 def _record_of(folder: SweepFolder, order: Record) -> Record:

@@ -18,6 +18,7 @@ class Budget:
         self._max_gpu_seconds = (search.max_gpu_hours or math.inf) * 3600
         self._seconds, self._gpu_seconds = spent.seconds, spent.gpu_seconds
         self.slots, self.gpus_per_fit = spent.slots, spent.gpus_per_fit
+        self.share = 1.0  # of the slots, where other sweeps use them too
         self._clock, self._since, self._running = clock, clock(), 0
 
     def set_running(self, fits: int) -> None:
@@ -38,6 +39,10 @@ class Budget:
         )
 
     @property
+    def own_slots(self) -> float:
+        return self.slots * self.share
+
+    @property
     def limited(self) -> bool:
         return min(self._max_seconds, self._max_gpu_seconds) < math.inf
 
@@ -54,7 +59,7 @@ class Budget:
         seconds_each *= CAUTION
         if not seconds_each:
             return math.inf
-        in_time = self.seconds_left // seconds_each * self.slots if self._max_seconds < math.inf else math.inf
+        in_time = self.seconds_left // seconds_each * self.own_slots if self._max_seconds < math.inf else math.inf
         if not self.gpus_per_fit:
             return in_time
         return min(in_time, (self._max_gpu_seconds - self.spent.gpu_seconds) / (seconds_each * self.gpus_per_fit))

@@ -10,7 +10,7 @@ from facetasks.errors import UserError, suggest
 from facetasks.results.folder import MARKER, SweepFolder, existing_sweep, is_sweep
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.race import best_first
-from facetasks.search.space.space import Space, load_space
+from facetasks.search.space.space import Space, load_space, says_what_to_try
 from facetasks.search.space.space_file import BUNDLED
 from facetasks.storage.location import Location
 from facetasks.task import Task
@@ -30,14 +30,14 @@ def space_to_sweep(name: str, overrides: Mapping[str, Any]) -> Space:
     if not (BUNDLED / f"{name}.yaml").is_file() and names_a_sweep(name):
         if best is None:
             return space_of_sweep(name, overrides)[0]
-        if any(key.startswith("space.") or key == "controls" for key in overrides):
-            raise UserError("search.best carries on fixed configurations, and takes no space or controls.")
+        if any(map(says_what_to_try, overrides)):
+            raise UserError("search.best carries on fixed configurations, and takes no space, controls or rows.")
         return _space_of_best(name, overrides, best)
     space = load_space(name, overrides)
     if best is None:
         return space
     # The rest of the command is as the sweep was run.
-    others = {k: v for k, v in overrides.items() if k not in ("name", "controls") and not k.startswith("space.")}
+    others = {k: v for k, v in overrides.items() if k != "name" and not says_what_to_try(k)}
     return _space_of_best(SweepFolder.of(space.run).root.url, others, best)
 
 
@@ -46,13 +46,16 @@ def _space_of_best(path: str, overrides: Mapping[str, Any], best: Any) -> Space:
     if not (str(best).isascii() and str(best).isdecimal() and int(best) > 0):
         raise UserError(f"search.best={best}: give how many of the sweep's best configurations to carry on.")
     source, snapshot = space_of_sweep(path, {})
-    _row(snapshot, path, None)  # it must have a winner
+    find_row(snapshot, path, None)  # it must have a winner
     table = snapshot.table()
     rows = [snapshot.rows[row] for row in best_first(table) if not table.out[row]][: int(best)]
     keys = [key for key in snapshot.keys if key not in overrides]
     controls = [{key: row.params.get(key, source.base_values[key]) for key in keys} for row in rows]
     run = _run_settings(snapshot) | {"name": f"{snapshot.name[:90]}-best{best}"}
-    return Space(source.base_values | controls[0] | run | {"controls": controls}, overrides, path)
+    tried = {"controls": controls}
+    if named := [{"name": row.name} | control for row, control in zip(rows, controls, strict=True) if row.name]:
+        tried["rows"] = named
+    return Space(source.base_values | controls[0] | run | tried, overrides, path)
 
 
 def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None = None) -> tuple[Space, Snapshot | None]:
@@ -68,7 +71,7 @@ def space_of_configuration(
     """The winner unless `config` is given, with the sweep's data and folds. Its hardware comes only by `same_run`."""
     _, snapshot = existing_sweep(path)
     run = {key: value for key, value in _run_settings(snapshot).items() if not key.startswith("resources.")}
-    space = Space(_recipe_settings(snapshot, _row(snapshot, path, config).settings) | run, overrides, path)
+    space = Space(_recipe_settings(snapshot, find_row(snapshot, path, config).settings) | run, overrides, path)
     space.run = same_run or space.run
     return space, snapshot
 
@@ -105,12 +108,14 @@ def _run_settings(snapshot: Snapshot) -> dict[str, Any]:
     return settings
 
 
-def _row(snapshot: Snapshot, path: str, config: str | None) -> Row:
-    rows, ranking = {row.id: row for row in snapshot.rows}, snapshot.table().ranking()
+def find_row(snapshot: Snapshot, path: str, config: str | None) -> Row:
+    """The one with this id or name, or else the winner."""
     if config:
-        if (row := rows.get(config.strip().lower())) is None:
-            raise UserError(f"{path} has no configuration {config}. {suggest(config, rows)}")
-        return row
-    if not (snapshot.has_answer and ranking):
+        rows = {label: row for row in snapshot.rows for label in (row.id, row.name) if label}
+        for label, row in rows.items():
+            if label.casefold() == config.strip().casefold():
+                return row
+        raise UserError(f"{path} has no configuration {config}. {suggest(config, rows)}")
+    if not (snapshot.has_answer and (ranking := snapshot.table().ranking())):
         raise UserError(f"{path} has no winner (its state is {snapshot.phase}). Run the sweep to its end first.")
     return snapshot.rows[ranking[0]]

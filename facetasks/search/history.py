@@ -10,11 +10,11 @@ from facetasks.config import flatten
 from facetasks.results.fits import plain_key
 from facetasks.results.folder import MANIFEST, RESULTS, SweepFolder
 from facetasks.results.manifest import SweepManifest
-from facetasks.results.migration import tried_before
 from facetasks.results.records import Record
-from facetasks.results.retention import manifests_in
 from facetasks.results.score_table import Column
 from facetasks.results.snapshot import Spent
+from facetasks.results.upkeep.migration import tried_before
+from facetasks.results.upkeep.retention import manifests_in
 from facetasks.results.versions import next_version
 from facetasks.search.outdated import is_trusted
 from facetasks.search.setup import Keys, Setup
@@ -120,7 +120,7 @@ class History:
                 else:
                     key, column = a_fit[index]
                     is_same = plain_key(key) in setup.keys(candidate, [column], other.precision)[0]
-                if is_same:
+                if is_same and setup.costs.admits(candidate):
                     rows[index] = candidate
                     break
             else:
@@ -133,9 +133,12 @@ class History:
         """Proposals depend on the order in which fits end, so a sweep takes those of one that asked the same."""
         search = {key: value for key, value in flatten(self.setup.run).items() if _decides_the_search(key)}
         space, keys = searched_part(self.setup.space), self.setup.space.keys
+        if self.setup.costs.limits:  # another sweep's proposals were not made within them
+            return None
         others = filter(None, manifests_in(self.folder.storage).values())
         for other in sorted(others, key=lambda other: -len(other.fits)):
             same_space = other.space["space"] == space["space"] if other.space else other.keys == keys
+            same_space &= not other.over_limit
             if same_space and search.items() <= other.settings.items() and _has_results(other) and self._extends(other):
                 return other
         return None
@@ -165,5 +168,5 @@ def _decides_the_search(key: str) -> bool:
 
 def _is_asked(key: str) -> bool:
     budgets = ("search.max_", "search.race")
-    is_of_recipe = key.startswith(("task", "model.", "train.", "augment.", "resources.workers"))
+    is_of_recipe = key.startswith(("task", "model.", "train.", "augment.", "resources.workers", "limit."))
     return is_of_recipe or (_decides_the_search(key) and not key.startswith(budgets))

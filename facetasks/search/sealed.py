@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from facetasks.results.manifest import SweepManifest
-from facetasks.results.retention import manifests_in
+from facetasks.results.upkeep.retention import manifests_in
 from facetasks.search.setup import Setup
 from facetasks.storage.location import Location
 

@@ -2,14 +2,13 @@
 
 import logging
 import statistics
-import sys
 from collections import Counter, deque
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.config import architecture_of, flatten
+from facetasks.config import architecture_of
 from facetasks.results.records import SCORED, SEALED, Record
 from facetasks.results.score_table import Position, ScoreTable
 from facetasks.results.snapshot import Row, enter
@@ -46,9 +45,9 @@ class Searcher:
         self._running: dict[str, Position | None] = {}
         self._seconds: deque[float] = deque(maxlen=RECENT_FITS)
         self._forecaster = Forecaster()
-        self._proposer = Proposer(setup.space)
+        self._proposer = Proposer(setup.space, setup.costs.admits)
         self._limit = self._proposer.limit
-        has_rivals = self._limit - len(setup.space.controls) >= FEWEST_ROWS_TO_SCREEN
+        has_rivals = self._limit - len(self._proposer.controls) >= FEWEST_ROWS_TO_SCREEN
         groups = history.groups or (setup.groups if has_rivals else [])
         self.table = ScoreTable.empty(setup.columns, [], groups)
         self._columns = [*setup.columns, *(group.column for group in groups)]
@@ -60,13 +59,17 @@ class Searcher:
         self._first_keys: dict[str, str] = {}  # the id of each row, by the key of its first fit
         added = set()
         for configuration in [
-            *setup.space.controls,
+            *self._proposer.controls,
             *self._proposer.enumerated,
             *history.configurations(self._columns),
         ]:
-            if configuration.id not in added:
+            if configuration.id not in added and setup.costs.admits(configuration):
                 added.add(configuration.id)
                 self._add_row(configuration)
+        if setup.costs.limits and not self.rows:
+            self._propose()
+            if not self.rows:
+                raise setup.costs.refusal()
         self.budget = Budget(self.search, history.spent)
         for row in named_rows(self.search.complete, self.rows):
             self._complete(row)
@@ -103,10 +106,15 @@ class Searcher:
 
     def examples(self, count: int) -> list[Configuration]:
         """Configurations from across the sweep."""
-        found, proposer = list(self.configurations), Proposer(self.setup.space)
+        found, proposer = list(self.configurations), Proposer(self.setup.space, self.setup.costs.admits)
         for _ in range(min(self.rows_to_come, count - len(found))):
             found += filter(None, [proposer.propose(found, lambda: np.full(count, np.nan))])
         return [found[index] for index in np.unique(np.linspace(0, len(found) - 1, count).astype(int))]
+
+    def add_costs(self) -> None:
+        """To the rows that have trained. Their workers have measured most of them."""
+        for row in {row for (row, _), cell in self.cells.items() if cell.score is not None}:
+            self.rows[row] = self.rows[row].replace(cost=self.setup.costs.of(self.configurations[row].recipe))
 
     def has_work(self) -> bool:
         return self._choose() is not None
@@ -200,7 +208,7 @@ class Searcher:
         if not paces:
             return None
         fits = self.fits_left() + sum(1 - fit.epochs_done / fit.epochs for fit in running)
-        return min(fits * statistics.mean(paces) / self.budget.slots, self.budget.seconds_left)
+        return min(fits * statistics.mean(paces) / self.budget.own_slots, self.budget.seconds_left)
 
     def _choose(self) -> tuple[Position | None, Record] | None:
         if (place := self._next_place()) is not None:
@@ -312,11 +320,8 @@ class Searcher:
             return
         row = len(self.configurations)
         self.configurations.append(configuration)
-        settings = {sys.intern(key): value for key, value in flatten(configuration.recipe).items()}
-        self._architectures[architecture_of(settings)] += 1
-        self.rows.append(
-            Row(id=configuration.id, params=configuration.params, settings=settings, control=configuration.control)
-        )
+        self.rows.append(configuration.row())
+        self._architectures[architecture_of(self.rows[row].settings)] += 1
         self.table = self.table.with_row(configuration.control, configuration.params)
         must_finish = configuration.control or not self.search.race
         for column, record in self._history.cells_of(configuration, self._columns):

@@ -2,27 +2,31 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from facetasks.catalog import open_data
-from facetasks.config import Recipe, SearchSettings, flatten, identity, is_weights_file
+from facetasks.catalog import benchmark_of, open_data
+from facetasks.config import ReadSettings, Recipe, SearchSettings, flatten, identity, is_weights_file
 from facetasks.data.folds import hold_out, joined
 from facetasks.data.store import Labels, Store
 from facetasks.errors import UserError, suggest
 from facetasks.models.card import find_model, trained_on
 from facetasks.models.pretrained import starting_point
+from facetasks.results.fits import FitStore
 from facetasks.results.records import EVERYONE, SEALED, Record
 from facetasks.results.score_table import Column, Group, column_order, screening_groups
+from facetasks.search.costs import Costs
 from facetasks.search.space.space import Configuration, Space
+from facetasks.storage.location import Location
 from facetasks.task import Fold, Task, baseline
 from facetasks.versioning import RECIPE_VERSION, code_version, digest, digests, ending
 
 LEAST_SCREENING_SHARE = 0.4  # of the samples: people of very unlike sizes, or a task's own folds, may leave fewer
+OpenStore = Callable[[str, Task, int, ReadSettings], Store]
 log = logging.getLogger(__name__)
 
 
@@ -66,11 +70,16 @@ class Setup:
     """Owns a space's stores and folds, and names its fits."""
 
     def __init__(
-        self, space: Space, configurations: list[Configuration], earlier_data: dict[str, Any] | None = None
+        self,
+        space: Space,
+        configurations: list[Configuration],
+        earlier_data: dict[str, Any] | None = None,
+        open_store: OpenStore = open_data,
     ) -> None:
         """Check, for `configurations`, all that can be checked without training.
 
-        `earlier_data` describes the store that the sweep of this name has used so far.
+        `earlier_data` describes the store that the sweep of this name has used so far. A study's setups share one
+        `open_store`, so that each dataset is read once.
         """
         self.space, self.task, self.run = space, space.task, space.run
         self.configurations = configurations
@@ -85,10 +94,11 @@ class Setup:
             if batch_size < 2 * workers:
                 raise UserError(f"train.batch_size={batch_size} must give each of {workers} workers two samples.")
         self._endings = cache(self._ending)
-        self._open = cache(lambda size: open_data(str(self.run.data), self.task, size, self.run.read))
+        self._open = cache(lambda size: open_store(str(self.run.data), self.task, size, self.run.read))
         self.store = self._first_store(earlier_data)
         for configuration in configurations:
             self.store_for(configuration.recipe)
+        self.costs = Costs(self.task, self.store.manifest, FitStore.of(Location(self.run.storage)), self.run.limit)
 
     def _first_store(self, earlier: dict[str, Any] | None) -> Store:
         """At the dataset's own size. A sweep from before 0.4.0 may have a larger one, and keeps it."""
@@ -177,6 +187,24 @@ class Setup:
             precision=self._precision_of(configuration.recipe),
             code_version=code_version(),
         )
+
+    @property
+    def published_as(self) -> str | None:
+        """The benchmark whose published scores these may stand beside."""
+        known = benchmark_of(self.task, self.store.manifest)
+        return known.name if known and known.has_folds_of(self.run.search) and not known.gaps(self.store) else None
+
+    def protocol_warnings(self) -> list[str]:
+        """For a sweep that has a benchmark's folds, but not quite its data."""
+        known = benchmark_of(self.task, self.store.manifest)
+        if not (known and known.has_folds_of(self.run.search) and (gaps := known.gaps(self.store))):
+            return []
+        warning = f"These scores will not compare with those published for {known.name}: {'; '.join(gaps)}."
+        return [f"{warning} {known.advice}".strip()]
+
+    def require_unseen_by_sweep(self) -> None:
+        held_out = {fold for fold, _ in self.columns} | ({SEALED} if self.run.search.sealed else set())
+        self.require_unseen(self.configurations, sorted(held_out))
 
     def require_unseen(self, configurations: list[Configuration], folds: list[str]) -> None:
         """Refuse a starting MODEL that has seen a test face, or anyone whom these folds hold out."""

@@ -85,15 +85,16 @@ def load_model(path: str, device: torch.device | None = None, allow_code: Allowe
 
 
 def start_from(network: Network, recipe: Recipe, data: Manifest) -> None:
-    """Take a MODEL's weights and input scale. If it gave other labels, such as other points, the head stays new."""
+    """Take a MODEL's weights and input scale. If it gave other outputs, such as other points, the head stays new."""
     path = str(recipe.model.start_from)
     folder, card = find_model(path)
     tensors = safetensors.torch.load(read_weights(folder, card))
     del tensors[TRAINED_ON]
-    if card["data"]["label_shape"] != data.label_shape or card["data"]["scheme"] != data.scheme:
-        own = network.state_dict()
+    ours, theirs, own = flatten(recipe), as_stored(type(recipe), card["settings"]), network.state_dict()
+    other_labels = card["data"]["label_shape"] != data.label_shape or card["data"]["scheme"] != data.scheme
+    biases = [len(found["head.bias"]) for found in (own, tensors) if "head.bias" in found]
+    if other_labels or len(set(biases)) > 1:
         tensors |= {name: tensor for name, tensor in own.items() if name.startswith("head.") or "." not in name}
-    ours, theirs = flatten(recipe), as_stored(type(recipe), card["settings"])
     compared = {key for key in ours.keys() & theirs.keys() if key.startswith("model.")} - STARTING_WEIGHTS
     differences = ", ".join(f"{key}={theirs[key]}" for key in sorted(compared) if ours[key] != theirs[key])
     trouble = f"model.start_from={path} is another network. Fix the model.* settings at its values ({differences})"

@@ -6,7 +6,7 @@ from scipy import stats
 
 from facetasks.cli.report import report
 from facetasks.errors import UserError
-from facetasks.report.html.comparison import Pairing, comparison_page
+from facetasks.report.html.across.comparison import Pairing, comparison_page
 from tests.fits import sweep_here
 from tests.report.support import AWKWARD, SMALL, predictions, tables
 
@@ -32,7 +32,7 @@ def test_winners_are_paired_on_the_people_that_both_held_out(gaze_sweep, pilot):
 
 
 def test_the_command_prints_the_answer_and_writes_the_page(gaze_copy, pilot, capsys):
-    report(gaze_copy[0].root.url, pilot[0].root.url)
+    report([gaze_copy[0].root.url, pilot[0].root.url])
     assert "B minus A: " in capsys.readouterr().out
     assert "<td>&lt;b&gt;x&lt;/b&gt;</td>" in Path(gaze_copy[0].root.url, "versus-pilot.html").read_text()
 
@@ -40,10 +40,10 @@ def test_the_command_prints_the_answer_and_writes_the_page(gaze_copy, pilot, cap
 def test_a_comparison_replaces_only_an_earlier_one(gaze_copy, pilot, tmp_path):
     sweeps, page = (gaze_copy[0].root.url, pilot[0].root.url), tmp_path / "page.html"
     for _ in range(2):
-        report(*sweeps, out=str(page))
+        report(sweeps, out=str(page))
     page.write_text("<p>mine</p>")
     with pytest.raises(UserError, match="is not an earlier comparison"):
-        report(*sweeps, out=str(page))
+        report(sweeps, out=str(page))
     assert page.read_text() == "<p>mine</p>"
 
 

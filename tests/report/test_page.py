@@ -126,7 +126,7 @@ def test_without_faces_no_picture_of_one_is_left_anywhere(gaze_copy, gaze_page):
     folder, _ = gaze_copy
     root = Path(folder.root.url)
     (root / "report.html").write_bytes(gaze_page.html())
-    report(str(root), no_faces=True)
+    report([str(root)], no_faces=True)
     plain = [exhibit for exhibit in gaze_page.exhibits if isinstance(exhibit, Picture) and not exhibit.shows_faces]
     assert {"best-and-worst", "feature-maps-1"}.isdisjoint(picture.name for picture in plain)
     assert (root / "report.html").read_text().count("<img") == len(plain)

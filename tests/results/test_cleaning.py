@@ -8,8 +8,8 @@ import time
 import pytest
 from filelock import FileLock
 
-from facetasks.results.cleaning import clean
 from facetasks.results.folder import SweepFolder
+from facetasks.results.upkeep.cleaning import clean
 from facetasks.storage.location import Location
 from tests.simulated.made_up import SMALL, scores, sweep, trained
 

@@ -9,8 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from facetasks.results.cleaning import clean
 from facetasks.results.folder import SweepFolder, folders_in
+from facetasks.results.upkeep.cleaning import clean
 from facetasks.results.versions import MODEL_FILES, place_model
 from facetasks.results.writing import writing_to
 from facetasks.storage.location import Location

@@ -14,7 +14,7 @@ import facetasks
 from facetasks.cli.report import report
 from facetasks.results.fits import FitStore
 from facetasks.results.folder import SweepFolder, existing_sweep
-from facetasks.results.migration import migrate
+from facetasks.results.upkeep.migration import migrate
 from facetasks.results.writing import writing_to
 from facetasks.runtime.tracking.database import ARTIFACT_COLUMNS
 from facetasks.search.space.space import load_space
@@ -99,7 +99,7 @@ def test_mlflows_database_is_filled_again_even_with_predictions_lost(damage, tmp
     database.write_bytes(content) if content else database.unlink()
     min(tmp_path.glob("runs/_fits/predictions/*")).unlink()
     if damage == "cut":
-        report("runs/rates")
+        report(["runs/rates"])
     else:
         assert facetasks.sweep("rates.yaml").summary["fits"]["trained"] == 0
     facetasks.train("runs/rates")

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from facetasks import UserError
-from facetasks.results.cleaning import clean
 from facetasks.results.fits import FitStore
-from facetasks.runtime import driver as driving
+from facetasks.results.upkeep.cleaning import clean
+from facetasks.runtime.pool import driver as driving
 from facetasks.runtime.sweep import conclude, outcome
 from facetasks.storage.location import Location
 from tests.fits import job_for
@@ -45,7 +45,7 @@ def test_sweeps_that_run_at_once_train_each_fit_once(tmp_path):
     def one(name):
         with driver_of(demo(tmp_path, "search.race=false", f"name={name}"), slots=2) as driver:
             together.wait()
-            while (fit := driver.next_fit()) or driver.is_waiting:
+            while (fit := driver.next_fit()) or not driver.is_over:
                 if fit:
                     fits.append(fit.key)
                     end(driver, fit)
@@ -64,7 +64,7 @@ def test_a_sweep_waits_for_a_fit_that_another_is_training(fate, tmp_path):
             taken = first.next_fit()
             while fit := second.next_fit():
                 end(second, fit)
-            assert second.is_waiting and len(second.fits.keys("records")) == 11
+            assert not second.is_over and len(second.fits.keys("records")) == 11
             if fate == "dies":
                 first.claims.release_all = lambda: None
             else:

@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from facetasks.runtime.driver import Driver
 from facetasks.runtime.job import Job, Resources
+from facetasks.runtime.pool.driver import Driver
+from facetasks.runtime.pool.pool import Pool
 from facetasks.runtime.ray.session import ray_session
 from facetasks.search.space.space import load_space
 from tests.simulated.driving import driver_of
@@ -25,6 +26,10 @@ class Watching(Driver):
 
     asked_while_idle = most_trials = ended = workers_before_waiting = 0
     is_waiting, idle_since, has_freed_all = False, None, False
+
+    @property
+    def is_over(self):
+        return not self.is_waiting and super().is_over
 
     def next_fit(self):
         if self.ended >= FITS_BEFORE_WAITING and not self.workers_before_waiting:
@@ -59,11 +64,14 @@ if __name__ == "__main__":
 
         from facetasks.runtime.ray import tune
 
+        job, pool = Job.of(driver.setup, Resources(0.5, 0), local=True), Pool()
+        pool.join(driver, job)
+
         class EmptyTrial(tune.FitTrial):
             _run = empty_fit
 
-            def setup(self, config, job, scratch):
-                super().setup(config, job, scratch)
+            def setup(self, config, scratch):
+                super().setup(config, scratch)
                 try:
                     Path(scratch.url, "first").mkdir()
                 except FileExistsError:
@@ -72,7 +80,7 @@ if __name__ == "__main__":
 
         tune.FitTrial = EmptyTrial
         with patch.object(Manager, "add_actor", autospec=True, side_effect=Manager.add_actor) as asked:
-            tune.run_trials(driver, Job.of(driver.setup, Resources(0.5, 0), local=True), session)
+            tune.run_trials(pool, session)
         addresses = [node["NodeManagerAddress"] for node in ray.nodes()]
     names = "most_trials", "progress_callbacks", "has_freed_all", "asked_while_idle"
     watched = {name: getattr(driver, name) for name in names}

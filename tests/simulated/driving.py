@@ -6,8 +6,8 @@ from statistics import fmean
 from facetasks.results.folder import SweepFolder
 from facetasks.results.score_table import screening_groups
 from facetasks.results.writing import writing_to
-from facetasks.runtime.driver import Driver
 from facetasks.runtime.launch import set_up
+from facetasks.runtime.pool.driver import Driver
 from facetasks.runtime.ray.nodes import Slots
 from facetasks.runtime.sweep import begin
 from facetasks.search.history import History

@@ -1,5 +1,6 @@
 """Fits that report simulated scores and write their files, but train nothing."""
 
+import pickle
 import time
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,6 @@ import pyarrow.parquet as pq
 
 from facetasks.data.store import Store, to_table
 from facetasks.gaze.geometry import angular_error
-from facetasks.results.records import Record
 from tests.simulated.sweep import reports
 
 
@@ -29,11 +29,12 @@ def predictions(store, person):
 
 def empty_fit(trial, config):
     """In place of `FitTrial._run`: the same reports and files, with no network."""
-    fits, started = trial._job.fits, time.time()
-    for fit in reports(Record.model_validate_json(config["fit"]).replace(started=started)):
+    (job, order, _), started = pickle.loads(config["order"]), time.time()
+    fits = job.fits
+    for fit in reports(order.replace(started=started)):
         if fit.status != "running":
             fit = fit.replace(seconds=time.time() - started)
             (fits.weights(fit.key) / "model.json").write(b"{}")
-            fits.predictions(fit.key).write(predictions(trial._job.store_path, next(iter(fit.by_fold), fit.fold)))
+            fits.predictions(fit.key).write(predictions(job.store_path, next(iter(fit.by_fold), fit.fold)))
             fits.end(fit)
         yield fit

@@ -7,7 +7,7 @@ from pathlib import Path
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import Dataset, Format
 from facetasks.data.ingest.files import subfolders
-from facetasks.errors import UserError
+from facetasks.errors import UnheededOption, UserError
 
 log = logging.getLogger(__name__)
 LEVELS_DOWN = 2  # an archive often unpacks into a folder of its own name
@@ -46,7 +46,9 @@ def _read(place: Path, found: list[tuple[Format, Path]], settings: ReadSettings)
         raise UserError(f"{place} holds several datasets. Name one's folder or file, or its --format:{listing}")
     ((format, root),) = found
     if unheeded := settings.given().keys() - {"format", "skip_bad", *format.options}:
-        raise UserError(f"{root} is {format.name} data, which takes no {settings.spelling(min(unheeded))}.")
+        raise UnheededOption(
+            f"{root} is {format.name} data, which takes no {settings.spelling(min(unheeded))}.", unheeded
+        )
     if root != place:
         log.info("Found %s data in %s.", format.name, root)
     return format.read(root, settings)

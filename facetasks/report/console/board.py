@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from facetasks.data.dataset import natural_order
-from facetasks.report.names import configuration_name, count, duration, fold_name, row_states, short_key, show
+from facetasks.report.names import configuration_name, count, duration, fold_name, name_columns, row_states, state_text
 from facetasks.results.records import SCORED, Cell
 from facetasks.results.score_table import Column, ScoreTable
 from facetasks.results.snapshot import Snapshot
@@ -51,27 +51,28 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
     for cell in snapshot.screening:
         screening.setdefault(cell.config, []).append(cell)
     extra = ["screened"] if screening else []
+    headings, names = name_columns(snapshot)
     known = [baselines.get(column) for column in columns]
 
     def build(numbers: bool) -> Table:
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
         folds = [fold_name(snapshot, *column) for column in columns] if numbers else ["folds"]
-        for title in [*map(short_key, snapshot.keys), *extra, *folds, "mean"]:
+        for title in [*headings, *extra, *folds, "mean"]:
             grid.add_column(Text(title), justify="right", no_wrap=True)
         grid.add_column("", no_wrap=True)
         for index in order:
             row = snapshot.rows[index]
             own = [cells.get((row.id, *column)) for column in columns]
-            values = [Text(show(row.params[key]) if key in row.params else "-") for key in snapshot.keys]
+            values = [Text(name or "-") for name in names[index]]
             scores = [_number(cell) for cell in own] if numbers else [Text("".join(map(_mark, own)))]
             known_mean = not (table.out[index] or np.isnan(adjusted[index]))
             mean = f"{'' if table.complete[index] else '~'}{adjusted[index]:.2f}" if known_mean else ""
-            state = states[index] + (", control" if row.control else "")
+            state = state_text(row, states[index])
             marks = [Text("".join(map(_mark, screening.get(row.id, []))))] if screening else []
             grid.add_row(*values, *marks, *scores, mean, state, style=STATE_STYLES.get(states[index]))
         floor = [f"{value:.2f}" if value else "" for value in known] if numbers else [""]
         mean = f"{np.mean(known):.2f}" if None not in known else ""  # type: ignore[arg-type]
-        grid.add_row(*[""] * len([*snapshot.keys, *extra]), *floor, mean, "baseline", style="italic")
+        grid.add_row(*[""] * len([*headings, *extra]), *floor, mean, "baseline", style="italic")
         return grid
 
     grid = build(numbers=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
 from facetasks.data.dataset import natural_order
@@ -53,11 +54,16 @@ def describe_evaluation(result: dict[str, Any]) -> Iterator[str]:
     faces = (
         f"{result['samples']} test faces"
         if result["split"] == "test"
-        else f"all {result['samples']} faces (there is no test split)"
+        else f"{'' if 'fits' in result else 'all '}{result['samples']} faces (there is no test split)"
     )
     yield f"{result['metric']} {result['score']:.3f} {result['unit']} on {faces}; baseline {result['baseline']:.3f}"
+    if "fits" in result:
+        yield f"  By {count(result['fits'], 'fit')} of the sweep's winner, each on faces that it has not seen."
     yield from (f"  {name}: {value:.3f}" for name, value in result["metrics"].items())
     yield from (f"  {result['metric']} on {name}: {value:.3f}" for name, value in result["subsets"].items())
+    if people := result.get("people"):  # a card of a release before 0.6.0 has none
+        yield f"  mean over {count(len(people), 'person')}: {fmean(people.values()):.3f}"
+        yield from (f"    {name}: {value:.3f}" for name, value in people.items())
 
 
 def evaluation_warnings(result: dict[str, Any]) -> Iterator[str]:

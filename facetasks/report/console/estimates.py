@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from facetasks.report.names import count, duration
+from facetasks.report.names import count, duration, over_limit_lines
+from facetasks.results.snapshot import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Plan:
     configurations: int
     columns: int
     done: int
+    over_limit: list[Row]
     full: Cost
     raced: Cost
     fit_seconds: tuple[float, float]  # of the quickest and the slowest configuration timed
@@ -35,11 +37,15 @@ class Plan:
     model_bytes: int
     max_hours: float | None
 
+    def __str__(self) -> str:
+        return "\n".join(describe_plan(self))
+
 
 def describe_plan(plan: Plan) -> Iterator[str]:
     done = f"; {plan.done} already done" if plan.done else ""
     cells = plan.configurations * plan.columns
     yield f"{count(plan.configurations, 'configuration')} x {plan.columns} (folds x seeds) = {cells} fits{done}."
+    yield from over_limit_lines(plan.over_limit)
     span = " to ".join(dict.fromkeys(map(duration, plan.fit_seconds)))
     yield f"A fit takes {span} on {plan.share}; this machine runs {plan.slots} at a time."
     if plan.compile_seconds:

@@ -9,12 +9,14 @@ from facetasks.errors import UserError
 from facetasks.models.card import CARD
 from facetasks.report.names import configuration_name, count, short_path, size
 from facetasks.results.fits import FitStore, key_of
-from facetasks.results.folder import MARKER, VERSIONS, SweepFolder, folders_in, is_sweep
+from facetasks.results.folder import LOCK, MARKER, STUDY, VERSIONS, SweepFolder, folders_in, is_sweep
 from facetasks.results.snapshot import Snapshot
+from facetasks.results.study import StudyState
 from facetasks.storage.location import Location, wrap_io_errors
+from facetasks.storage.locks import is_locked
 
 if TYPE_CHECKING:
-    from facetasks.results.cleaning import Garbage
+    from facetasks.results.upkeep.cleaning import Garbage
 
 Entry = dict[str, Any]
 
@@ -30,13 +32,15 @@ def list_storage(storage: Location, only: SweepFolder | None = None) -> list[Ent
 
 
 def _entry(folder: SweepFolder, fit_bytes: Counter[str | None]) -> Entry | None:
-    snapshot = None
+    snapshot = study = None
     with suppress(UserError, OSError):
         snapshot = folder.snapshot()
+        study = None if snapshot else _phase_of_study(folder)
     models = [place.url for place in folder.models() if (place / CARD).exists()]
     is_damaged = not snapshot and (folder.latest.root / MARKER).exists() and is_sweep(folder.root)
-    if not (snapshot or models or is_damaged):
+    if not (snapshot or models or is_damaged or study):
         return None
+    without_sweep = f"study, {study}" if study else "unreadable" if is_damaged else "no sweep"
     cells = snapshot.fits if snapshot else []
     own_bytes = sum(file.size for name, file in folder.root.files().items() if not name.startswith(f"{VERSIONS}/"))
     return {
@@ -44,13 +48,19 @@ def _entry(folder: SweepFolder, fit_bytes: Counter[str | None]) -> Entry | None:
         "name": folder.name,
         "version": folder.version or (snapshot.version if snapshot else None),
         "latest": not folder.version,
-        "state": snapshot.phase if snapshot else "unreadable" if is_damaged else "no sweep",
+        "state": snapshot.phase if snapshot else without_sweep,
         **dict.fromkeys(("task", "data", "metric", "unit", "score", "config", "winner")),
         **(_answer(snapshot) if snapshot else {}),
         "fits": len(cells),
         "models": models,
         "bytes": own_bytes + sum(fit_bytes[cell.key] for cell in cells),
     }
+
+
+def _phase_of_study(folder: SweepFolder) -> str | None:
+    if (study := StudyState.read(folder.root / STUDY)) is None:
+        return None
+    return "interrupted" if study.phase == "running" and not is_locked(folder.root / LOCK) else study.phase
 
 
 def _answer(snapshot: Snapshot) -> Entry:

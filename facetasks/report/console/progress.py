@@ -11,7 +11,15 @@ from rich.text import Text
 from facetasks.report.advice import describe_small_folds, small_folds
 from facetasks.report.answer import SYNTHETIC, answer
 from facetasks.report.console.board import board, standing
-from facetasks.report.names import configuration_name, count, duration, epoch_line, fold_name, sweep_name
+from facetasks.report.names import (
+    configuration_name,
+    count,
+    duration,
+    epoch_line,
+    fold_name,
+    over_limit_lines,
+    sweep_name,
+)
 from facetasks.results.records import Cell, Record
 from facetasks.results.snapshot import Snapshot
 
@@ -33,10 +41,10 @@ def show_warnings(warnings: Iterable[str]) -> None:
             log.warning(warning)
 
 
-def print_epoch(fit: Record) -> None:
+def print_epoch(fit: Record, label: str = "") -> None:
     show_warnings(fit.warnings)
     if len(fit.curve) and not fit.error:
-        print(epoch_line(fit), flush=True)
+        print(label + epoch_line(fit), flush=True)
 
 
 def print_state(console: Console, snapshot: Snapshot) -> None:
@@ -56,26 +64,29 @@ def headline(snapshot: Snapshot) -> str:
 
 
 class Progress:
-    """Tells the user how a sweep is going."""
+    """Tells the user how a sweep is going. With a `label`, it shares the terminal, and prints only plain lines."""
 
-    def __init__(self, console: Console) -> None:
-        self.console = console
+    def __init__(self, console: Console, label: str = "") -> None:
+        self.console, self._label = console, label
+        self._is_plain = bool(label) or not console.is_terminal
         self._live: Live | None = None
         self._told: dict[str, tuple[str, int]] = {}
 
     def begin(self, snapshot: Snapshot) -> None:
         say(self.console, headline(snapshot))
         if snapshot.data["synthetic"]:
-            say(self.console, SYNTHETIC)
+            self._say(SYNTHETIC)
         if small := small_folds(snapshot):
-            say(self.console, describe_small_folds(small))
+            self._say(describe_small_folds(small))
+        for line in over_limit_lines(snapshot.over_limit):
+            self._say(line)
         if snapshot.reused:
-            say(self.console, f"Found the records of {count(snapshot.reused, 'fit')}.")
+            self._say(f"Found the records of {count(snapshot.reused, 'fit')}.")
         self._told = {cell.key: (cell.status, cell.epochs_done) for cell in snapshot.fits}
 
     @contextmanager
     def live(self) -> Iterator[None]:
-        if not self.console.is_terminal:
+        if self._is_plain:
             yield
             return
         with Live(console=self.console, auto_refresh=False, transient=True) as self._live:
@@ -85,8 +96,16 @@ class Progress:
         if self._live and self._live.is_started:
             rows = max(3, min(MAX_ROWS, self.console.height - 8))
             self._live.update(Group(board(snapshot, rows, self.console.width), Text(standing(snapshot))), refresh=True)
-        elif not self.console.is_terminal:
+        elif self._is_plain:
             self._print_news(snapshot)
+
+    def end(self, snapshot: Snapshot) -> None:
+        if self._label:
+            self._say(snapshot.phase)
+        print_state(self.console, snapshot)
+
+    def _say(self, line: str) -> None:
+        say(self.console, self._label + line)
 
     def _print_news(self, snapshot: Snapshot) -> None:
         news = [
@@ -101,9 +120,9 @@ class Progress:
         for cell in news:
             self._told[cell.key] = cell.status, cell.epochs_done
             where = f"{configuration_name(rows[cell.config])} | {fold_name(snapshot, cell.fold, cell.seed)}"
-            say(self.console, f"{where}: {_outcome(cell)}, {duration(cell.seconds)}")
+            self._say(f"{where}: {_outcome(cell)}, {duration(cell.seconds)}")
         if snapshot.phase == "running" and any(cell.status != "running" for cell in news):
-            say(self.console, f"  {standing(snapshot)}")
+            self._say(f"  {standing(snapshot)}")
 
 
 def _outcome(cell: Cell) -> str:

@@ -1,4 +1,4 @@
-"""The pictures that show faces: the best and worst predictions, and feature maps."""
+"""The pictures that show faces: predictions on them, and feature maps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,36 +8,94 @@ import numpy as np
 
 from facetasks.catalog import task_named
 from facetasks.data.contact_sheet import MARK, draw_marks, plain_tile
-from facetasks.data.store import Rows, Store
+from facetasks.data.store import Rows, Store, subset_rows
 from facetasks.exhibits import Evidence, Exhibit, Note, Picture, Predictions
-from facetasks.exhibits.plotting import clipped, panels, png
+from facetasks.exhibits.plotting import clipped, panels, png, wrapped
 from facetasks.results.folder import SweepFolder
 
-ACROSS, MAPPED_NETWORKS = 6, 3
+ACROSS, MAX_LINES, MAPPED_NETWORKS = 6, 8, 3
+COLOURS = "Green is the label, and pink the prediction."
 PREDICTED = (255, 40, 200)
 
 
 def best_and_worst(evidence: Evidence) -> Iterator[Exhibit]:
-    model, store = evidence.models[0], evidence.store()
-    task, box_share = task_named(evidence.models[0].settings["task"]), evidence.data.box_share
-    once = model[np.unique(model.row, return_index=True)[1]]  # of the first seed
+    model = evidence.models[0]
+    once = _first_seed(model)
     order, across = np.argsort(once.error), min(ACROSS, len(once.row))
-    shown = once[np.concatenate([order[:across], order[::-1][:across]])]
-    labels = store.labels[shown.row]
-    truth, predicted = task.marks(labels), task.marks(replace(labels, label=shown.predicted))
     figure, axes = panels(across, 2, height=4.1)
-    for index, (panel, crop) in enumerate(zip(axes, store.images(shown.row), strict=True)):
-        tile = plain_tile(crop)
-        draw_marks(tile, truth[index], box_share, MARK)
-        draw_marks(tile, predicted[index], box_share, PREDICTED)
-        _show(panel, tile, f"{shown.error[index]:.2f} {task.unit}\n{clipped(shown.sample[index], 24)}")
+    _draw_faces(axes, evidence, once[np.concatenate([order[:across], order[::-1][:across]])], with_names=True)
     yield Picture(
         name="best-and-worst",
         title="The best faces, and below them the worst",
-        note=f"For {model.name}, on faces that it did not train on. Green is the label, and pink the prediction.",
+        note=f"For {model.name}, on faces that it did not train on. {COLOURS}",
         png=png(figure),
         shows_faces=True,
     )
+
+
+def by_subset(evidence: Evidence) -> Iterator[Exhibit]:
+    """The TCAM paper's Figure 4."""
+    once = _first_seed(evidence.models[0])
+    if not (subsets := dict(list(subset_rows(once.subset).items())[:MAX_LINES])):
+        return
+    figure, lines = _lines_of_faces(list(subsets))
+    for axes, rows in zip(lines, subsets.values(), strict=True):
+        _draw_faces(axes, evidence, once[rows[_easy_to_hard(once.error[rows])]])
+    yield Picture(
+        name="faces-by-subset",
+        title="Faces by subset",
+        note=f"For {once.name}, at even steps from each subset's best face to its worst. {COLOURS}",
+        png=png(figure),
+        shows_faces=True,
+    )
+
+
+def under_variants(evidence: Evidence, models: list[Predictions]) -> Iterator[Exhibit]:
+    """The TCAM paper's Figures 8 and 9. The models were scored on the same samples."""
+    if len(models := [_first_seed(model) for model in models[:MAX_LINES]]) < 2:
+        return
+    chosen = _easy_to_hard(np.mean([model.error for model in models], axis=0))
+    figure, lines = _lines_of_faces([model.name for model in models])
+    for axes, model in zip(lines, models, strict=True):
+        _draw_faces(axes, evidence, model[chosen])
+    yield Picture(
+        name="same-faces",
+        title="The same faces under each model",
+        note=f"At even steps from the easiest face to the hardest, by all the models' mean error. {COLOURS}",
+        png=png(figure),
+        shows_faces=True,
+    )
+
+
+def _first_seed(model: Predictions) -> Predictions:
+    """In the store's order."""
+    return model[np.unique(model.row, return_index=True)[1]]
+
+
+def _easy_to_hard(errors: Any) -> Rows:
+    return np.argsort(errors)[np.unique(np.linspace(0, len(errors) - 1, ACROSS).round().astype(int))]
+
+
+def _lines_of_faces(names: list[str]) -> tuple[Any, list[list[Any]]]:
+    figure, axes = panels(ACROSS, len(names), height=1.8 * len(names))
+    lines = [axes[start : start + ACROSS] for start in range(0, len(axes), ACROSS)]
+    for name, (first, *_) in zip(names, lines, strict=True):
+        first.annotate(wrapped(name, 22), (-0.04, 0.5), xycoords="axes fraction", rotation=90, ha="right", va="center")
+    for panel in axes:
+        panel.set_axis_off()
+    return figure, lines
+
+
+def _draw_faces(axes: list[Any], evidence: Evidence, shown: Predictions, with_names: bool = False) -> None:
+    store, task, box_share = evidence.store(), task_named(shown.settings["task"]), evidence.data.box_share
+    labels = store.labels[shown.row]
+    truth, predicted = task.marks(labels), task.marks(replace(labels, label=shown.predicted))
+    for index, (panel, crop) in enumerate(zip(axes, store.images(shown.row), strict=False)):
+        tile = plain_tile(crop)
+        draw_marks(tile, truth[index], box_share, MARK)
+        draw_marks(tile, predicted[index], box_share, PREDICTED)
+        name = f"\n{clipped(shown.sample[index], 24)}" if with_names else ""
+        _show(panel, tile, f"{shown.error[index]:.2f} {task.unit}{name}")
 
 
 def feature_maps(folder: SweepFolder, evidence: Evidence) -> Iterator[Exhibit]:
@@ -55,7 +113,8 @@ def feature_maps(folder: SweepFolder, evidence: Evidence) -> Iterator[Exhibit]:
             yield Note(f"There are no feature maps of {model.name}: its weights are not in {weights}.", missing=True)
             continue
         rows = held_out[np.linspace(0, len(held_out) - 1, ACROSS).astype(int)]
-        maps = _activations(weights.url, store, rows)
+        if len(maps := _activations(weights.url, store, rows)) == 1:  # it shows no layer, as a ViT does not
+            continue
         figure, axes = panels(ACROSS, len(maps), height=1.7 * len(maps))
         for index, panel in enumerate(axes):
             layer, face = divmod(index, ACROSS)

@@ -2,8 +2,10 @@
 
 import base64
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, count
 
 import jinja2
 
@@ -41,6 +43,11 @@ class Page:
     @property
     def exhibits(self) -> list[Exhibit]:
         return [exhibit for section in self.sections.values() for exhibit in section]
+
+    @property
+    def results(self) -> list[Table]:
+        """The tables that are worth printing in a terminal too."""
+        return [own for own in self.exhibits if isinstance(own, Table) and re.search(r"results(-\d+)?$", own.name)]
 
     @property
     def missing(self) -> list[str]:
@@ -81,6 +88,20 @@ def drawn(parts: Parts) -> list[Exhibit]:
             log.debug("%s could not be drawn.", name, exc_info=True)
             exhibits.append(left_out(name, error))
     return exhibits
+
+
+def numbered_apart(sections: dict[str, list[Exhibit]]) -> dict[str, list[Exhibit]]:
+    """Where several exhibits have one name, each after the first gets a number. A name is an id and a file."""
+    taken: set[str] = set()
+
+    def renamed(exhibit: Exhibit) -> Exhibit:
+        if isinstance(exhibit, Note):
+            return exhibit
+        names = chain([exhibit.name], (f"{exhibit.name}-{number}" for number in count(2)))
+        taken.add(name := next(name for name in names if name not in taken))
+        return replace(exhibit, name=name)
+
+    return {title: list(map(renamed, exhibits)) for title, exhibits in sections.items()}
 
 
 def left_out(name: str, error: Exception) -> Note:

@@ -8,9 +8,9 @@ from facetasks.data.dataset import natural_order
 from facetasks.exhibits import Exhibit, Note, Picture, Table, Value
 from facetasks.exhibits.plotting import BLUE, GREY, ORANGE, clipped, panels, png
 from facetasks.report.console.board import ENDINGS, reading_order, row_order
-from facetasks.report.names import configuration_name, fold_name, row_states, short_key, show
+from facetasks.report.names import configuration_name, fold_name, name_columns, row_states, state_text
 from facetasks.results.records import Cell
-from facetasks.results.snapshot import Row, Snapshot
+from facetasks.results.snapshot import Snapshot
 from facetasks.search.race import race
 from facetasks.search.race.verdict import Rival, assess
 
@@ -24,21 +24,22 @@ def leaderboard(snapshot: Snapshot) -> Iterator[Exhibit]:
     verdict, states, adjusted = assess(table), row_states(snapshot, table), race.adjusted_scores(table)
     rivals = {rival.row: rival for rival in verdict.rivals} if verdict else {}
     order, rows = row_order(snapshot, table), []
+    headings, names = name_columns(snapshot)
     for place, index in enumerate(order, 1):
         row, rival = snapshot.rows[index], rivals.get(index)
         paired: list[Value] = [rival.difference, *(rival.interval or (None, None)), rival.verdict] if rival else []
         score = None if table.out[index] or np.isnan(adjusted[index]) else float(adjusted[index])
-        state = f"{states[index]}, control" if row.control else states[index]
+        state = state_text(row, states[index])
         fits = int((~np.isnan(table.scores[index])).sum())
         to_settle = rival.fits_to_settle if rival else None
-        rows.append([place, *_params(snapshot, row), state, fits, score, *(paired or [None] * 4), to_settle, row.id])
+        rows.append([place, *names[index], state, fits, score, *(paired or [None] * 4), to_settle, row.id])
     outcome = ["state", "fits", "score", "difference", "95% low", "95% high", "verdict", "fits to settle", "config"]
     yield Table(
         name="leaderboard",
         title=f"Leaderboard: {snapshot.metric} in {snapshot.unit}",
         note="A row that lacks some fits has an estimated score, from those it has and from its screening fits. "
         "The difference is from the winner, over all folds.",
-        columns=["#", *map(short_key, snapshot.keys), *outcome],
+        columns=["#", *headings, *outcome],
         rows=rows,
     )
     shown = [(place, rivals[index]) for place, index in enumerate(order, 1) if index in rivals]
@@ -71,9 +72,10 @@ def heat_map(snapshot: Snapshot) -> Iterator[Exhibit]:
     has_fits = table.started[:, : len(columns)].any(axis=1)
     order = [(place, index) for place, index in enumerate(row_order(snapshot, table), 1) if has_fits[index]]
     rows, shades = [], {}
+    headings, names = name_columns(snapshot)
     for line, (place, index) in enumerate(order):
         row = snapshot.rows[index]
-        start = [place, *_params(snapshot, row)]
+        start: list[Value] = [place, *names[index]]
         rows.append([*start, *(_score(cells.get((row.id, *column))) for column in columns)])
         for at, column in enumerate(map(table.columns.index, columns), len(start)):
             if not np.isnan(score := table.scores[index, column]):
@@ -84,8 +86,8 @@ def heat_map(snapshot: Snapshot) -> Iterator[Exhibit]:
         title="Every fold",
         note="Darker is further above the best of its column. An empty cell was never trained: the race dropped its "
         "row, or the sweep has not reached it. A score marked ! ignores the image.",
-        columns=["#", *map(short_key, snapshot.keys), *(fold_name(snapshot, *column) for column in columns)],
-        rows=[*rows, ["baseline", *[None] * len(snapshot.keys), *map(baselines.get, columns)]],
+        columns=["#", *headings, *(fold_name(snapshot, *column) for column in columns)],
+        rows=[*rows, ["baseline", *[None] * len(headings), *map(baselines.get, columns)]],
         shades=shades,
     )
 
@@ -95,7 +97,7 @@ def screening(snapshot: Snapshot) -> Iterator[Exhibit]:
         return
     table, used = snapshot.table(), {cell.fold for cell in snapshot.screening}
     groups = [group for group in snapshot.groups if group.name in used]
-    rows = [snapshot.rows[index] for index in row_order(snapshot, table)]
+    headings, names = name_columns(snapshot)
     members = "; ".join(
         f"{g.name.strip('()')}: {clipped(', '.join(sorted(g.folds, key=natural_order)), 80)}" for g in groups
     )
@@ -104,10 +106,10 @@ def screening(snapshot: Snapshot) -> Iterator[Exhibit]:
         title="Screening fits",
         note="Each holds out a third of the folds, so it has less data and scores worse. They choose who gets "
         f"every fold, and are no part of the winner's score. Held out in {members}.",
-        columns=["#", *map(short_key, snapshot.keys), *(group.name.strip("()") for group in groups)],
+        columns=["#", *headings, *(group.name.strip("()") for group in groups)],
         rows=[
-            [place, *_params(snapshot, row), *(_score(cells.get((row.id, group.name))) for group in groups)]
-            for place, row in enumerate(rows, 1)
+            [place, *names[index], *(_score(cells.get((snapshot.rows[index].id, group.name))) for group in groups)]
+            for place, index in enumerate(row_order(snapshot, table), 1)
         ],
     )
 
@@ -135,10 +137,6 @@ def failures(snapshot: Snapshot) -> Iterator[Exhibit]:
         columns=["status", "fits", "cause", "where"],
         rows=[[status, len(cells), cause, listed(cells)] for (status, cause), cells in sorted(causes.items())],
     )
-
-
-def _params(snapshot: Snapshot, row: Row) -> list[Value]:
-    return [show(row.params[key]) if key in row.params else None for key in snapshot.keys]
 
 
 def _score(cell: Cell | None) -> Value:

@@ -2,11 +2,14 @@
 
 import hashlib
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from facetasks.data.store import Store
 from facetasks.results.folder import PAGE, REPORT, SweepFolder
-from facetasks.results.migration import stamp_earlier_report
 from facetasks.results.snapshot import Snapshot
+from facetasks.results.upkeep.migration import stamp_earlier_report
 from facetasks.storage.location import without_credentials
 from facetasks.versioning import code_version, digest
 
@@ -14,17 +17,19 @@ log = logging.getLogger(__name__)
 
 
 def write_report(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store: Store | None = None) -> None:
-    """Of the files in report/, it removes only those that the last report wrote, and that nobody has edited."""
     from facetasks.report.html.sweep_page import sweep_page
 
-    page = sweep_page(folder, snapshot, with_faces, store)
+    _write_page(folder, sweep_page(folder, snapshot, with_faces, store), _stamp(snapshot, with_faces))
+
+
+def _write_page(folder: SweepFolder, page: Any, state: str | None) -> None:
+    """Of the files in report/, it removes only those that the last report wrote, and that nobody has edited."""
     files = {PAGE: page.html()} | {f"{REPORT}/{name}": content for name, content in page.files()}
     stamp_earlier_report(folder)
     for name, hashed in folder.report_stamp()["files"].items():
         if name not in files and _is_intact(folder, name, hashed):
             (folder.root / name).remove()
-    state = None if page.missing else _stamp(snapshot, with_faces)  # with none, the next run tries again
-    folder.write_report_stamp(state, files)
+    folder.write_report_stamp(None if page.missing else state, files)  # with no state, the next run tries again
     for name, content in files.items():
         (folder.root / name).write(content)
     for note in page.missing:
@@ -34,15 +39,27 @@ def write_report(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, stor
 def report_on_sweep(folder: SweepFolder, snapshot: Snapshot, store: Store) -> None:
     """At a sweep's end. Nothing that goes wrong here may cost its result."""
     with_faces = snapshot.settings["report.faces"]
-    try:
+    with _whatever_goes_wrong("try `facetasks report`"):
         last = folder.report_stamp()
         is_whole = all(_is_intact(folder, name, hashed) for name, hashed in last["files"].items())
         if not (is_whole and last["state"] == _stamp(snapshot, with_faces)):
             (folder.root / PAGE).remove()  # no earlier winner, or face, may outlast a failure to draw
             write_report(folder, snapshot, with_faces, store)
+
+
+def report_on_study(folder: SweepFolder, draw: Callable[[], Any]) -> None:
+    with _whatever_goes_wrong("run the script again"):
+        (folder.root / PAGE).remove()
+        _write_page(folder, draw(), None)
+
+
+@contextmanager
+def _whatever_goes_wrong(remedy: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         cause = without_credentials(f"{type(error).__name__}: {error}")[:300]
-        log.warning("The report could not be written (%s). The results are safe: try `facetasks report`.", cause)
+        log.warning("The report could not be written (%s). The results are safe: %s.", cause, remedy)
 
 
 def _is_intact(folder: SweepFolder, name: str, hashed: str) -> bool:

@@ -55,12 +55,21 @@ class NodeWatch:
         if not new:
             return
         others = [node for node in new if node["NodeID"] != ray.get_runtime_context().get_node_id()]
-        with_gpus = [node for node in new if self.job.resources.gpus and node["Resources"].get("GPU")]
+        usable = self.session.nodes_with_usable_gpus
+        unasked = (node for node in new if self.job.resources.gpus and node["NodeID"] not in usable)
+        with_gpus = [node for node in unasked if node["Resources"].get("GPU")]
         silent = self._check_paths(others) | _ask(with_gpus, _gpu_problem, refuse_gpu)
+        usable |= {node["NodeID"] for node in with_gpus} - silent
         self._checked |= {node["NodeID"] for node in new} - silent
 
     def auto_precision(self) -> str:
         """What `train.precision=auto` stands for: bf16 only if every node that may train has it."""
+        known, on_gpu = self.session.auto_precisions, bool(self.job.resources.gpus)
+        if on_gpu not in known:
+            known[on_gpu] = self._ask_precision()
+        return known[on_gpu]
+
+    def _ask_precision(self) -> str:
         import ray
 
         wanted = self.job.resources

@@ -12,7 +12,8 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,15 @@ class Session:
 
     local: bool
     scratch: Location  # for Ray's own files; every node can reach it
+    # Asking a node costs a process that loads torch, so a study's steps ask only once.
+    nodes_with_usable_gpus: set[str] = field(default_factory=set)
+    auto_precisions: dict[bool, str] = field(default_factory=dict)  # by whether it is on GPUs
+
+    @cached_property
+    def compile_cache(self) -> Any:
+        from facetasks.runtime.ray.compile_cache import RayCompileCache
+
+        return RayCompileCache()
 
     def nodes(self) -> list[Node]:
         import ray

@@ -1,13 +1,13 @@
-"""A Tune trial: one fit, an epoch a step, on an actor that stays warm for the next."""
+"""A Tune trial: one fit, an epoch a step, or one evaluation, on an actor that stays warm for the next."""
 
 import sys
 from collections.abc import Generator
 from typing import Any
 
-from ray import tune
+from ray import cloudpickle, tune
 
 from facetasks.results.records import Record
-from facetasks.runtime.job import Job
+from facetasks.results.study import Evaluation
 from facetasks.runtime.memory import become_worker
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.storage.location import Location, wait_out_outages
@@ -16,9 +16,9 @@ from facetasks.storage.location import Location, wait_out_outages
 class FitTrial(tune.Trainable):
     """What Tune runs in a worker. `reset_config` hands it the next fit."""
 
-    def setup(self, config: dict[str, Any], job: Job, scratch: Location) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], scratch: Location) -> None:  # type: ignore[override]
         wait_out_outages()
-        self._job, self._scratch = job, scratch
+        self._scratch = scratch
         self._reports = self._run(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -41,14 +41,19 @@ class FitTrial(tune.Trainable):
         if checkpoints := sys.modules.get("facetasks.training.checkpoint"):  # a trial that only waits has no torch
             checkpoints.finish_writing()
 
-    def _run(self, config: dict[str, Any]) -> Generator[Record, None, None]:
-        job, fit = self._job, Record.model_validate_json(config["fit"])
+    def _run(self, config: dict[str, Any]) -> Generator[Record | Evaluation, None, None]:
+        job, work, later_fits = cloudpickle.loads(config["order"])  # from the driver, through the job's own Ray
         if job.uses_ray_train:
             from facetasks.runtime.ray.torch_trainer import fit_on_ray_train
 
-            yield from fit_on_ray_train(job, fit, Mailbox(self._scratch, config["mailbox"]))
+            yield from fit_on_ray_train(job, work, Mailbox(self._scratch, config["mailbox"]))
             return
         become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
         from facetasks.runtime.fit import fit_on_warm_worker
 
-        yield from fit_on_warm_worker(job, fit, config["later_fits"])
+        if isinstance(work, Evaluation):
+            from facetasks.runtime.study.evaluation import evaluate_on_warm_worker
+
+            yield evaluate_on_warm_worker(job, work)
+        else:
+            yield from fit_on_warm_worker(job, work, later_fits)

@@ -1,4 +1,4 @@
-"""Run a sweep's fits as Tune trials."""
+"""Run a pool's orders as Tune trials."""
 
 import logging
 import re
@@ -6,18 +6,18 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ray import tune
+from ray import cloudpickle, tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from facetasks.results.records import Record
-from facetasks.runtime.driver import ASK_AGAIN_SECONDS, Driver
-from facetasks.runtime.job import Job
+from facetasks.runtime.pool.pool import Order, Pool
 from facetasks.runtime.ray import private
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import Session, ray_storage
 from facetasks.runtime.ray.trial import FitTrial
 from facetasks.storage.location import Location
+
+IDLE_SECONDS = 0.2
 
 
 class _Unsaved:
@@ -34,75 +34,78 @@ class _Unsaved:
 
 
 class _Orders(_Unsaved, Searcher):
-    """Hands Tune the driver's next fit as a trial."""
+    """Hands Tune the pool's next order as a trial."""
 
-    def __init__(self, driver: Driver, job: Job, first: Record) -> None:
+    def __init__(self, pool: Pool, first: Order) -> None:
         super().__init__()
-        self.driver, self.job, self._taken = driver, job, [first]
-        self.fits: dict[str, Record] = {}
+        self.pool, self._taken = pool, [first]
+        self.running: dict[str, Order] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        if fit := self._taken.pop() if self._taken else self.driver.next_fit():
-            self.fits[trial_id] = fit
-            later_fits = self.driver.later_fits(fit) if self.job.keeps_compiled_code else 0
-            return {"fit": fit.model_dump_json(), "mailbox": trial_id, "later_fits": later_fits}
-        return None if self.fits else Searcher.FINISHED  # None means "ask again later"
+        if order := self._taken.pop() if self._taken else self.pool.next_order():
+            self.running[trial_id] = order
+            job, driver = order.member.job, order.member.driver
+            later_fits = driver.later_fits(order.work) if job.keeps_compiled_code else 0
+            # Under Ray Train the workers have their own placement group, and the trial only waits for them.
+            bundle = {"memory": 1.0} if job.uses_ray_train else {"CPU": job.resources.cpus, "GPU": job.resources.gpus}
+            return {"order": cloudpickle.dumps((job, order.work, later_fits)), "mailbox": trial_id, "bundle": bundle}
+        return None if self.running or self.pool.expects_more() else Searcher.FINISHED  # None means "ask again later"
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self.fits.pop(trial_id, None)
+        if order := self.running.pop(trial_id, None):
+            self.pool.ended(order)
 
 
 class _Reports(_Unsaved, FIFOScheduler):
-    """Tells the driver how each trial is doing, and stops those that it no longer wants."""
+    """Tells each driver how its trials are doing, and stops those that it no longer wants."""
 
-    def __init__(self, orders: _Orders, mailboxes: Location | None) -> None:
+    def __init__(self, orders: _Orders, scratch: Location) -> None:
         super().__init__()
-        self.mailboxes = mailboxes
-        self.driver, self.fits = orders.driver, orders.fits
+        self.running, self.scratch = orders.running, scratch
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
         return private.pending_trial_without_worker(tune_controller)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        go_on = self.driver.epoch_ended(Record.model_validate_json(result["record"]))
-        if not go_on and self.mailboxes:  # Ray Train's workers run on, whatever becomes of their trial
-            Mailbox(self.mailboxes, trial.trial_id).stop.write(b"")
+        order = self.running[trial.trial_id]
+        go_on = order.member.driver.epoch_ended(order.work.model_validate_json(result["record"]))
+        if not go_on and order.member.job.uses_ray_train:  # its workers run on, whatever becomes of their trial
+            Mailbox(self.scratch, trial.trial_id).stop.write(b"")
         return TrialScheduler.CONTINUE if go_on else TrialScheduler.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
-        record = Record.model_validate_json(result["record"])
+        order = self.running[trial.trial_id]
+        record = order.work.model_validate_json(result["record"])
         if record.status != "running":
-            self.driver.fit_ended(record)
+            order.member.driver.fit_ended(record)
         private.forget_ended_trials(tune_controller)
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         lines = Path(trial.error_file).read_text().strip().splitlines() if trial.error_file else []
         cause = next((line for line in reversed(lines) if re.match(r"[\w.]+(Error|Exception)\b", line)), "unknown")
-        self.driver.worker_lost(self.fits[trial.trial_id], cause, "\n".join(lines))
+        order = self.running[trial.trial_id]
+        order.member.driver.worker_lost(order.work, cause, "\n".join(lines))
 
 
-def run_trials(driver: Driver, job: Job, session: Session) -> None:
-    """Waiting for another sweep's fits is done outside Tune, whose idle workers would hold what those fits need."""
-    while (fit := driver.next_fit()) or driver.is_waiting:
-        if fit:
-            _run_until_idle(_Orders(driver, job, fit), session)
+def run_trials(pool: Pool, session: Session) -> None:
+    """Waiting for another run's fits is done outside Tune, whose idle workers would hold what those fits need."""
+    while pool.expects_more() or pool:
+        if order := pool.next_order():
+            _run_until_idle(_Orders(pool, order), session)
         else:
-            time.sleep(ASK_AGAIN_SECONDS)
+            time.sleep(IDLE_SECONDS)
 
 
 def _run_until_idle(orders: _Orders, session: Session) -> None:
-    job = orders.job
-    # Under Ray Train the workers have their own placement group, and the trial only waits for them.
-    bundle = {"memory": 1.0} if job.uses_ray_train else {"CPU": job.resources.cpus, "GPU": job.resources.gpus}
-    trainable = tune.with_parameters(FitTrial, job=job, scratch=session.scratch)
-    trainable = tune.with_resources(trainable, tune.PlacementGroupFactory([bundle]))
+    trainable = tune.with_parameters(FitTrial, scratch=session.scratch)
+    trainable = tune.with_resources(trainable, lambda config: tune.PlacementGroupFactory([config["bundle"]]))
     trainable.__qualname__ = FitTrial.__name__  # what `top` and Ray's dashboard call the workers
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports what matters, once
     tune.Tuner(
         trainable,
         tune_config=tune.TuneConfig(
             search_alg=orders,
-            scheduler=_Reports(orders, session.scratch if job.uses_ray_train else None),
+            scheduler=_Reports(orders, session.scratch),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,

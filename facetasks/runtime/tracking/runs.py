@@ -1,4 +1,4 @@
-"""What MLflow should show for a sweep or a `train`: sweep > configuration > fold."""
+"""What MLflow should show for a study, a sweep or a `train`: study > sweep > configuration > fold."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,9 +9,10 @@ import numpy as np
 
 from facetasks.report.names import configuration_name, fold_name, row_states, show, sweep_name
 from facetasks.results.fits import FitStore, plain_key
-from facetasks.results.folder import PAGE, RESULTS, SUMMARY, SweepFolder
+from facetasks.results.folder import PAGE, RESULTS, STUDY, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED, Epoch, Record
 from facetasks.results.snapshot import Snapshot
+from facetasks.results.study import StudyState
 from facetasks.search.race import race
 from facetasks.search.race.verdict import Verdict, assess
 from facetasks.storage.location import Location
@@ -20,7 +21,7 @@ from facetasks.versioning import code_version, digest
 FIT_STATUS = {"running": "RUNNING", "stopped": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 ROW_STATUS = {"racing": "RUNNING", "dropped": "KILLED", "unfinished": "KILLED", **FIT_STATUS}
 SWEEP_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED"}
-SWEEP_KEY, WEIGHTS_TAG = "sweep", "weights"
+STUDY_KEY, SWEEP_KEY, WEIGHTS_TAG = "study", "sweep", "weights"
 LIVE_AFTER_SECONDS = 10  # a fit that has run this long gets its run before it ends
 
 
@@ -103,6 +104,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
                     name: float(np.mean([fit.metrics.get(name, np.nan) for fit in scored])) if whole else None
                     for name in first.metrics
                 },
+                **(row.cost.model_dump(exclude={"cpu"}) if row.cost else {}),
                 **_with_interval("difference", rival and rival.difference, rival and rival.interval),
             },
             started=first.started,
@@ -177,6 +179,32 @@ def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) 
         documents={"settings.json": snapshot.settings} if over else {},
         revision=snapshot.updated if over else 0,
     )
+
+
+def study_runs(study: StudyState, folder: SweepFolder) -> Iterator[Run]:
+    """Its own and its evaluations'. Its sweeps and trainings write theirs."""
+    over = study.phase != "running"
+    files = (STUDY, *folder.report_stamp()["files"]) if study.phase in ("finished", "failed") else ()
+    yield Run(
+        key=STUDY_KEY,
+        name=study.name,
+        status=SWEEP_STATUS.get(study.phase, "FINISHED"),
+        tags={"level": "study", "state": study.phase, "code_version": code_version()},
+        metrics={},
+        artifacts={name: folder.root / name for name in files},
+        revision=study.updated if over else 0,
+    )
+    for step in study.steps:
+        if result := step.evaluation:
+            yield Run(
+                key=digest(step.name, result),
+                parent=STUDY_KEY,
+                name=step.name,
+                status="FINISHED",
+                tags={"level": "evaluation", "label_convention": result["convention"]},
+                metrics={"score": result["score"], "baseline": result["baseline"], **result["metrics"]},
+                documents={"evaluation.json": result},
+            )
 
 
 def _about(fit: Record) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from facetasks.report.names import show
 from facetasks.runtime.background import repeating
 from facetasks.runtime.tracking.artifacts import log_file, register
 from facetasks.runtime.tracking.database import Database, is_server, quieten_mlflow
-from facetasks.runtime.tracking.runs import SWEEP_KEY, WEIGHTS_TAG, Run
+from facetasks.runtime.tracking.runs import STUDY_KEY, SWEEP_KEY, WEIGHTS_TAG, Run
 from facetasks.storage.location import Location, without_credentials
 from facetasks.versioning import digest
 
@@ -30,6 +30,7 @@ AWAY = (
     "and MLflow catches up when it is back or when the command is run again."
 )
 log = logging.getLogger(__name__)
+_writing = threading.RLock()  # of all the trackers: a study's steps would time out on each other's SQLite locks
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class _Known:
 
 
 class Tracker:
-    """The runs of one sweep, or with no `sweep_id` those of `train`.
+    """The runs of one sweep; with no `sweep_id`, those of `train`; with `STUDY_KEY`, a study's own.
 
     Constructing it refuses a `tracking_uri` that can never work.
     """
@@ -70,7 +71,6 @@ class Tracker:
         self.uri = self.database.uri
         self._shown_uri = without_credentials(self.uri)
         self._known: dict[str, _Known] | None = None
-        self._writing = threading.Lock()
         try:
             self._connect()
         except Exception as error:
@@ -92,9 +92,9 @@ class Tracker:
             finally:
                 over.set()
 
-    def finish(self, runs: Iterable[Run]) -> None:
+    def finish(self, runs: Iterable[Run], is_all: bool = True) -> None:
         try:
-            self.sync(runs, final=self.sweep_id is not None)  # other models' runs are not this one's to retire
+            self.sync(runs, final=is_all and self.sweep_id is not None)  # other models' runs are never retired
             self.database.back_up()
         except Exception as error:
             cause = without_credentials(str(error))[:200]
@@ -103,7 +103,7 @@ class Tracker:
 
     def sync(self, runs: Iterable[Run], final: bool = False) -> None:
         """With `final`, these are all the runs that there should be."""
-        with self._writing:
+        with _writing:
             try:
                 self._sync(runs, final)
             except Exception:
@@ -115,8 +115,9 @@ class Tracker:
 
     def sync_alone(self, run: Run) -> None:
         """Write a run that has no parent, without reading any other."""
-        found = next(self._search(run.key), None)
-        self._write(run, {run.key: _Known.of(found)} if found else {})
+        with _writing:
+            found = next(self._search(run.key), None)
+            self._write(run, {run.key: _Known.of(found)} if found else {})
 
     def _sync(self, runs: Iterable[Run], final: bool) -> None:
         if self._known is None:
@@ -188,12 +189,12 @@ class Tracker:
         return any(self._search(run_view_type=ViewType.DELETED_ONLY, max_results=1))
 
     def _open_experiment(self, artifacts: str | None) -> str:
-        experiment = self._client.get_experiment_by_name(self.run.name)
+        experiment = self._client.get_experiment_by_name(self.run.experiment)
         if experiment is None:
             kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens on LLM traces
-            return self._client.create_experiment(self.run.name, artifacts, kind)
+            return self._client.create_experiment(self.run.experiment, artifacts, kind)
         if experiment.lifecycle_stage != "active":
-            raise UserError(f"its experiment {self.run.name} is deleted. Restore it, or set another name.")
+            raise UserError(f"its experiment {self.run.experiment} is deleted. Restore it, or set another name.")
         return experiment.experiment_id
 
     def _write(self, run: Run, known: dict[str, _Known]) -> None:
@@ -208,7 +209,8 @@ class Tracker:
         tags |= {"mlflow.runName": run.name, SYNCED_TAG: run.stamp}
         if entry is None:
             tags |= {SWEEP_TAG: self.sweep_id or "train", KEY_TAG: run.key}
-            tags |= {"mlflow.parentRunId": known[run.parent].id} if run.parent else {}
+            if parent := known[run.parent].id if run.parent else self._study_run(run):
+                tags["mlflow.parentRunId"] = parent
             created = client.create_run(self._experiment, int(run.started * 1000) or now, tags, run.name)
             entry = known[run.key] = _Known.of(created)
             tags = {}
@@ -243,6 +245,15 @@ class Tracker:
         if run.status != "RUNNING":
             client.set_terminated(entry.id, run.status, entry.start + int(run.seconds * 1000) if run.seconds else now)
         entry.status, entry.synced, entry.metrics = run.status, run.stamp, entry.metrics | values
+
+    def _study_run(self, child: Run) -> str | None:
+        """The id of the parent of a study's steps. It is made here if MLflow was away when the study began."""
+        if not self.run.study or child.key == STUDY_KEY:
+            return None
+        for found in self._client.search_runs([self._experiment], _filter(STUDY_KEY, STUDY_KEY)):
+            return str(found.info.run_id)
+        tags = {SWEEP_TAG: STUDY_KEY, KEY_TAG: STUDY_KEY, "level": "study"}
+        return str(self._client.create_run(self._experiment, None, tags, self.run.study).info.run_id)
 
     def _upload(self, run: _Known, name: str, file: Location) -> None:
         """A file that is lost is left out. Those of one disk are linked, and take no room."""

@@ -12,8 +12,9 @@ from facetasks.config import RunSettings
 from facetasks.errors import UserError
 from facetasks.report.names import show
 from facetasks.results.fits import FitStore
-from facetasks.results.folder import DATABASE, SweepFolder, default_storage
+from facetasks.results.folder import DATABASE, STUDY, SweepFolder, default_storage
 from facetasks.results.snapshot import Snapshot
+from facetasks.results.study import StudyState
 from facetasks.runtime.tracking.database import Database, quieten_mlflow
 from facetasks.runtime.tracking.runs import sweep_run, sweep_runs
 from facetasks.runtime.tracking.tracker import SWEEP_TAG, Tracker
@@ -32,11 +33,12 @@ def find_database(sweep: str | None) -> Database:
         return Database(default_storage(), chosen)
     root, folder = Location.parse(sweep), SweepFolder.named(sweep)
     snapshot = folder.snapshot()
-    if snapshot is None and not folder.model.exists():
+    study = None if snapshot else StudyState.read(folder.root / STUDY)
+    if not (snapshot or study or folder.model.exists()):
         if (root / DATABASE).exists():
             return Database(root, None)
         raise UserError(f"There is no sweep at {sweep}. Give <storage>/<name>, such as runs/demo.")
-    used = snapshot.settings["tracking_uri"] if snapshot else chosen
+    used = snapshot.settings["tracking_uri"] if snapshot else study.tracking_uri if study else chosen
     if used and "***" in used:  # the sweep keeps no password
         if not chosen or without_credentials(chosen) != used:
             raise UserError(f"Set MLFLOW_TRACKING_URI to {used}, with its credentials.")
@@ -52,9 +54,9 @@ def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
         database = find_database(folder.root.url)
         if database.is_absent and not FitStore.of(folder.storage).root.exists():  # the folder lies in no storage
             return
-        tracker = Tracker(
-            RunSettings(name=folder.name, storage=folder.storage.url, tracking_uri=database.chosen), snapshot.id
-        )
+        study = snapshot.settings.get("study")
+        run = RunSettings(name=folder.name, study=study, storage=folder.storage.url, tracking_uri=database.chosen)
+        tracker = Tracker(run, snapshot.id)
         if tracker.has_sweep():
             tracker.sync_alone(replace(sweep_run(snapshot, folder, assess(snapshot.table())), revision=time.time()))
         else:
@@ -74,7 +76,9 @@ def describe_links(uri: str, sweep: str | None, address: str | None = None) -> l
     chosen = f"tags.level = 'configuration' and tags.`{SWEEP_TAG}` = '{snapshot.id}' and tags.state != 'superseded'"
     try:
         client = MlflowClient(uri)
-        if (experiment := client.get_experiment_by_name(snapshot.settings["name"])) is None:
+        if (
+            experiment := client.get_experiment_by_name(snapshot.settings.get("study") or snapshot.settings["name"])
+        ) is None:
             return []
         ids = [experiment.experiment_id]
         runs = client.search_runs(ids, chosen, max_results=MAX_COMPARED, order_by=["metrics.adjusted_score"])

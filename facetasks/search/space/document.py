@@ -11,9 +11,11 @@ from facetasks.storage.location import without_credentials
 
 
 def searched_part(space: Space) -> dict[str, Any]:
-    """The base values under their dotted keys, with `space` and `controls`."""
+    """The base values under their dotted keys, with `space`, `controls` and any `rows`."""
     specs = {key: _spec(dimension, space.conditions[key]) for key, dimension in space.dimensions.items()}
-    return space.base_values | {"space": specs, "controls": [control.params for control in space.controls]}
+    controls = [control.params for control in space.controls if not control.name]
+    rows = [{"name": row.name} | row.params for row in space.controls if row.name]
+    return space.base_values | {"space": specs, "controls": controls} | ({"rows": rows} if rows else {})
 
 
 def run_part(space: Space) -> dict[str, Any]:
@@ -25,7 +27,7 @@ def as_yaml(space: Space) -> str:
     searched, run = searched_part(space), run_part(space)
     if "***" in (run["tracking_uri"] or ""):
         run["tracking_uri"] = None  # MLFLOW_TRACKING_URI has it, with its credentials
-    specs, controls = searched.pop("space"), searched.pop("controls")
+    last = {key: searched.pop(key) for key in ("space", "controls", "rows") if key in searched}
     first = {key: (searched | run)[key] for key in ("task", "name", "data", "storage", "tracking_uri")}
     tree: dict[str, Any] = {}
     for key, value in (first | searched | run).items():
@@ -34,7 +36,7 @@ def as_yaml(space: Space) -> str:
         for parent in parents:
             branch = branch.setdefault(parent, {})
         branch[leaf] = value
-    return yaml.dump(tree | {"space": specs, "controls": controls}, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(tree | last, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def _spec(dimension: Dimension, conditions: dict[str, list[Any]]) -> Any:

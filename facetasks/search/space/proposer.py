@@ -19,6 +19,7 @@ ENUMERATED_BY_DEFAULT = 200  # a grid up to this size is trained whole unless se
 MAX_GRID = 10_000
 RANDOM_STARTS = 8
 ASKS_PER_SAMPLER = 20
+ASKS_UNDER_A_LIMIT = 200  # most of a space may lie over it
 # TPE sets the best tenth, and at most 25, against the rest. Of a large sweep's rest, a sample tells it as much.
 BEST_TOLD, OTHERS_TOLD = 25, 225
 
@@ -26,14 +27,17 @@ BEST_TOLD, OTHERS_TOLD = 25, 225
 class Proposer:
     """Chooses the next configuration to try, given the scores so far. It never repeats one."""
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    def __init__(self, space: Space, admits: Callable[[Configuration], bool] = lambda _: True) -> None:
+        """What `admits` refuses is never proposed, and takes nothing from `search.max_configs`."""
+        self.space, self._admits = space, admits
+        self.controls = list(filter(admits, space.controls))
         budget = space.run.search.max_configs
         # Several points may be one network, so look at a grid somewhat larger than the budget.
-        self._grid = space.grid(min(MAX_GRID, max(4 * (budget or 0), 2 * ENUMERATED_BY_DEFAULT)))
-        size = len({c.id for c in [*space.controls, *self._grid]}) if self._grid else math.inf
+        grid = space.grid(min(MAX_GRID, max(4 * (budget or 0), 2 * ENUMERATED_BY_DEFAULT)))
+        self._grid = list(filter(admits, grid or []))
+        size = len({c.id for c in [*self.controls, *self._grid]}) if grid else math.inf
         self.limit = int(min(size, budget or (size if size <= ENUMERATED_BY_DEFAULT else DEFAULT_MAX_CONFIGS)))
-        self.enumerated = self._grid if self._grid and size <= self.limit else []
+        self.enumerated = self._grid if size <= self.limit else []
         self._seen: set[str] = set()
         self._study: Any = None
         self._tried = self._studied = 0  # how many configurations there were at the last proposal, and the last study
@@ -45,7 +49,8 @@ class Proposer:
         # The study is built anew, because every new fold changes the adjusted scores.
         if self._study is None or not 0 < len(tried) - self._studied <= tolerated_changes(len(tried)):
             self._study, self._studied = self._new_study(tried, scores()), len(tried)
-        if proposal := next((new for new in self._candidates(len(tried)) if new.id not in self._seen), None):
+        unseen = (new for new in self._candidates(len(tried)) if new.id not in self._seen)
+        if proposal := next(filter(self._admits, unseen), None):
             self._seen.add(proposal.id)
         return proposal
 
@@ -64,9 +69,10 @@ class Proposer:
         study, seed = self._study, int(digest(number, length=8), 16)
         tpe = optuna.samplers.TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed)
         # TPE repeats itself, so fall back to random points, and then to what is left of the grid.
-        for sampler in (tpe, optuna.samplers.RandomSampler(seed=seed)):
+        random_asks = ASKS_UNDER_A_LIMIT if self.space.run.limit.given() else ASKS_PER_SAMPLER
+        for sampler, asks in ((tpe, ASKS_PER_SAMPLER), (optuna.samplers.RandomSampler(seed=seed), random_asks)):
             study.sampler = sampler
-            for _ in range(ASKS_PER_SAMPLER):
+            for _ in range(asks):
                 trial = study.ask()
                 params = self.space.choose(lambda key, dimension, trial=trial: _suggest(trial, key, dimension))  # type: ignore[misc]
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
@@ -74,7 +80,7 @@ class Proposer:
                     yield self.space.configuration(params)
                 except UserError:  # values that are each allowed may not go together
                     continue
-        yield from random.Random(0).sample(self._grid or [], len(self._grid or []))
+        yield from random.Random(0).sample(self._grid, len(self._grid))
 
     def _as_trial(self, configuration: Configuration, score: float) -> Any:
         import optuna
@@ -83,8 +89,8 @@ class Proposer:
         distributions: dict[str, Any] = {}
         for key, dimension in self.space.dimensions.items():
             if key in configuration.params and configuration.params[key] in dimension:
-                params |= _encode(key, dimension, configuration.params[key])
-                distributions |= _distributions(key, dimension)
+                params |= encode(key, dimension, configuration.params[key])
+                distributions |= distributions_of(key, dimension)
         return optuna.trial.create_trial(params=params, distributions=distributions, value=score)
 
 
@@ -97,7 +103,7 @@ def _rows_to_tell(scores: Floats) -> list[int]:
     return sorted([*best.tolist(), *others.tolist()])
 
 
-def _distributions(key: str, dimension: Dimension) -> dict[str, Any]:
+def distributions_of(key: str, dimension: Dimension) -> dict[str, Any]:
     """A subset is a switch per item, so that Optuna learns what each item does."""
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -110,7 +116,7 @@ def _distributions(key: str, dimension: Dimension) -> dict[str, Any]:
     return {key: FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)}
 
 
-def _encode(key: str, dimension: Dimension, value: Any) -> dict[str, Any]:
+def encode(key: str, dimension: Dimension, value: Any) -> dict[str, Any]:
     if isinstance(dimension, Subsets):
         return {f"{key}:{item}": item in value for item in dimension.items}
     return {key: value if isinstance(dimension, Range) else dimension.values.index(value)}

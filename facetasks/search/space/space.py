@@ -1,8 +1,9 @@
-"""A search space: base settings, the searched keys, and controls. Defaults < YAML < overrides."""
+"""A search space: base settings, the searched keys, controls and named rows. Defaults < YAML < overrides."""
 
 import logging
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError
 from facetasks.models.allowed_code import CODE_KEYS, code_in, note_named, require_allowed
 from facetasks.models.own_code import is_import_path
+from facetasks.results.snapshot import Row
 from facetasks.search.space.dimensions import Dimension, listed, parse_dimension
 from facetasks.search.space.space_file import find_space, parse_overrides, read_space
 from facetasks.storage.location import Location
@@ -34,6 +36,7 @@ from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
 Params = dict[str, Any]
+MAX_NAME_LENGTH = 100
 ENVIRONMENT = {
     "data": "FACETASKS_DATA",
     "storage": "FACETASKS_STORAGE",
@@ -52,6 +55,11 @@ class Configuration:
     params: Params  # the searched keys
     recipe: Recipe
     control: bool = False
+    name: str | None = None  # of one of the space's `rows`, which are controls
+
+    def row(self) -> Row:
+        settings = {sys.intern(key): value for key, value in flatten(self.recipe).items()}
+        return Row(id=self.id, params=self.params, settings=settings, control=self.control, name=self.name)
 
 
 class Space:
@@ -66,8 +74,8 @@ class Space:
         if not isinstance(specs, Mapping):
             raise UserError(f"{source}: `space` should map each searched key to its values.")
         specs = _dotted(specs) | {k.removeprefix("space."): v for k, v in overrides.items() if k.startswith("space.")}
-        controls = overrides.get("controls", controls)
-        fixed = dict(leaves({k: v for k, v in overrides.items() if k != "controls" and not k.startswith("space.")}))
+        controls, rows = overrides.get("controls", controls), overrides.get("rows", content.pop("rows", None) or [])
+        fixed = dict(leaves({key: value for key, value in overrides.items() if not says_what_to_try(key)}))
         written: Params = {}
         for key, value in leaves(content):
             if written.setdefault(key, value) is not value:
@@ -100,6 +108,8 @@ class Space:
                 self._add_dimension(key, specs[key])
         with _naming(f"{source}: controls"):
             self.controls = self._parse_controls(controls, fixed)
+        with _naming(f"{source}: rows"):
+            self._add_rows(rows, fixed)
         if by_user:
             note_named(self._own_code())
         else:
@@ -140,6 +150,8 @@ class Space:
     def grid(self, at_most: int) -> list[Configuration] | None:
         """Every distinct configuration, or None if there are more than `at_most` points."""
         points: list[Params] = [{}]
+        if not self.dimensions and (named := [control for control in self.controls if control.name]):
+            return named  # and not the base values as well
         for key, dimension in self.dimensions.items():
             values = listed(dimension, at_most)
             wider: list[Params] = []
@@ -218,18 +230,35 @@ class Space:
         self.dimensions[key] = parse_dimension(spec, partial(self._check, key, self._context(key)))
 
     def _parse_controls(self, controls: Any, fixed: Params) -> list[Configuration]:
-        if not isinstance(controls, list) or not all(isinstance(control, Mapping) for control in controls):
+        if not _is_list_of_mappings(controls):
             raise UserError("give a list of settings, such as [{model.tcam.stages: []}]")
-        parsed = {}
-        for control in (dict(leaves(control)) for control in controls):
-            for key in control:
-                self._require_searchable(key)
-            typed = self._typed(control)
-            if all(typed[key] == self.base_values[key] for key in control.keys() & fixed.keys()):
-                params = self.choose(lambda key, _, typed=typed: typed[key])  # type: ignore[misc]
-                configuration = self.configuration(params | {k: typed[k] for k in control if k not in fixed})
-                parsed[configuration.id] = replace(configuration, control=True)
-        return list(parsed.values())
+        parsed = filter(None, (self._control(dict(leaves(control)), fixed) for control in controls))
+        return list({control.id: control for control in parsed}.values())
+
+    def _add_rows(self, rows: Any, fixed: Params) -> None:
+        named: dict[str, Configuration] = {}
+        for name, settings in _named(rows).items():
+            with _naming(name):
+                row = self._control(settings, fixed)
+            if row is None:
+                self._note(f"The row {name} is left out, as the command fixes one of its settings at another value.")
+            elif row.id in named:
+                self._note(f"The row {name} is the same as {named[row.id].name} here, and is left out.")
+            else:
+                named[row.id] = replace(row, name=name)
+        if rows and not (named or self.dimensions):
+            raise UserError("the command fixes a setting that every row has at another value")
+        self.controls = [*named.values(), *(control for control in self.controls if control.id not in named)]
+
+    def _control(self, control: Params, fixed: Params) -> Configuration | None:
+        """None if the command has fixed one of its settings at another value."""
+        for key in control:
+            self._require_searchable(key)
+        typed = self._typed(control)
+        if any(typed[key] != self.base_values[key] for key in control.keys() & fixed.keys()):
+            return None
+        params = self.choose(lambda key, _: typed[key]) | {key: typed[key] for key in control if key not in fixed}
+        return replace(self.configuration(params), control=True)
 
     def _require_searchable(self, key: str) -> None:
         if key == "task" or key in run_keys(self.task):
@@ -247,6 +276,37 @@ def load_space(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> 
     path = find_space(name)
     overrides = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
     return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path), by_user=True)
+
+
+def place_of(given: Params) -> RunSettings:
+    """A name, with its storage and tracking URI. As in a space, the environment has the defaults."""
+    defaults = {key: os.environ.get(ENVIRONMENT[key]) for key in ("storage", "tracking_uri")}
+    run = build(RunSettings, {key: value for key, value in defaults.items() if value} | given)
+    return run.model_copy(update={"storage": Location.parse(run.storage).url})
+
+
+def says_what_to_try(key: str) -> bool:
+    """Whether an override changes a space's configurations, and is no setting."""
+    return key in ("controls", "rows") or key.startswith("space.")
+
+
+def _is_list_of_mappings(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, Mapping) for item in value)
+
+
+def _named(rows: Any) -> dict[str, Params]:
+    """Each row's settings, by its name."""
+    if not _is_list_of_mappings(rows):
+        raise UserError("give a list of named settings, such as [{name: No TCAM, model.tcam.stages: []}]")
+    found: dict[str, Params] = {}
+    for settings in (dict(leaves(row)) for row in rows):
+        name = " ".join(str(settings.pop("name", None) or "").split())
+        if not 0 < len(name) <= MAX_NAME_LENGTH:
+            raise UserError(f"each needs a `name` of at most {MAX_NAME_LENGTH} characters")
+        if name.casefold() in map(str.casefold, found):
+            raise UserError(f"two are named {name}")
+        found[name] = settings
+    return found
 
 
 def _run_settings(task: Task, values: Params) -> RunSettings:

@@ -1,8 +1,9 @@
-"""Two sweeps' winners, person by person."""
+"""Two configurations, person by person."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +17,43 @@ from facetasks.report.html.page import Card, Page, drawn
 from facetasks.report.html.sweep_page import describe_data, task_exhibits
 from facetasks.report.names import configuration_name, show, sweep_name
 from facetasks.results.folder import SweepFolder
-from facetasks.results.snapshot import Snapshot
+from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.verdict import Interval, t_quantile
 from facetasks.task import Floats
 
 MAX_NAMED = 40  # people along an axis
 NO_BEARING = ("name", "storage", "tracking_uri", "report.")  # on a score
 CHOSEN = "Each winner was chosen on these same samples, which favours the sweep that tried more configurations."
-Side = tuple[SweepFolder, Snapshot]
+UNLIKE = {"task": "tasks", "convention": "label conventions", "fingerprint": "data"}
+
+
+class Side(NamedTuple):
+    """A configuration of a sweep: its winner, unless `chosen` says which."""
+
+    folder: SweepFolder
+    snapshot: Snapshot
+    chosen: Row | None = None
+
+    @property
+    def row(self) -> Row:
+        table = self.snapshot.table()
+        if not (ranking := [self.snapshot.rows[index] for index in table.ranking()]):
+            raise UserError(f"{self.folder.root} has no configuration that finished all its folds.")
+        if self.chosen and self.chosen not in ranking:
+            raise UserError(
+                f"{configuration_name(self.chosen)} of {self.folder.root} lacks some folds. "
+                f"Give it them with: facetasks sweep {self.folder.root} search.complete={self.chosen.id}"
+            )
+        return self.chosen or ranking[0]
+
+    @property
+    def is_picked_by_score(self) -> bool:
+        return not self.chosen and len(self.snapshot.rows) > 1
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """Two winners' errors on the same people."""
+    """Two configurations' errors on the same people."""
 
     groups: list[str]  # people, or photos
     first: Floats  # each one's mean error
@@ -54,20 +79,23 @@ class Pairing:
 
 
 def comparison_page(first: Side, second: Side) -> Page:
-    snapshot, other = first[1], second[1]
-    for key, what in (("task", "tasks"), ("convention", "label conventions"), ("fingerprint", "data")):
+    first, second = Side(*first), Side(*second)
+    snapshot, other = first.snapshot, second.snapshot
+    for key, what in UNLIKE.items():
         if snapshot.data[key] != other.data[key]:
             raise UserError(
-                f"{first[0].root} and {second[0].root} cannot be paired: they have different {what} "
+                f"{first.folder.root} and {second.folder.root} cannot be paired: they have different {what} "
                 f"({snapshot.data[key]} and {other.data[key]}). Run both sweeps on one store."
             )
-    whole_a, whole_b = _winner(*first, "A"), _winner(*second, "B")
+    whole_a, whole_b = _predictions(first, "A"), _predictions(second, "B")
     a, b = whole_a.shared_with(whole_b), whole_b.shared_with(whole_a)
     if not len(a.row):
-        raise UserError(f"{first[0].root} and {second[0].root} cannot be paired: they held out no sample in common.")
+        raise UserError(
+            f"{first.folder.root} and {second.folder.root} cannot be paired: they held out no sample in common."
+        )
     pairing, group = Pairing.of(a, b), snapshot.data["grouped_by"]
     notes = [*cautions(snapshot), *cautions(other)]
-    if len(snapshot.rows) + len(other.rows) > 2:
+    if first.is_picked_by_score or second.is_picked_by_score:
         notes.append(CHOSEN)
     sections = {f"By {group}": drawn({"The paired errors": lambda: _paired(pairing, group, snapshot.unit)})}
     sections["Settings"] = drawn({"The settings": lambda: _settings(a, b)})
@@ -84,7 +112,7 @@ def comparison_page(first: Side, second: Side) -> Page:
     ]
     return Page(
         title=f"{sweep_name(snapshot)} against {sweep_name(other)}",
-        about=f"A is {first[0].root}, and B is {second[0].root}. {describe_data(snapshot)}",
+        about=f"A is {first.folder.root}, and B is {second.folder.root}. {describe_data(snapshot)}",
         cards=[_verdict(pairing, group, snapshot.unit), *sides],
         cautions=list(dict.fromkeys(notes)),
         sections=sections,
@@ -95,11 +123,9 @@ def is_comparison(page: bytes) -> bool:
     return re.search(rb"<title>[^<]* against [^<]* facetasks</title>", page) is not None
 
 
-def _winner(folder: SweepFolder, snapshot: Snapshot, label: str) -> Predictions:
-    if not (ranking := snapshot.table().ranking()):
-        raise UserError(f"{folder.root} has no configuration that finished all its folds.")
-    row = snapshot.rows[ranking[0]]
-    return read_predictions(folder, snapshot, row, f"{label}: {sweep_name(snapshot)}, {configuration_name(row)}")
+def _predictions(side: Side, label: str) -> Predictions:
+    name = f"{label}: {sweep_name(side.snapshot)}, {configuration_name(side.row)}"
+    return read_predictions(side.folder, side.snapshot, side.row, name)
 
 
 def _verdict(pairing: Pairing, group: str, unit: str) -> Card:

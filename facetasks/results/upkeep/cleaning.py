@@ -14,7 +14,7 @@ from facetasks.results.claims import CLAIMS, DRIVERS, driving
 from facetasks.results.fits import KEY, FitStore, key_of
 from facetasks.results.folder import ARTIFACTS, MARKER, SweepFolder, folders_in
 from facetasks.results.records import EVERYONE
-from facetasks.results.retention import Manifests, manifests_in, unwanted_weights
+from facetasks.results.upkeep.retention import Manifests, manifests_in, unwanted_weights
 from facetasks.storage.cache import cache_root
 from facetasks.storage.location import FileInfo, Location, wrap_io_errors
 from facetasks.storage.locks import is_locked

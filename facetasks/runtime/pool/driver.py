@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
@@ -13,16 +12,15 @@ from facetasks.report.console.progress import show_warnings
 from facetasks.results.claims import Claims
 from facetasks.results.records import Record
 from facetasks.results.snapshot import Phase, Snapshot
+from facetasks.runtime.pool.worker_losses import WorkerLosses
 from facetasks.runtime.ray.nodes import Slots
-from facetasks.search.failures import MEMORY_ADVICE, FailureStreak
+from facetasks.search.failures import FailureStreak
 from facetasks.search.history import History
 from facetasks.search.outdated import is_trusted, outdated_fits
 from facetasks.search.searcher import Searcher
 from facetasks.search.setup import Setup
 from facetasks.search.space.document import run_part, searched_part
-from facetasks.storage.location import without_credentials
 
-TRIES_PER_FIT = 3  # when its worker dies
 ASK_AGAIN_SECONDS = 1  # for a fit that another sweep is training
 
 
@@ -41,8 +39,8 @@ class Driver:
         self._asked = 0.0
         self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self._lock = threading.Lock()
-        self._losses: Counter[str] = Counter()  # of each fit's workers, since it last got further
-        self._furthest: Counter[str] = Counter()  # epochs; from an earlier checkpoint, a fit repeats some
+        self.share = 1.0
+        self._losses = WorkerLosses()
         self._failures = FailureStreak({cell.key for cell in cells if cell.status == "failed"})
 
     @property
@@ -51,13 +49,17 @@ class Driver:
         return self._failures.alarming(len(searcher.configurations) + searcher.rows_to_come, searcher.has_scores)
 
     @property
-    def is_waiting(self) -> bool:
-        """Whether another sweep is training a fit that this one needs."""
-        return bool(self._awaited)
+    def is_over(self) -> bool:
+        with self._lock:
+            return not self.searcher.running and (self.giving_up or not self.searcher.has_work())
+
+    def fits_left(self) -> float:
+        with self._lock:
+            return self.searcher.fits_left()
 
     def next_fit(self) -> Record | None:
         slots = self.count_slots()
-        self.budget.slots = slots.training
+        self.budget.slots, self.budget.share = slots.training, self.share
         to_ask = self._due_to_ask_again()
         while not self.giving_up and self.searcher.running - len(self._awaited) < slots.ordered:
             if to_ask:
@@ -84,7 +86,8 @@ class Driver:
     def _is_ours_to_train(self, fit: Record) -> bool:
         """The claim comes first: its last holder wrote the record before letting go."""
         if not self.claims.take(fit.key):
-            show_warnings(["Another sweep is training some of the same fits. This one will take their results."])
+            if not self.setup.run.study:  # whose steps are meant to share fits
+                show_warnings(["Another sweep is training some of the same fits. This one will take their results."])
             self._awaited.append(fit)
             return False
         if (stored := self.fits.record(fit.key)) and is_trusted(stored):
@@ -104,9 +107,7 @@ class Driver:
 
     def epoch_ended(self, fit: Record) -> bool:
         """Whether the fit should go on."""
-        if fit.epochs_done > self._furthest[fit.key]:
-            self._furthest[fit.key] = fit.epochs_done
-            del self._losses[fit.key]
+        self._losses.note_epoch(fit.key, fit.epochs_done)
         show_warnings(fit.warnings)
         with self._lock:
             self._failures.note(fit)
@@ -120,7 +121,7 @@ class Driver:
         return not (stopped or is_withdrawn)
 
     def fit_ended(self, record: Record) -> None:
-        del self._furthest[record.key]
+        self._losses.forget(record.key)
         show_warnings(record.warnings)
         with self._lock:
             self.searcher.fit_ended(record)
@@ -133,18 +134,12 @@ class Driver:
         if stored and stored.status not in ("failed", "stopped") and is_trusted(stored):  # its work was done
             self.fit_ended(stored)
             return
-        self._losses[fit.key] += 1
-        if self._losses[fit.key] < TRIES_PER_FIT:
-            with self._lock:
-                self.searcher.fit_lost(fit)
-            self.claims.release(fit.key)
+        if error := self._losses.note_loss(fit.key, cause):
+            self.fit_ended(self.fits.end(fit.replace(status="failed", error=error), f"{traceback or cause}\n"))
             return
-        failed = fit.replace(
-            status="failed",
-            error=f"Its worker died {TRIES_PER_FIT} times ({without_credentials(cause)[:200]}). "
-            f"The usual cause is a lack of memory. {MEMORY_ADVICE}",
-        )
-        self.fit_ended(self.fits.end(failed, f"{traceback or cause}\n"))
+        with self._lock:
+            self.searcher.fit_lost(fit)
+        self.claims.release(fit.key)
 
     @cached_property
     def _question(self) -> dict[str, Any]:
@@ -174,6 +169,7 @@ class Driver:
             snapshot = Snapshot(
                 **self._question,
                 rows=searcher.rows,
+                over_limit=list(self.setup.costs.over_limit.values()),
                 cells=[cell for (_, column), cell in searcher.cells.items() if column < columns],
                 screening=[cell for (_, column), cell in searcher.cells.items() if column >= columns],
                 sealed=searcher.sealed,

@@ -1,0 +1,1 @@
+"""Keeping a storage in order: migrating it, pruning weights, and cleaning."""

@@ -1,0 +1,56 @@
+"""The driver of one piece of work: a model's training, or an evaluation."""
+
+from collections.abc import Callable
+from typing import Any
+
+from facetasks.runtime.pool.worker_losses import WorkerLosses
+from facetasks.runtime.ray.nodes import Slots
+
+
+class SingleDriver:
+    """Hands out `work` until it has ended, and passes on each report. `work` is always the latest one."""
+
+    def __init__(
+        self,
+        work: Any,
+        on_report: Callable[[Any], None] = lambda _: None,
+        may_start: Callable[[], bool | None] = lambda: True,
+    ) -> None:
+        """`may_start` gives False for not yet, and None if the work is no longer needed."""
+        self._order = self.work = work
+        self._on_report, self._may_start = on_report, may_start
+        self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
+        self.share = 1.0
+        self.is_over = self._is_running = False
+        self._losses = WorkerLosses()
+
+    def fits_left(self) -> float:
+        return 1
+
+    def next_fit(self) -> Any:
+        if self._is_running or self.is_over:
+            return None
+        answer = self._may_start()
+        self.is_over, self._is_running = answer is None, bool(answer)
+        return self._order if answer else None
+
+    def later_fits(self, fit: Any) -> float:
+        return 0
+
+    def epoch_ended(self, fit: Any) -> bool:
+        self._losses.note_epoch(fit.key, fit.epochs_done)
+        self._note(fit)
+        return True
+
+    def fit_ended(self, record: Any) -> None:
+        self.is_over = True
+        self._note(record)
+
+    def worker_lost(self, fit: Any, cause: str, traceback: str = "") -> None:
+        self._is_running = False
+        if error := self._losses.note_loss(fit.key, cause):
+            self.fit_ended(self.work.replace(status="failed", error=error))
+
+    def _note(self, report: Any) -> None:
+        self.work = report
+        self._on_report(report)

@@ -1,0 +1,1 @@
+"""A study: several sweeps, trainings and evaluations, run as one job."""

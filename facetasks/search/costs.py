@@ -1,0 +1,88 @@
+"""What each network costs, measured once for a storage, and the limits on that."""
+
+import platform
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from facetasks.catalog import make_network
+from facetasks.config import LimitSettings, Recipe, flatten, network_of
+from facetasks.data.store import Manifest
+from facetasks.errors import Damaged, UserError
+from facetasks.models.pretrained import own_code_of
+from facetasks.results.fits import FitStore
+from facetasks.results.records import NetworkCost
+from facetasks.results.snapshot import Row
+from facetasks.search.space.space import Configuration
+from facetasks.task import Task
+from facetasks.versioning import digest
+
+
+@cache
+def cpu_name() -> str:
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1].strip()
+    return platform.machine()
+
+
+class Costs:
+    """Finds a network's cost in the storage, or measures it. That loads torch, so without a limit workers do it."""
+
+    def __init__(self, task: Task, data: Manifest, fits: FitStore, limit: LimitSettings | None = None) -> None:
+        self._task, self._data, self._fits = task, data, fits
+        self.limits = limit.given() if limit else {}
+        self.is_read_only = False
+        self.over_limit: dict[str, Row] = {}  # the first configuration of each network that was kept out
+        self._known: dict[str, NetworkCost] = {}
+
+    def of(self, recipe: Recipe) -> NetworkCost | None:
+        """None if the network cannot be run. Its fits say why."""
+        with suppress(Exception):
+            return self._cost(recipe)
+        return None
+
+    def admits(self, configuration: Configuration) -> bool:
+        if not self.limits:
+            return True
+        cost = self._cost(configuration.recipe)
+        if all(getattr(cost, name) <= most for name, most in self.limits.items()):
+            return True
+        self.over_limit.setdefault(self._key(configuration.recipe), configuration.row().replace(cost=cost))
+        return False
+
+    def refusal(self) -> UserError:
+        """For a space that has nothing within the limits."""
+        least = {name: min(getattr(row.cost, name) for row in self.over_limit.values()) for name in self.limits}
+        limits = "; ".join(
+            f"limit.{name}={most:g}, and the least is {least[name]:.3g}" for name, most in self.limits.items()
+        )
+        return UserError(f"No configuration was found within the limits: {limits}.")
+
+    def _key(self, recipe: Recipe) -> str:
+        return digest(network_of(flatten(recipe) | recipe.aliases()), self._data.label_shape, own_code_of(recipe))
+
+    def _cost(self, recipe: Recipe) -> NetworkCost:
+        if cost := self._known.get(key := self._key(recipe)):
+            return cost
+        with suppress(Damaged):
+            cost = NetworkCost.read(self._fits.cost(key))
+        if cost is None or ("latency_ms" in self.limits and cost.cpu != cpu_name()):
+            cost = self._measure(recipe)
+            if not self.is_read_only:
+                cost.write(self._fits.cost(key))
+        self._known[key] = cost
+        return cost
+
+    def _measure(self, recipe: Recipe) -> NetworkCost:
+        from facetasks.models.cost import measure
+
+        try:
+            figures = measure(make_network(self._task, recipe, self._data, None), recipe.model.image_size)
+        except UserError:
+            raise
+        except Exception as error:  # it may be a user's own
+            network = recipe.model.network or recipe.model.backbone
+            raise UserError(f"The cost of {network} cannot be measured: {type(error).__name__}: {error}") from error
+        return NetworkCost(**figures, cpu=cpu_name())
