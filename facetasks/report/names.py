@@ -46,7 +46,7 @@ def name_columns(snapshot: Snapshot) -> tuple[list[str], list[list[str | None]]]
         return list(map(short_key, snapshot.keys)), [_param_cells(row, snapshot.keys) for row in rows]
     unnamed = {key for row in rows if not row.name for key in row.params}
     keys = [key for key in snapshot.keys if key in unnamed]
-    return ["name", *map(short_key, keys)], [[row.name, *_param_cells(row, keys)] for row in rows]
+    return ["row", *map(short_key, keys)], [[row.name, *_param_cells(row, keys)] for row in rows]
 
 
 def _param_cells(row: Row, keys: list[str]) -> list[str | None]:
