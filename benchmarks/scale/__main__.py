@@ -111,7 +111,7 @@ def slots(root, driver_seconds):
         for seconds in (FIT_SECONDS, FIT_SECONDS // 10):
             storage = tempfile.mkdtemp(dir=root)
             space = load_space("gaze", [*overrides(root / "store", storage, configurations, 1), *settings])
-            use = simulate_slots(space, SLOTS, seconds, driver_seconds)
+            use = simulate_slots(space, slots=SLOTS, fit_seconds=seconds, driver_seconds=driver_seconds)
             print_row(name, str(seconds), str(use.fits), f"{use.until_last_fits:.1%}", f"{use.whole:.1%}")
 
 

@@ -21,9 +21,11 @@ class Benchmark:
         found = []
         if store.manifest.convention != self.convention:
             found.append(f"these labels are {store.manifest.convention}, and the published ones {self.convention}")
-        for split in ("train", "test"):
-            if (have := len(store.labels.rows_in(split))) != (wanted := self.counts.get(split, have)):
-                found.append(f"this copy has {have} of the {wanted} {split} faces")
+        counts = {split: len(store.labels.rows_in(split)) for split in ("train", "test") if split in self.counts}
+        if unlike := [
+            f"{n} of the {self.counts[split]} {split}" for split, n in counts.items() if n != self.counts[split]
+        ]:
+            found.append(f"this copy has {' and '.join(unlike)} faces")
         return found
 
     def has_folds_of(self, search: SearchSettings) -> bool:

@@ -1,6 +1,6 @@
 """timm backbones, at full or debug size."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -91,10 +91,14 @@ def pooled_backbone(settings: ModelSettings, weights: Path | None) -> tuple[nn.M
     source = {"pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}} if weights else {}
     create = partial(timm.create_model, name, pretrained=bool(weights), num_classes=0, **source)  # type: ignore[arg-type]
     try:
-        try:
-            model = create(img_size=side)
-        except TypeError:  # it takes any size, and so no `img_size`
-            model = create()
+        with NoRandomWeights() if weights else nullcontext():
+            try:
+                model = create(img_size=side)
+            except TypeError:  # it takes any size, and so no `img_size`
+                model = create()
+        # That loader passes over what the file lacks, which is then still zero.
+        if weights and (lacking := [key for key, own in model.named_parameters() if own.ndim > 1 and not own.any()]):
+            raise ValueError(f"the file has no {lacking[0]}")
         with torch.enable_grad():
             vector = model.eval()(torch.zeros(1, 3, side, side))
             (_, width) = vector.shape

@@ -205,6 +205,29 @@ def test_a_stopped_job_and_a_killed_driver_resume_and_mlflow_catches_up(stack, c
     assert all_runs_ended_once(stack, "resumed")
 
 
+def test_the_papers_are_jobs_that_resume_after_a_stop(stack):
+    small = ["model.size=debug", "train.epochs=1", "train.batch_size=48", "report.faces=false"]
+    papers = {  # each with its settings, its fits and its sweeps
+        "gaze": (["model.image_size=56"], 9 * 3, 3),
+        "tcam": (["data=s3://faces/300w", "model.image_size=64", "search.seeds=1"], 8, 4),
+    }
+    for name, (settings, fits, sweeps) in papers.items():
+        script, study = [f"workflows/{name}_paper.py", *alone(name), *small, *settings], folder_of(name).root
+        stack.job("submit", "--no-wait", "--submission-id", name, *script)
+        wait_for(lambda name=name: folder_of(name).fits.keys("records"))
+        stack.job("stop", name)
+        finished = records_of(name)
+        assert read_json(study / "study.json")["phase"] == "interrupted" and len(finished) < fits
+        stack.job("submit", *script)
+        records = records_of(name)
+        assert len(records) == fits and all(record in records for record in finished)
+        assert b"could not be shown" not in (study / "report.html").read()
+        _, runs = mlflow_runs(stack.mlflow_uri, name)
+        (parent,) = runs["study"]
+        assert [run.data.tags["mlflow.parentRunId"] for run in runs["sweep"]] == [parent.info.run_id] * sweeps
+        assert {run.info.status for run in [parent, *runs["sweep"]]} == {"FINISHED"}
+
+
 def test_two_sweeps_at_once_in_a_bucket_train_each_fit_once(stack, calm):
     for name in ("first", "second"):
         command = ["workflows/lopo_sweep.py", f"name={name}", "storage=s3://faces/both"]

@@ -29,6 +29,10 @@ FAMILIES = {
     "pipnet-tcam": ("landmark_store", {"model__image_size": 96}),
     "swint-ge": ("gaze_store", {"model__name": "swint-ge"}),
     "resnet18-pure": ("gaze_store", {"model__name": "resnet18-pure"}),
+    "vit-with-bins": (
+        "gaze_store",
+        {"model__name": "plain", "model__size": "full", "model__backbone": "test_vit", "train__loss": "bins"},
+    ),
     "pipnet": ("landmark_store", {"model__tcam__stages": []}),
     "integral": ("landmark_store", QUICK),
     "mobilenet-paper-tcam": (

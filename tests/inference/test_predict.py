@@ -13,6 +13,7 @@ from facetasks.inference import runner
 from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.fits import finish, start
+from tests.gaze.formats import writers
 
 
 def model_of(store, folder):
@@ -131,3 +132,37 @@ def test_a_bad_box_is_named(landmark_model, landmark_data, tmp_path, row, messag
     (tmp_path / "boxes.csv").write_text(f"image,left,top,right,bottom\n{row}\n")
     with pytest.raises(facetasks.UserError, match=message):
         landmark_model.predict(landmark_data, tmp_path / "boxes.csv")
+
+
+def test_arrays_give_what_their_files_do(landmark_model, tmp_path):
+    rng = np.random.default_rng(0)
+    images = [cv2.blur(rng.integers(256, size=(*size, 3), dtype=np.uint8), (9, 9)) for size in ((90, 120), (70, 50))]
+    for number, image in enumerate(images):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), image[..., ::-1])
+    (tmp_path / "boxes.csv").write_text("image,left,top,right,bottom\n1.png,5,5,40,60\n1.png,9,2,45,50\n")
+    boxes = [[], [[5, 5, 40, 60], [9, 2, 45, 50]]]
+    for table, given, numbers in ((None, None, [0, 1]), (tmp_path / "boxes.csv", boxes, [1, 1])):
+        from_files, from_arrays = landmark_model.predict(tmp_path, table), landmark_model.predict(images, given)
+        assert from_arrays.pop("image").tolist() == numbers
+        assert from_arrays.to_numpy() == pytest.approx(from_files.drop(columns="image").to_numpy())
+    assert landmark_model.predict(images[1], boxes[1][0]).iloc[0, 1:].tolist() == pytest.approx(
+        from_arrays.iloc[0].tolist(), abs=1e-3
+    )
+    for wrong, message in (
+        ([images[0] / 255], "uint8"),
+        ([images, boxes[:1]], "2 images"),
+        ([images[0], [9, 9, 5, 20]], "no box"),
+    ):
+        with pytest.raises(facetasks.UserError, match=message):
+            landmark_model.predict(*wrong)
+
+
+def test_evaluate_converts_raw_labels_to_the_models_convention_and_refuses_a_stores(tmp_path):
+    raw = writers.raw_mpii(tmp_path / "raw")
+    scaled = facetasks.prepare(raw, tmp_path / "scaled", 32, convention="rotation-and-scaling")
+    save_model(Location(str(tmp_path / "model")), start(scaled), {})
+    converted, prepared = (facetasks.evaluate(tmp_path / "model", data) for data in (raw, scaled.path))
+    assert (converted["convention"], converted["baseline"]) == (prepared["convention"], prepared["baseline"])
+    assert list(converted["people"]) == ["p01", "p02"]
+    with pytest.raises(facetasks.UserError, match="Only a raw dataset can be converted"):
+        facetasks.evaluate(tmp_path / "model", facetasks.prepare(raw, tmp_path / "unscaled", 32).path)

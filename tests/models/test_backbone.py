@@ -5,7 +5,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from facetasks.catalog import TASKS
+from facetasks.catalog import TASKS, make_network
 from facetasks.errors import UserError
 from facetasks.models.backbone import trunk
 from facetasks.models.pretrained import starting_point
@@ -37,6 +37,27 @@ def test_it_starts_from_the_given_weights(backbone, tmp_path):
     built = trunk(full(model__backbone=backbone).model, tmp_path / "weights.safetensors")
     images = torch.rand(1, 3, 64, 64)
     assert torch.equal(built.model.eval().forward_features(images), source.forward_features(images))
+
+
+@pytest.mark.parametrize(("backbone", "side"), [("test_vit", 48), ("swin_tiny_patch4_window7_224", 64)])
+def test_a_transformer_is_a_plain_gaze_backbone_at_another_size_than_its_weights(backbone, side, gaze_store, tmp_path):
+    source = timm.create_model(backbone)
+    save_file(source.state_dict(), file := tmp_path / "weights.safetensors")
+    recipe = recipe_for("gaze", side, model__size="full", model__name="plain", model__backbone=backbone)
+    network = make_network(TASKS["gaze"], recipe, gaze_store.manifest, file)
+    assert torch.equal(network.backbone.patch_embed.proj.weight, source.patch_embed.proj.weight)
+    network(torch.rand(2, 3, side, side)).sum().backward()
+    assert all(parameter.grad is not None for parameter in network.parameters() if parameter.requires_grad)
+    make_network(TASKS["gaze"], recipe, gaze_store.manifest, None).load_state_dict(network.state_dict())
+
+
+def test_a_transformer_refuses_weights_that_fit_in_part(gaze_store, tmp_path):
+    tensors = timm.create_model("test_vit").state_dict()
+    del tensors["blocks.0.mlp.fc1.weight"]
+    save_file(tensors, file := tmp_path / "weights.safetensors")
+    with pytest.raises(UserError, match="cannot be built from"):
+        recipe = full("gaze", model__name="plain", model__backbone="test_vit")
+        make_network(TASKS["gaze"], recipe, gaze_store.manifest, file)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from tests.drawn import face_points
 from tests.report.support import evidence, predictions, tables
 from tests.simulated.score_tables import finished_table
 
-PAPERS_NETWORK = {"model.name": "res-swin-ge", "model.window_size": 3, "model.size": "full"}
+PAPERS_NETWORK = {"task": "gaze", "model.name": "res-swin-ge", "model.window_size": 3, "model.size": "full"}
 PAPERS_NETWORK |= {"model.image_size": 224, "model.backbone": "resnet18"}
 
 
@@ -63,7 +63,13 @@ def test_published_gaze_errors_need_the_same_data_labels_folds_and_network(bench
     swin, hybrid = shown(model)["per-person"][-2:]
     assert (swin["model"], hybrid["model"]) == ("swint-ge (published)", "res-swin-ge (published)")
     assert np.mean([hybrid[person] for person in benchmark.people]) == pytest.approx(hybrid["mean"], abs=0.005)
-    assert "published" not in shown(replace(model, settings=PAPERS_NETWORK | {"model.image_size": 128}))
+    for other in (
+        {"model.image_size": 128},
+        {"model.network": "mine:Net"},
+        {"task": "mine:Task"},
+        {"train.loss": "l2"},
+    ):
+        assert "published" not in shown(replace(model, settings=PAPERS_NETWORK | other))
     for mismatch in (
         shown(model, convention=SCALED if benchmark is EYEDIAP else ROTATION_ONLY),
         shown(model, convention="unknown"),
@@ -98,12 +104,18 @@ def test_the_parts_hold_every_point_once_with_its_mirror_image(name):
 
 def test_spigas_predictions_give_its_scores_and_stand_beside_the_published_ones(real_data):
     spiga = np.load(real_data / "300w-spiga-predictions.npz")
-    store = SimpleNamespace(labels=SimpleNamespace(rows_in=lambda _: range(3148)))
     data = {"convention": "ibug-68", "format": "300w", "official": {"train": 3148, "test": 689}}
+    tall = np.tile([5.0, 7, 105, 137], (689, 1))
+    labels = SimpleNamespace(rows_in=lambda split: range(data["official"][split]), box=tall)
+    store = SimpleNamespace(labels=labels, manifest=SimpleNamespace(**data))
     known = evidence(faces(spiga["truth"], spiga["predicted"]), store, **data)
     found = tables([*landmarks.scores(known), *landmarks.published(known)])
     assert list(found["metrics"][0].values())[1:] == pytest.approx([2.99369, 4.20342, 0.2903, 70.086], abs=1e-3)
-    assert [row["NME inter-ocular"] for row in found["published"]] == pytest.approx([2.99369, 3.36, 3.27], abs=1e-4)
+    assert [row["in the photo"] for row in found["published"]] == [pytest.approx(2.99369, abs=1e-4), None, None]
+    squashed = [points / [1, 1.3] for points in (spiga["predicted"], spiga["truth"])]
+    in_crop = normalised_errors(*squashed, IBUG_68.outer_eye_corners).mean()
+    assert [row["in the stretched crop"] for row in found["published"]] == pytest.approx([in_crop, 3.36, 3.27])
+    assert in_crop < 0.92 * 2.99369
     validation = evidence(faces(spiga["truth"], spiga["predicted"], "validation"), store, **data)
     assert not tables(landmarks.published(validation))
 

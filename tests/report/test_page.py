@@ -83,7 +83,7 @@ def test_a_landmark_report_agrees_with_the_records(landmark_sweep, landmark_page
     assert found["per-subset"][0]["common (8)"] == pytest.approx(np.mean([record.score for record in records]))
     assert any("choosing by them flatters" in caution for caution in landmark_page.cautions)
     assert "published" not in found and Note(
-        "No published figure is shown: this copy has 48 of the 3148 train faces."
+        "No published figure is shown: this copy has 48 of the 3148 train and 8 of the 689 test faces."
     ) in (landmark_page.exhibits)
 
 

@@ -45,8 +45,9 @@ def test_it_runs_from_end_to_end(name, gaze_store, landmark_store, tmp_path):
         small += [f"data={gaze_store.path}", "model.image_size=56", "search.folds=p1"]
     else:
         small += [f"data={landmark_store.path}", "model.image_size=64"]
-    folder, snapshot = sweep_here(name, f"storage={tmp_path}", *small, f"search.max_configs={PAPERS.get(name, 3)}")
-    assert snapshot.table().complete.tolist() == [True] * PAPERS.get(name, 3)
+    rows = PAPERS.get(name, 2 if name == "gaze-backbones" else 3)  # a debug network has no backbone to vary
+    folder, snapshot = sweep_here(name, f"storage={tmp_path}", *small, f"search.max_configs={rows}")
+    assert snapshot.table().complete.tolist() == [True] * rows
     assert len({cell.score for cell in snapshot.cells}) > 1 or name == "paper-tcam"
     page = sweep_page(folder, snapshot, with_faces=True)
     assert page.missing == [] and page.cards[0].label in ("Winner", NO_BETTER)  # it is barely trained

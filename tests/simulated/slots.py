@@ -1,12 +1,14 @@
-"""The real driver over many slots, on a simulated clock."""
+"""The real pool and drivers over many slots, on a simulated clock."""
 
 import heapq
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
+from facetasks.runtime.pool.pool import Pool
 from tests.simulated.driving import driver_of
 from tests.simulated.sweep import reports
 
@@ -15,32 +17,36 @@ SPREAD = 0.5  # of a fit's log time: one in twenty takes over 2.3 times the medi
 
 @dataclass(frozen=True)
 class SlotUse:
-    """How busy a sweep kept its slots."""
+    """How busy the slots were kept."""
 
     fits: int
     until_last_fits: float  # the busy share, until only one fit for each slot is left to start
     whole: float
+    seconds: float
 
 
-def simulate_slots(space, slots, fit_seconds, driver_seconds):
-    """The driver serves one fit at a time, for `driver_seconds` each, and a slot that waits for it is idle."""
-    rng, order = np.random.default_rng(0), count()
+def simulate_slots(*spaces, slots, fit_seconds, driver_seconds):
+    """The drivers serve one fit at a time, for `driver_seconds` each, and a slot that waits for them is idle."""
+    pool, number = Pool(), count()
     now, running, spans = 0.0, [], []
-    with driver_of(space, slots) as driver:
-        while True:
-            while fit := driver.next_fit():
+    with ExitStack() as stack:
+        for space in spaces:
+            pool.join(stack.enter_context(driver_of(space, slots)), job=None)
+        while pool:
+            while order := pool.next_order():
                 now += driver_seconds
-                seconds = fit_seconds * rng.lognormal(0, SPREAD)
+                seconds = fit_seconds * np.random.default_rng([1, int(order.work.key, 16)]).lognormal(0, SPREAD)
                 spans.append((now, now + seconds))
-                *_, record = reports(fit.replace(seconds=seconds, started=time.time()))
-                heapq.heappush(running, (now + seconds, next(order), record))
-            if not running:
-                break
-            end, _, record = heapq.heappop(running)
-            now = max(now, end)
-            driver.fit_ended(record)
+                *_, record = reports(order.work.replace(seconds=seconds, started=time.time()))
+                heapq.heappush(running, (now + seconds, next(number), order, record))
+                assert len(running) <= slots
+            if running:
+                end, _, order, record = heapq.heappop(running)
+                now = max(now, end)
+                order.member.driver.fit_ended(order.member.driver.fits.end(record) if len(spaces) > 1 else record)
+                pool.ended(order)
 
     def busy(until):
         return float(np.diff(np.minimum(spans, until)).sum() / (slots * until))
 
-    return SlotUse(len(spans), busy(spans[max(0, len(spans) - slots)][0]), busy(now))
+    return SlotUse(len(spans), busy(spans[max(0, len(spans) - slots)][0]), busy(now), now)

@@ -5,6 +5,7 @@ import numpy as np
 from facetasks.data.store import Labels, finish_store, write_images
 from facetasks.gaze.geometry import ROTATION_ONLY
 from facetasks.results.records import Epoch
+from facetasks.search.space.space import load_space
 from tests.simulated.driving import finished
 from tests.simulated.score_tables import PERSON_ERRORS, USUAL_NOISE
 
@@ -64,3 +65,15 @@ def reports(fit):
         epoch = Epoch(loss=1 / number, score=record.score * (2 - number / fit.epochs))
         fit = fit.replace(curve=[*fit.curve, epoch], epochs_done=number)
         yield fit if number < fit.epochs else record.replace(curve=fit.curve, epochs_done=number)
+
+
+def study(store, storage, kind, epochs=1):
+    """The spaces of three sweeps: searches of unlike sizes, or the gaze paper's, which share fits."""
+    common = [f"data={store}", f"storage={storage}", "model.pretrained=false", "study=simulated"]
+    if kind == "paper":
+        names = [f"paper-gaze-{part}" for part in ("windows", "people", "ablation")]
+        return [load_space(name, [*common, f"train.epochs={epochs}"]) for name in names]
+    sizes = enumerate((30, 16, 8), epochs)  # other epochs make other fits
+    return [
+        load_space("gaze", [*common, f"name=s{n}", f"search.max_configs={n}", f"train.epochs={e}"]) for e, n in sizes
+    ]
