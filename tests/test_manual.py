@@ -17,6 +17,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_an_own_task_and_network_are_raced_resumed_and_retrained_after_an_edit(tmp_path):
     code = examples("extending.md", "python")[0]
     (tmp_path / "reading.py").write_text(code + "\nimport helper\n")

@@ -206,10 +206,10 @@ def test_a_stopped_job_and_a_killed_driver_resume_and_mlflow_catches_up(stack, c
 
 
 def test_the_papers_are_jobs_that_resume_after_a_stop(stack):
-    small = ["model.size=debug", "train.epochs=1", "train.batch_size=48", "report.faces=false"]
+    small = ["model.size=debug", "train.batch_size=48", "report.faces=false"]
     papers = {  # each with its settings, its fits and its sweeps
-        "gaze": (["model.image_size=56"], 9 * 3, 3),
-        "tcam": (["data=s3://faces/300w", "model.image_size=64", "search.seeds=1"], 8, 4),
+        "gaze": (["model.image_size=56", "train.epochs=1"], 9 * 3, 3),
+        "tcam": (["data=s3://faces/300w", "model.image_size=64", "search.seeds=1", "train.epochs=8"], 8, 4),
     }
     for name, (settings, fits, sweeps) in papers.items():
         script, study = [f"workflows/{name}_paper.py", *alone(name), *small, *settings], folder_of(name).root

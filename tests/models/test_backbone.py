@@ -39,7 +39,9 @@ def test_it_starts_from_the_given_weights(backbone, tmp_path):
     assert torch.equal(built.model.eval().forward_features(images), source.forward_features(images))
 
 
-@pytest.mark.parametrize(("backbone", "side"), [("test_vit", 48), ("swin_tiny_patch4_window7_224", 64)])
+@pytest.mark.parametrize(
+    ("backbone", "side"), [("test_vit", 48), pytest.param("swin_tiny_patch4_window7_224", 64, marks=pytest.mark.slow)]
+)
 def test_a_transformer_is_a_plain_gaze_backbone_at_another_size_than_its_weights(backbone, side, gaze_store, tmp_path):
     source = timm.create_model(backbone)
     save_file(source.state_dict(), file := tmp_path / "weights.safetensors")

@@ -207,6 +207,7 @@ def test_train_says_what_it_trains_keeps_each_model_and_leaves_the_sweep_alone(s
 LONG = [*TINY, "train.epochs=30", "train.lr=3e-3", "model.window_size=2"]
 
 
+@pytest.mark.slow
 def test_after_a_killed_worker_ctrl_c_and_a_killed_driver_the_scores_are_undisturbed(gaze_store, tmp_path):
     command = [
         "sweep",
@@ -317,6 +318,7 @@ def test_the_landmark_workflow_searches_tcam_placement_on_training_faces(landmar
     assert 0 < len(scored) < 20 and all("trainset" in name for name in scored)
 
 
+@pytest.mark.slow
 def test_eyediaps_labels_give_the_known_baselines(real_data, tmp_path):
     shutil.copytree(real_data / "eyediap-labels", tmp_path / "Label", copy_function=shutil.copyfile)
     (tmp_path / "Label").chmod(0o755)

@@ -43,7 +43,8 @@ def simulate_slots(*spaces, slots, fit_seconds, driver_seconds):
             if running:
                 end, _, order, record = heapq.heappop(running)
                 now = max(now, end)
-                order.member.driver.fit_ended(order.member.driver.fits.end(record) if len(spaces) > 1 else record)
+                driver = order.member.driver
+                driver.fit_ended(driver.fits.end(record) if driver.setup.run.study else record)  # for the others
                 pool.ended(order)
 
     def busy(until):

@@ -73,6 +73,8 @@ def test_a_small_store_lives_on_the_gpu_and_a_share_too_small_reads_the_file(sto
 def test_each_precision_trains_on_each_path_and_the_step_never_waits_for_the_gpu(store, precision, compile, parts):
     if precision == "bf16" and not torch.cuda.is_bf16_supported(including_emulation=False):
         pytest.skip("this card has no bf16")
+    if compile and null_gpu.is_loaded() and store.manifest.task == "landmarks" and precision != "bf16":
+        pytest.skip("each takes a minute to compile, and with no values shows no more than gaze's")
     settings = small(store) if compile else {}
     training = start(store, device="cuda", compile=compile, train__precision=precision, **settings)
     steps = training.steps()
@@ -85,6 +87,13 @@ def test_each_precision_trains_on_each_path_and_the_step_never_waits_for_the_gpu
     assert (training.fast_path.parts, training.fast_path.warnings) == (parts, [])
     assert loss.dtype == torch.float32 and len(finish(training)[0]) == 2
     assert all(parameter in training.step.optimisers[0].state for parameter in training.network.parameters())
+
+
+@pytest.mark.parametrize("loss", ["l2", "angular", "bins"])
+def test_a_vit_with_each_loss_is_captured_as_a_graph(gaze_store, loss):
+    vit = {"model__name": "plain", "model__size": "full", "model__backbone": "test_vit", "train__precision": "auto"}
+    training = start(gaze_store, device="cuda", compile=None, train__loss=loss, **vit)
+    assert len(finish(training)[0]) == 2 and (training.fast_path.parts, training.fast_path.warnings) == (GRAPH, [])
 
 
 @pytest.mark.null_gpu

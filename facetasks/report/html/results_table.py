@@ -26,7 +26,7 @@ class Result:
     scores: dict[int, float]  # by seed. There are none if it lacks some fits
     unit: str
     baseline: float | None = None
-    baseline_name: str = "baseline"
+    trained_on: str | None = None  # the name of that dataset, if it is another
     caution: str = ""
 
 
@@ -76,6 +76,8 @@ def results_table(
     cells, baselines, cautions = _gathered(results)
     theirs = {method + PUBLISHED: scores for method, scores in (published or {}).items()}
     columns = list(dict.fromkeys(column for row in (*cells.values(), *theirs.values()) for column in row))
+    sources = [result.trained_on for result in results]  # so that a matrix has its empty cells on the diagonal
+    columns.sort(key=lambda column: sources.index(column) if column in sources else len(sources))
     values: dict[str, Mapping[str, Value]] = {**theirs}
     values |= {name: {column: _over_seeds(scores) for column, scores in row.items()} for name, row in cells.items()}
     values |= {name: {column: statistics.fmean(own) for column, own in row.items()} for name, row in baselines.items()}
@@ -104,7 +106,8 @@ def _gathered(
         row = _told_apart(row_names.setdefault((result.row, column), {}), result.model, result.row, result.origin)
         cells.setdefault(row, {}).setdefault(column, {}).update(result.scores)
         if result.baseline is not None:
-            baselines.setdefault(result.baseline_name, {}).setdefault(column, []).append(result.baseline)
+            name = f"baseline from {result.trained_on}" if result.trained_on else "baseline"
+            baselines.setdefault(name, {}).setdefault(column, []).append(result.baseline)
         cautions += [f"On {column}, {row} {result.caution}."] if result.caution else []
     return cells, {name: row for name, row in baselines.items() if name not in cells}, list(dict.fromkeys(cautions))
 

@@ -142,7 +142,7 @@ def _results(source: Source) -> Iterator[Result]:
             scores={fit["seed"]: result["score"]},
             unit=f"{result['metric']} in {result['unit']}",
             baseline=result["baseline"],
-            baseline_name=f"baseline from {source.trained_on}",
+            trained_on=source.trained_on,
             caution=", and ".join(cautions),
         )
 
