@@ -25,7 +25,7 @@ from facetasks.models.allowed_code import Allowed, code_in, require_allowed
 from facetasks.models.own_code import is_import_path, load_class
 from facetasks.storage.cache import cached
 from facetasks.storage.location import Location, wrap_io_errors
-from facetasks.task import Task
+from facetasks.task import UNKNOWN_CONVENTION, Task
 from facetasks.versioning import digest
 
 if TYPE_CHECKING:
@@ -189,6 +189,19 @@ def with_convention(data: str, task: Task, read: ReadSettings, found: str, wante
         raise UserError(f"{refusal} {error}") from None
     log.info("The labels of %s are converted to %s.", data, wanted)
     return converted
+
+
+def read_for_model(data: str, task: Task, read: ReadSettings, wanted: str) -> ReadSettings:
+    """The options that give `data` the convention that a model has learnt. An unknown one is taken to be the same."""
+    if wanted == UNKNOWN_CONVENTION or (found := describe_data(data, task, read).convention) in (
+        wanted,
+        UNKNOWN_CONVENTION,
+    ):
+        return read
+    try:
+        return with_convention(data, task, read, found, wanted)
+    except UserError as error:
+        raise UserError(f"The model gives {wanted} labels, and {error}") from None
 
 
 def prepare(

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from facetasks.errors import TrainingFailed
+from facetasks.errors import TrainingFailed, UserError
 from facetasks.runtime.study.step import as_json
 
 if TYPE_CHECKING:
@@ -164,4 +164,10 @@ def load_model(model: Place, tracking_uri: str | None = None, allow_code: str | 
 
 
 def _overrides(settings: Settings, keys: Mapping[str, Any]) -> dict[str, Any]:
-    return as_json({**(settings or {}), **keys})
+    return as_json(merged(settings, keys))
+
+
+def merged(settings: Settings, keys: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(settings, Mapping | None):
+        raise UserError(f'Give the settings as a mapping, such as {{"train.epochs": 5}}, and not {settings!r}.')
+    return {**(settings or {}), **keys}

@@ -69,16 +69,19 @@ def _redraw(sweep: str, faces: bool) -> str:
 
 
 def _compare(sides: list["Side"], out: Place | None) -> str:
-    from facetasks.report.html.across.comparison import UNLIKE, comparison_page, is_comparison
+    from facetasks.report.html.across.comparison import can_be_paired, comparison_page, is_comparison
     from facetasks.report.html.across.overview import overview_page
     from facetasks.report.html.table_text import as_plain_text
     from facetasks.storage.location import Location, wrap_io_errors
+    from facetasks.versioning import digest
 
     first, last = sides[0], sides[-1]
-    is_pair = len(sides) == 2 and all(first.snapshot.data[key] == last.snapshot.data[key] for key in UNLIKE)
+    is_pair = len(sides) == 2 and can_be_paired(first, last)
     page = comparison_page(first, last) if is_pair else overview_page(sides)
     name = f"{last.folder.name}-{last.folder.version}" if last.folder.version else last.folder.name
     name += f"-and-{len(sides) - 2}-more" if len(sides) > 2 else ""
+    if any(side.chosen for side in sides):
+        name += f"-{digest([side.row.id for side in sides], length=6)}"
     target = Location.parse(out) if out else first.folder.root / f"versus-{name}.html"
     with wrap_io_errors(target):
         if (earlier := target.read_if_there()) and not is_comparison(earlier):

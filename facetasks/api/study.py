@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
-from facetasks.api.functions import Place, Settings, Sweep
+from facetasks.api.functions import Place, Settings, Sweep, merged
 from facetasks.errors import TrainingFailed, UserError
 from facetasks.runtime.study.parts import Part
 from facetasks.runtime.study.step import Step, as_json
@@ -27,7 +27,7 @@ class Study:
     def __init__(self, name: str, settings: Settings = None, /, **keys: Any) -> None:
         from facetasks.search.space.space import place_of
 
-        self.settings = _dotted(as_json({"name": name, **(settings or {}), **keys}))
+        self.settings = _dotted(as_json({"name": name} | merged(settings, keys)))
         self._run = place_of({key: self.settings.pop(key) for key in ("name", *OF_THE_STUDY) if key in self.settings})
         self.steps: list[Step] = []
         self._parts: dict[str, Part] = {}
@@ -63,17 +63,17 @@ class Study:
 
     def sweep(self, space: Place | Sweep | Step, settings: Settings = None, **keys: Any) -> Step:
         """As `facetasks.sweep`. Given a step, it has that sweep's space, or with `search.best` its best ones."""
-        return self._add("sweep", space, {**(settings or {}), **keys})
+        return self._add("sweep", space, merged(settings, keys))
 
     def train(
         self, space: Place | Sweep | Step, settings: Settings = None, config: str | None = None, **keys: Any
     ) -> Step:
         """As `facetasks.train`. Given a step, it trains that sweep's winner or `config`."""
-        return self._add("train", space, {**(settings or {}), **keys}, config)
+        return self._add("train", space, merged(settings, keys), config)
 
     def evaluate(self, model: Place | Step, settings: Settings = None, **keys: Any) -> Step:
         """Score a MODEL, or that of a training step, on the `data` that the settings give."""
-        settings = {**(settings or {}), **keys}
+        settings = merged(settings, keys)
         if "data" not in settings:
             raise UserError("An evaluation needs data=PATH.")
         if other := [

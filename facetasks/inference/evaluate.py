@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from facetasks.catalog import describe_data, open_data, with_convention
+from facetasks.catalog import open_data, read_for_model
 from facetasks.config import ReadSettings
 from facetasks.data.dataset import natural_order
 from facetasks.data.store import Rows, Store
 from facetasks.errors import UserError
 from facetasks.exhibits import mean_by
 from facetasks.inference.runner import running
+from facetasks.models.card import may_be_the_same
 from facetasks.results.folder import existing_sweep
 from facetasks.search.from_sweep import find_row
-from facetasks.task import UNKNOWN_CONVENTION, Floats, baseline
+from facetasks.task import Floats, baseline
 from facetasks.training.saved_model import SavedModel
 from facetasks.training.scoring import Scored, score
 
@@ -31,6 +32,7 @@ class _Part:
     scored: Scored
     baseline: float
     trained_on: Rows
+    has_same_names: bool  # as the people that it trained on, in other images
 
 
 def evaluate(model: SavedModel, data: str, read: ReadSettings | None = None) -> dict[str, Any]:
@@ -65,15 +67,8 @@ def weights_of_winner(sweep: str) -> list[str]:
 
 def _open_for(model: SavedModel, data: str, read: ReadSettings) -> Store:
     """With the labels in the model's convention."""
-    task, wanted = model.task, model.data.convention
-    if wanted != UNKNOWN_CONVENTION:
-        found = describe_data(data, task, read).convention
-        if found not in (wanted, UNKNOWN_CONVENTION):
-            try:
-                read = with_convention(data, task, read, found, wanted)
-            except UserError as error:
-                raise UserError(f"The model gives {wanted} labels, and {error}") from None
-    store = open_data(data, task, model.recipe.model.image_size, read)
+    read = read_for_model(data, model.task, read, model.data.convention)
+    store = open_data(data, model.task, model.recipe.model.image_size, read)
     if store.manifest.crop_rule != model.data.crop_rule and store.manifest.scheme:
         log.warning("The model was trained on %s; here the crop is %s.", model.data.crop_rule, store.manifest.crop_rule)
     return store
@@ -85,7 +80,8 @@ def _score(model: SavedModel, store: Store, rows: Rows) -> _Part:
     if not np.isfinite(scored.score):
         raise UserError("The model gives predictions that are not finite.")
     seen = rows[np.isin(labels.image_hash, model.trained_on)]
-    return _Part(rows, scored, baseline(model.task, model.constant, labels, convention), seen)
+    same_names = not len(seen) and may_be_the_same(model.card["people"], labels.group.tolist())
+    return _Part(rows, scored, baseline(model.task, model.constant, labels, convention), seen, same_names)
 
 
 def _result(model: SavedModel, store: Store, parts: list[_Part]) -> dict[str, Any]:
@@ -107,6 +103,7 @@ def _result(model: SavedModel, store: Store, parts: list[_Part]) -> dict[str, An
         "split": "test" if len(store.labels.rows_in("test")) else "all",
         "samples": len(rows),
         "trained_on": sum(len(part.trained_on) for part in parts),
+        "same_names": any(part.has_same_names for part in parts),
         "ignores_image": any(part.scored.ignores_image for part in parts),
         "convention": store.manifest.convention,
         "synthetic": store.manifest.synthetic,

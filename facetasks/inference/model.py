@@ -47,9 +47,8 @@ class Model:
         """
         import pandas as pd
 
-        given: Any = (
-            images if isinstance(images, np.ndarray) else [images] if isinstance(images, str | Path) else list(images)
-        )
+        is_one = isinstance(images, str | Path) or not isinstance(images, Iterable)
+        given: Any = images if isinstance(images, np.ndarray) else [images] if is_one else list(images)  # type: ignore[arg-type]
         are_files = all(isinstance(image, str | Path) for image in given)
         if not are_files and draw:
             raise UserError("`draw` is for image files, and these are arrays.")

@@ -39,7 +39,7 @@ def photos_of_arrays(images: Any, boxes: Any) -> list[Photo]:
     """One image or several, with a box or a list of boxes for each."""
     if isinstance(images, np.ndarray) and images.ndim < 4:
         images, boxes = [images], None if boxes is None else [boxes]
-    if isinstance(boxes, str | Path) or (boxes is not None and len(boxes) != len(images)):
+    if boxes is not None and not (isinstance(boxes, list | tuple | np.ndarray) and len(boxes) == len(images)):
         raise UserError(
             f"With arrays, `boxes` holds each image's boxes as numbers, and there are {len(images)} images."
         )
@@ -67,6 +67,8 @@ def _as_boxes(given: Any, number: int) -> list[Box]:
 
 
 def find_photos(places: Iterable[str | Path], boxes: str | Path | None = None) -> list[Photo]:
+    if not isinstance(boxes, str | Path | None):
+        raise UserError("With image files, `boxes` names a CSV file. Numbers go with arrays.")
     places = [Path(place).expanduser() for place in places]
     files = list(dict.fromkeys(file for place in places for file in (_walk(place) if place.is_dir() else [place])))
     if drawn := set(filter(is_drawn, files)):

@@ -1,6 +1,7 @@
 """A MODEL's files, read without torch: the weights as safetensors, and all else that they need as JSON."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,12 @@ def read_weights(folder: Location, card: ModelCard) -> bytes:
     if hashlib.sha256(weights).hexdigest() != card["weights_sha256"]:
         raise UserError(f"{folder / WEIGHTS} is damaged: it is not the file that {CARD} describes.")
     return weights
+
+
+def may_be_the_same(trained: Iterable[str], scored: Iterable[str]) -> bool:
+    """Of people who are known only by their names: another preparation of a dataset has other images."""
+    first, second = set(trained), set(scored)
+    return bool(first and second) and (first <= second or second <= first)
 
 
 def trained_on(path: str) -> NDArray[np.int64]:

@@ -63,13 +63,10 @@ def cost_text(cost: NetworkCost) -> str:
 
 def over_limit_lines(rows: list[Row]) -> list[str]:
     lines = [
-        f"Over a limit, and not trained: {configuration_name(row)} ({cost_text(row.cost)})." for row in rows if row.cost
+        f"Over a limit, and not trained: {configuration_name(row)} ({cost_text(row.cost) if row.cost else 'unknown'})."
+        for row in rows[:MAX_OVER_LIMIT]
     ]
-    return (
-        lines
-        if len(lines) <= MAX_OVER_LIMIT
-        else [*lines[:MAX_OVER_LIMIT], f"So are {len(lines) - MAX_OVER_LIMIT} more networks."]
-    )
+    return [*lines, f"So are {len(rows) - len(lines)} more networks."] if len(rows) > len(lines) else lines
 
 
 def fold_name(snapshot: Snapshot, fold: str, seed: int) -> str:

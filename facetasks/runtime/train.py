@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from facetasks.catalog import open_data
-from facetasks.config import LimitSettings, RunSettings
+from facetasks.config import RunSettings
 from facetasks.errors import TrainingFailed
 from facetasks.models.card import find_model, write_card
 from facetasks.report.answer import failure_lines
@@ -57,7 +57,6 @@ class RayTrainWorkers(Workers):
 def set_up_training(space: Space, sweep: Snapshot | None, open_store: OpenStore = open_data) -> Setup:
     """For the space's base configuration, which is one of `sweep`'s if that is given."""
     check_this_machine(space.run)
-    space.run = space.run.model_copy(update={"limit": LimitSettings()})  # it was chosen, wherever it now trains
     setup = Setup(space, [space.base], sweep.data if sweep else None, open_store)
     setup.require_unseen(setup.configurations, [])
     return setup
@@ -90,6 +89,8 @@ def run_training(
         print_epoch(record, label)
 
     with writing_to(folder) as claims:
+        if not setup.costs.admits(configuration):
+            raise setup.costs.refusal()
         tracker = Tracker(space.run, sweep_id=None)
         # A model stands alone, so for `auto` one of any precision will do.
         keys = {key for precision in PRECISIONS for key in setup.keys(configuration, [column], precision)[0]}

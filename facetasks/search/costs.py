@@ -1,5 +1,6 @@
 """What each network costs, measured once for a storage, and the limits on that."""
 
+import logging
 import platform
 import re
 from contextlib import suppress
@@ -17,6 +18,8 @@ from facetasks.results.snapshot import Row
 from facetasks.search.space.space import Configuration
 from facetasks.task import Task
 from facetasks.versioning import digest
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -38,27 +41,35 @@ class Costs:
         self._known: dict[str, NetworkCost] = {}
 
     def of(self, recipe: Recipe) -> NetworkCost | None:
-        """None if the network cannot be run. Its fits say why."""
-        with suppress(Exception):
+        """None if the network cannot be built or run."""
+        try:
             return self._cost(recipe)
-        return None
+        except Exception as error:  # it may be a user's own
+            if self.limits and self._key(recipe) not in self.over_limit:
+                log.warning("A network's cost cannot be measured. %s: %s", type(error).__name__, error)
+            return None
 
     def admits(self, configuration: Configuration) -> bool:
+        """Under a limit, only one that is known to be within it."""
         if not self.limits:
             return True
-        cost = self._cost(configuration.recipe)
-        if all(getattr(cost, name) <= most for name, most in self.limits.items()):
+        key = self._key(configuration.recipe)
+        cost = None if key in self.over_limit else self.of(configuration.recipe)
+        if cost and all(getattr(cost, name) <= most for name, most in self.limits.items()):
             return True
-        self.over_limit.setdefault(self._key(configuration.recipe), configuration.row().replace(cost=cost))
+        self.over_limit.setdefault(key, configuration.row().replace(cost=cost))
         return False
 
     def refusal(self) -> UserError:
         """For a space that has nothing within the limits."""
-        least = {name: min(getattr(row.cost, name) for row in self.over_limit.values()) for name in self.limits}
-        limits = "; ".join(
-            f"limit.{name}={most:g}, and the least is {least[name]:.3g}" for name, most in self.limits.items()
+        costs = [row.cost for row in self.over_limit.values() if row.cost]
+        limits = (
+            f"limit.{name}={most:g}, and the least is {min(getattr(cost, name) for cost in costs):.3g}"
+            for name, most in self.limits.items()
         )
-        return UserError(f"No configuration was found within the limits: {limits}.")
+        return UserError(
+            f"No configuration is within the limits: {'; '.join(limits) if costs else 'none could be measured'}."
+        )
 
     def _key(self, recipe: Recipe) -> str:
         return digest(network_of(flatten(recipe) | recipe.aliases()), self._data.label_shape, own_code_of(recipe))
@@ -78,11 +89,5 @@ class Costs:
     def _measure(self, recipe: Recipe) -> NetworkCost:
         from facetasks.models.cost import measure
 
-        try:
-            figures = measure(make_network(self._task, recipe, self._data, None), recipe.model.image_size)
-        except UserError:
-            raise
-        except Exception as error:  # it may be a user's own
-            network = recipe.model.network or recipe.model.backbone
-            raise UserError(f"The cost of {network} cannot be measured: {type(error).__name__}: {error}") from error
+        figures = measure(make_network(self._task, recipe, self._data, None), recipe.model.image_size)
         return NetworkCost(**figures, cpu=cpu_name())

@@ -68,9 +68,9 @@ def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None =
 def space_of_configuration(
     path: str, overrides: Mapping[str, Any], config: str | None = None, same_run: RunSettings | None = None
 ) -> tuple[Space, Snapshot]:
-    """The winner unless `config` is given, with the sweep's data and folds. Its hardware comes only by `same_run`."""
+    """The winner unless `config` is given, with the sweep's data and folds. Only `same_run` brings its hardware."""
     _, snapshot = existing_sweep(path)
-    run = {key: value for key, value in _run_settings(snapshot).items() if not key.startswith("resources.")}
+    run = {key: value for key, value in _run_settings(snapshot).items() if not key.startswith(("resources.", "limit."))}
     space = Space(_recipe_settings(snapshot, find_row(snapshot, path, config).settings) | run, overrides, path)
     space.run = same_run or space.run
     return space, snapshot

@@ -14,7 +14,7 @@ from facetasks.config import ReadSettings, Recipe, SearchSettings, flatten, iden
 from facetasks.data.folds import hold_out, joined
 from facetasks.data.store import Labels, Store
 from facetasks.errors import UserError, suggest
-from facetasks.models.card import find_model, trained_on
+from facetasks.models.card import find_model, may_be_the_same, trained_on
 from facetasks.models.pretrained import starting_point
 from facetasks.results.fits import FitStore
 from facetasks.results.records import EVERYONE, SEALED, Record
@@ -221,7 +221,7 @@ class Setup:
                     "whose faces would be scored here. Start from a model of other people."
                 )
             people = set(find_model(str(start))[1]["people"])
-            if people and people <= set(labels.group.tolist()) and people & set(labels.group[rows].tolist()):
+            if may_be_the_same(people, labels.group.tolist()) and people & set(labels.group[rows].tolist()):
                 log.warning("%s trained on other images, but of people with these names. Are they the same?", start)
 
     def _starting_point(self, recipe: Recipe) -> str | None:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from facetasks.cli.report import report
 from facetasks.errors import UserError
-from facetasks.report.html.across.comparison import Pairing, comparison_page
+from facetasks.report.html.across.comparison import Pairing, Side, can_be_paired, comparison_page
 from tests.fits import sweep_here
 from tests.report.support import AWKWARD, SMALL, predictions, tables
 
@@ -20,7 +20,7 @@ def pilot(awkward_store, tmp_path_factory):
 
 
 def test_winners_are_paired_on_the_people_that_both_held_out(gaze_sweep, pilot):
-    page = comparison_page(gaze_sweep, pilot)
+    page = comparison_page(Side(*gaze_sweep), Side(*pilot))
     found = tables(page.exhibits)
     assert page.missing == [] and any("Only those that both scored" in caution for caution in page.cautions)
     assert [row["person"] for row in found["paired"]] == AWKWARD[:2]
@@ -56,19 +56,17 @@ def test_the_interval_is_students_over_people_whatever_their_samples():
     assert pairing.interval == pytest.approx(tuple(stats.ttest_rel(second, first).confidence_interval()))
 
 
-@pytest.mark.parametrize(
-    ("key", "said"), [("convention", "label conventions"), ("fingerprint", "data"), ("task", "tasks")]
-)
-def test_sweeps_of_different_data_are_not_paired(gaze_sweep, key, said):
-    folder, snapshot = gaze_sweep
-    with pytest.raises(UserError, match=f"different {said}"):
-        comparison_page(gaze_sweep, (folder, snapshot.model_copy(update={"data": snapshot.data | {key: "other"}})))
+@pytest.mark.parametrize("key", ["convention", "fingerprint", "task"])
+def test_sweeps_of_different_data_are_not_paired(gaze_sweep, key):
+    side, (folder, snapshot) = Side(*gaze_sweep), gaze_sweep
+    other = Side(folder, snapshot.replace(data=snapshot.data | {key: "other"}))
+    assert can_be_paired(side, side) and not can_be_paired(side, other)
 
 
 def test_a_sweep_needs_a_winner_and_a_sample_in_common(gaze_sweep, pilot):
     folder, snapshot = gaze_sweep
     with pytest.raises(UserError, match="no configuration that finished"):
-        comparison_page(pilot, (folder, snapshot.model_copy(update={"cells": []})))
+        comparison_page(Side(*pilot), Side(folder, snapshot.model_copy(update={"cells": []})))
     third = {"columns": [(AWKWARD[2], 0)], "cells": [cell for cell in snapshot.cells if cell.fold == AWKWARD[2]]}
     with pytest.raises(UserError, match="no sample in common"):
-        comparison_page(pilot, (folder, snapshot.model_copy(update=third)))
+        comparison_page(Side(*pilot), Side(folder, snapshot.model_copy(update=third)))

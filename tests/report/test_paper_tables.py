@@ -11,9 +11,12 @@ import facetasks
 from facetasks.errors import UserError
 from facetasks.exhibits import MeanAndSd
 from facetasks.report.html import table_text
-from facetasks.report.html.results_table import Result, results_table
+from facetasks.report.html.across.study_page import Source, table_section
+from facetasks.report.html.results_table import Result, results_table, sweep_results
 from facetasks.report.html.sweep_page import sweep_page
 from facetasks.report.names import configuration_name
+from facetasks.results.study import StepState
+from facetasks.runtime.sweep import conclude
 from facetasks.search.from_sweep import space_to_sweep
 from facetasks.search.space.document import as_yaml
 from facetasks.search.space.proposer import Proposer
@@ -21,6 +24,7 @@ from facetasks.search.space.space import load_space
 from tests import drawn
 from tests.fits import sweep_here
 from tests.report.support import SMALL, tables
+from tests.simulated.driving import driver_of
 
 NAMES = ["Ours: 100% & more", "Plain"]
 ROWS = f"rows=[{{name: '{NAMES[0]}', model.window_size: 1}}, {{name: Plain, model.name: plain}}]"
@@ -86,6 +90,45 @@ def test_only_one_models_seeds_on_one_dataset_share_a_cell():
         'model,data,"data, SD",data (z),other',
         f"A & B,2.0,{2**0.5},1.0,",
     ]
+
+
+def test_two_models_from_one_source_never_share_a_row():
+    first = Result(
+        row="trained on X", column="D", model=1, data=1, origin="a", scores={0: 1.0}, unit="", trained_on="X"
+    )
+    (table,) = results_table([first, replace(first, column="E", data=2, model=2, origin="b")], "")
+    assert table.rows == [["trained on X", 1.0, None], ["trained on X (b)", None, 1.0]]
+
+
+def test_a_configuration_that_was_trained_otherwise_is_another_row(gaze_sweep, gaze_copy):
+    winner = gaze_sweep[1].rows[gaze_sweep[1].table().ranking()[0]]
+    fits = gaze_copy[0].fits
+    for record in fits.records(fits.keys("records")).values():
+        fits.end(record.replace(starting_weights="edited code"))
+    results = [
+        result for _, snapshot in (gaze_sweep, gaze_sweep, gaze_copy) for result in sweep_results(snapshot, [winner])
+    ]
+    (table,) = results_table(results, "")
+    assert len(table.rows) == 3  # with the baseline
+
+
+def test_a_folder_that_only_has_a_benchmarks_name_stays_out_of_the_published_column(named):
+    state = StepState(name="a", kind="sweep", phase="finished", path=named[0].root.url)
+    for published_as, columns in ((None, ["EYEDIAP (not as published)", "EYEDIAP"]), ("EYEDIAP", ["EYEDIAP"])):
+        source = Source(state=state, data_name="EYEDIAP", published_as=published_as)
+        assert table_section([source], {"Theirs": {"EYEDIAP": 4.0}}, plot=False)[0].columns[1:] == columns
+
+
+def test_a_row_that_is_deleted_does_not_stay_as_the_base_values(gaze_store, tmp_path):
+    settings = [f"data={gaze_store.path}", f"storage={tmp_path}", "model.size=debug", "model.image_size=32"]
+    for rows, names in (
+        (ROWS.replace("model.window_size: 1", ""), NAMES),
+        ("rows=[{name: Plain, model.name: plain}]", ["Plain"]),
+    ):
+        with driver_of(load_space("paper-gaze-people", [*settings, rows])) as driver:
+            while fit := driver.next_fit():
+                driver.fit_ended(driver.fits.end(fit.replace(status="finished", score=5.0)))
+            assert [row.name for row in conclude(driver, "finished").rows] == names
 
 
 def test_report_takes_any_number_of_sweeps_and_configurations(named, gaze_sweep, landmark_sweep, tmp_path, capsys):

@@ -5,8 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import facetasks
 from facetasks.catalog import TASKS, make_network
 from facetasks.errors import UserError
+from facetasks.gaze.models import GazeOutput
 from facetasks.models.cost import measure
 from facetasks.report.html.trade_offs import best_trade_offs, trade_offs
 from facetasks.runtime.sweep import conclude, outcome
@@ -68,6 +70,21 @@ def test_proposals_and_controls_over_a_limit_take_nothing_from_the_budget(sweep)
 def test_a_limit_that_nothing_meets_is_refused_with_the_least_cost(sweep, rates):
     with pytest.raises(UserError, match=r"limit.mparams=0.001, and the least is 0.02"):
         sweep(SIZES, f"space.train.lr={rates}", "limit.mparams=0.001")
+
+
+def test_a_network_that_cannot_be_measured_is_kept_out_alone(sweep):
+    networks = "space.model.network=[none, 'tests.search.test_costs:Unbuildable']"
+    _, snapshot = sweep("model.image_size=16", "train.lr=1e-3", networks, LIMIT)
+    assert len(snapshot.rows) == 1 and [row.cost for row in snapshot.over_limit] == [None]
+
+
+class Unbuildable(GazeOutput):
+    """It lacks `features`."""
+
+
+def test_train_refuses_a_network_over_a_limit(gaze_store, tmp_path):
+    with pytest.raises(UserError, match="within the limits"):
+        facetasks.train("demo", {"limit.mparams": 0.001}, data=gaze_store.path, storage=tmp_path)
 
 
 def test_a_latency_is_measured_once_and_again_only_for_a_limit_on_another_cpu(sweep, monkeypatch):

@@ -59,6 +59,13 @@ def test_work_whose_worker_keeps_dying_fails_and_leaves():
     assert (tries, member.driver.work.status, member.left.is_set()) == (3, "failed", True)
 
 
+def test_a_drivers_error_ends_only_that_driver():
+    pool = Pool(expects_more=lambda: False)
+    broken, other = pool.join(single("broken", 1, may_start=lambda: 1 / 0), None), pool.join(single("other", 1), None)
+    assert pool.next_order().member is other and len(pool) == 1
+    assert broken.left.is_set() and isinstance(broken.error, ZeroDivisionError)
+
+
 def test_closing_sends_away_those_in_the_pool_and_those_that_come_later():
     pool = Pool()
     early = pool.join(single("early", 1), None)

@@ -33,6 +33,14 @@ def study(gaze_store, tmp_path):
         (lambda s, first, _: s.train("demo", {"train.lr": first.winner("lr")}, name="b"), "train.lr"),
         (lambda s, first, _: s.sweep("demo", {"model.start_from": first}, name="b"), "study.train"),
         (lambda s, first, _: s.sweep("demo", {"search.folds": "nobody"}, name="b"), "no fold nobody"),
+        (lambda s, first, _: s.sweep(first, {"search.folds": "nobody"}, name="b"), "no fold nobody"),
+        (
+            lambda s, first, _: s.sweep(
+                "demo", rows=[{"name": "A", "model.start_from": s.train(first), "lr": 1}], name="b"
+            ),
+            "no setting lr",
+        ),
+        (lambda s, first, _: s.sweep("demo", ["train.lr=1"]), "as a mapping"),
         (lambda s, first, _: s.figures("Figure 1", first, "yaw and pich"), "no figure has"),
         (lambda s, first, _: s.table("Table 1", first, published={"Theirs": 4.0}), "a number for each dataset"),
         (lambda s, first, _: s.sweep("demo"), "already has a step named demo"),

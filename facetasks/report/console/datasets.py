@@ -69,6 +69,8 @@ def describe_evaluation(result: dict[str, Any]) -> Iterator[str]:
 def evaluation_warnings(result: dict[str, Any]) -> Iterator[str]:
     if result["trained_on"]:
         yield f"Not a test score: the model trained on {result['trained_on']} of these {result['samples']} faces."
+    if result["same_names"]:
+        yield "The model trained on other images, but of people with these names. Are they the same?"
     if result["ignores_image"]:
         yield "The model ignores the image: its answers score as well on the wrong faces."
     if result["synthetic"]:

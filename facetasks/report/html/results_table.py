@@ -1,14 +1,17 @@
 """A paper's table: a row for each model, a column for each dataset, and the mean and deviation over seeds."""
 
 import statistics
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from facetasks.exhibits import Exhibit, MeanAndSd, Picture, Table, Value
 from facetasks.exhibits.plotting import BLUE, GREY, clipped, panels, png
 from facetasks.report.names import configuration_name, data_name, sweep_name
+from facetasks.results.folder import SweepFolder
 from facetasks.results.records import SCORED, Cell
 from facetasks.results.snapshot import Row, Snapshot
+from facetasks.storage.location import Location
 
 Published = Mapping[str, Mapping[str, float]]  # by method, and then by column
 PUBLISHED = " (published)"
@@ -36,15 +39,19 @@ def sweep_results(snapshot: Snapshot, rows: list[Row], column: str | None = None
     for cell in snapshot.cells:
         if cell.status in SCORED:
             fits.setdefault(cell.config, []).append(cell)
+    stored = SweepFolder.at(Location(snapshot.path)).fits
     folds = tuple(sorted({fold for fold, _ in snapshot.columns}))
     for row in rows:
         own = cells if len(cells := fits.get(row.id, [])) == len(snapshot.columns) else []
+        # Code and starting weights are no part of an id. With no record to tell, the sweep must be the same.
+        record = stored.record(own[0].key) if own else None
+        trained_as = (record.starting_weights, record.precision, record.workers) if record else snapshot.path
         collapsed = sum(cell.status == "collapsed" for cell in own)
         caution = f"ignores the image in {collapsed} of {len(own)} fits" if collapsed else ""
         yield Result(
             row=configuration_name(row),
             column=column or column_name(snapshot),
-            model=row.id,
+            model=(row.id, trained_as),
             data=(snapshot.data["fingerprint"], snapshot.split, folds),
             origin=sweep_name(snapshot),
             scores={
@@ -99,11 +106,15 @@ def _gathered(
     cells: dict[str, dict[str, dict[int, float]]] = {}
     baselines: dict[str, dict[str, list[float]]] = {}
     column_names: dict[str, dict[Hashable, str]] = {}
-    row_names: dict[tuple[str, str], dict[Hashable, str]] = {}
+    row_names: dict[str, dict[Hashable, str]] = {}
+    # A sweep's row may have its own recipe for each dataset, so long as no dataset has two under that name.
+    models = Counter(place[:2] for place in {(result.row, result.data, result.model) for result in results})
+    ambiguous = {row for (row, _), number in models.items() if number > 1}
     cautions = []
     for result in results:
         column = _told_apart(column_names.setdefault(result.column, {}), result.data, result.column, result.origin)
-        row = _told_apart(row_names.setdefault((result.row, column), {}), result.model, result.row, result.origin)
+        model = result.model if result.trained_on or result.row in ambiguous else None
+        row = _told_apart(row_names.setdefault(result.row, {}), model, result.row, result.origin)
         cells.setdefault(row, {}).setdefault(column, {}).update(result.scores)
         if result.baseline is not None:
             name = f"baseline from {result.trained_on}" if result.trained_on else "baseline"
@@ -114,7 +125,8 @@ def _gathered(
 
 def _told_apart(names: dict[Hashable, str], thing: Hashable, name: str, origin: str) -> str:
     """`names` has the things that already go by this name."""
-    return names.setdefault(thing, f"{name} ({origin})" if names else name)
+    candidates = [name, f"{name} ({origin})", f"{name} ({origin}, {len(names) + 1})"]
+    return names.setdefault(thing, next(free for free in candidates if free not in names.values()))
 
 
 def _over_seeds(scores: dict[int, float]) -> Value:

@@ -22,6 +22,7 @@ from facetasks.results.snapshot import Snapshot
 
 BEST_AND_WORST, BY_SUBSET = "The best and worst faces", "The faces by subset"
 SAME_FACES, FEATURE_MAPS = "The same faces under each row", "The feature maps"
+COSTS = "The networks' costs"
 NO_FACES = Note("Faces are left out of this report.")
 
 
@@ -38,7 +39,7 @@ def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store:
     sections = {
         "Search": drawn(search),
         "Parameters": drawn({"The parameters' effects": partial(parameter_effects, snapshot)}),
-        "Cost": drawn({"The networks' costs": partial(trade_offs, snapshot)}),
+        "Cost": drawn({COSTS: partial(trade_offs, snapshot)}),
         "Training": drawn(training),
     }
     if any(row.name for row in snapshot.rows) or len(snapshot.settings["search.seeds"]) > 1:

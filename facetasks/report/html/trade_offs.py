@@ -72,7 +72,7 @@ def trade_offs(snapshot: Snapshot) -> Iterator[Exhibit]:
 
 
 def _costs(row: Row) -> list[Value]:
-    return [getattr(row.cost, name) for name in COSTS]
+    return [getattr(row.cost, name, None) for name in COSTS]
 
 
 def _draw(panel: Any, points: Any, places: list[int], complete: Any, front: list[int], limit: float | None) -> None:

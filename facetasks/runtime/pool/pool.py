@@ -1,7 +1,8 @@
 """One pool of workers for several drivers: which of them gets the next free slot."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -38,9 +39,11 @@ class Member:
     driver: AnyDriver
     job: Job
     is_urgent: bool = False  # another step waits for it
+    part: float = 1  # of the slots, that each of its fits takes
     training: int = 0  # its orders that have not ended
     left: threading.Event = field(default_factory=threading.Event)  # set when the pool has done with it
     has_finished: bool = False
+    error: Exception | None = None  # from its driver, when asked for work
     fits_left: float | None = None  # the driver's guess, until its next fit ends
 
 
@@ -58,9 +61,9 @@ class Pool:
     Any thread may `join`. One thread takes the orders, and says when each has ended.
     """
 
-    def __init__(self, expects_more: Callable[[], bool] = lambda: False) -> None:
-        """`expects_more` tells whether another driver may yet join without waiting for those that are here."""
-        self.expects_more = expects_more
+    def __init__(self, expects_more: Callable[[], bool] | None = None) -> None:
+        """A study's `expects_more` tells whether another driver may join without waiting for those that are here."""
+        self.expects_more, self._is_shared = expects_more or (lambda: False), bool(expects_more)
         self._members: tuple[Member, ...] = ()
         self._lock, self.is_closed = threading.Lock(), False
 
@@ -85,15 +88,18 @@ class Pool:
 
     def next_order(self) -> Order | None:
         """None if no slot is free, or if no driver has anything to start now."""
-        members = self._members
         # Drivers may differ in what a fit takes, so each fit counts as its part of the whole.
-        parts = {member: 1 / max(1, member.driver.count_slots().ordered) for member in members}
-        free = 1 + 1e-9 - sum(member.training * parts[member] for member in members)
-        with_room = [member for member in members if parts[member] <= free]
+        for member in self._members:
+            with self._minding(member):
+                member.part = 1 / max(1, member.driver.count_slots().ordered)
+        members = self._members
+        free = 1 + 1e-9 - sum(member.training * member.part for member in members)
+        with_room = [member for member in members if member.part <= free and not member.error]
         for member in self._neediest_first(with_room, members):
-            if work := member.driver.next_fit():
-                member.training += 1
-                return Order(member, work)
+            with self._minding(member):
+                if work := member.driver.next_fit():
+                    member.training += 1
+                    return Order(member, work)
             self._leave_if_over(member)
         return None
 
@@ -116,9 +122,22 @@ class Pool:
         return sorted(candidates, key=lambda m: (not m.is_urgent, m.training / left[m], left[m] > 1, -left[m]))
 
     def _leave_if_over(self, member: Member) -> None:
-        if not member.training and member.driver.is_over:
-            member.has_finished = True
-            self._remove(member)
+        with self._minding(member):
+            if not member.training and (member.error or member.driver.is_over):
+                member.has_finished = not member.error
+                self._remove(member)
+
+    @contextmanager
+    def _minding(self, member: Member) -> Iterator[None]:
+        """A driver's error, such as a new node that cannot see its data, ends only that driver."""
+        try:
+            yield
+        except Exception as error:
+            member.error = error
+            if not self._is_shared:
+                raise
+            if not member.training:
+                self._remove(member)
 
     def _remove(self, member: Member) -> None:
         with self._lock:

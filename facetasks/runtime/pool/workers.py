@@ -46,4 +46,4 @@ class SharedWorkers(Workers):
         finally:
             self._turn.acquire()
         if not member.has_finished:
-            raise KeyboardInterrupt
+            raise member.error or KeyboardInterrupt

@@ -54,7 +54,11 @@ def draw_study(
                 if isinstance(step.source, Step)
                 else f"the data of {short_path(model)}"
             )
-            about |= {"model_card": find_model(model)[1], "trained_on": origin}
+            about |= {
+                "model_card": find_model(model)[1],
+                "trained_on": origin,
+                "model_name": getattr(step.source, "name", model),
+            }
         sources[step] = pages.Source(state=state, **about)
     sections: dict[str, pages.Section] = {}
     for title, part in parts.items():

@@ -77,6 +77,8 @@ class StudyRun:
                 raise
             finally:
                 state = self._publish(phase, tracker)
+        if not (self.folder.root / PAGE).exists():
+            raise TrainingFailed(f"The study has no report. Its steps' results are in {self.folder.root / STUDY}.")
         print(f"\nThe study's report is {short_path(self.folder.root / PAGE)}", flush=True)
         return state
 

@@ -58,6 +58,17 @@ def awaited_in(settings: Any) -> list[Awaited]:
     return found
 
 
+def without_awaited(value: Any) -> Any:
+    """Settings as far as they are known now. One whose list or range holds an awaited value is left out whole."""
+    if isinstance(value, Mapping):
+        return {
+            key: [without_awaited(row) for row in own] if key in ("rows", "controls") and isinstance(own, list) else own
+            for key, own in value.items()
+            if key in ("rows", "controls") or not awaited_in(own)
+        }
+    return value
+
+
 def as_json(settings: Mapping[str, Any], resolve: Callable[[Awaited], Any] | None = None) -> dict[str, Any]:
     """A path becomes text, a tuple or a NumPy value a plain one, and a step's result what `resolve` makes of it."""
 

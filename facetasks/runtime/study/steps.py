@@ -1,5 +1,6 @@
 """Check a study's steps before any of them trains, and run one."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -7,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from facetasks.catalog import open_data
+from facetasks.catalog import open_data, read_for_model
 from facetasks.config import RunSettings, fields_of, require_known
 from facetasks.data.store import Store
-from facetasks.errors import UserError
+from facetasks.errors import TrainingFailed, UserError
+from facetasks.models.card import may_be_the_same
 from facetasks.report.console.datasets import describe_evaluation, evaluation_warnings
 from facetasks.report.console.progress import show_warnings
 from facetasks.results.folder import SweepFolder, existing_sweep
@@ -19,7 +21,7 @@ from facetasks.results.study import StepState
 from facetasks.runtime.launch import set_up
 from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.study.evaluation import run_evaluation, space_of_model
-from facetasks.runtime.study.step import Awaited, Step, WinningValue, as_json, awaited_in
+from facetasks.runtime.study.step import Awaited, Step, WinningValue, as_json, awaited_in, without_awaited
 from facetasks.runtime.sweep import run_sweep
 from facetasks.runtime.train import run_training, set_up_training, train_winner_if_asked
 from facetasks.search.from_sweep import find_row, space_or_sweep, space_to_sweep
@@ -49,15 +51,15 @@ class Steps:
                     require_known(value.key, fields_of(self.task_of(value.step).recipe), "winner")
                 elif value.kind != "train":
                     raise UserError(f"only a training stands for a MODEL. Give it study.train({value.name}).")
-            if step.needs:
-                space = self._stand_in(step)
-                if not space.run.data:
-                    raise UserError("There is no data: add data=PATH, with a dataset or a store.")
-                self._stores[step] = self._open_store(space.run.data, space.task, 0, space.run.read)
-            else:
-                self._stores[step] = self._set_up(step).store
+            setup = set_up(self._stand_in(step), self._open_store) if step.needs else self._set_up(step)
+            self._stores[step] = setup.store
+            if step.kind == "sweep":
+                setup.require_unseen_by_sweep()
+                show_warnings(setup.protocol_warnings())
             if step.kind == "evaluate" and isinstance(step.source, Step):
-                _require_unseen(self._stores[step], self._stores[step.source], step.source.name)
+                source = self._stores[step.source]
+                read_for_model(str(setup.run.data), setup.task, setup.run.read, source.manifest.convention)
+                _require_unseen(setup.store, source, step.source.name)
 
     def task_of(self, step: Step) -> Task:
         return self.setups[step].task if step in self.setups else self._stand_in(step).task
@@ -80,7 +82,10 @@ class Steps:
         state = state.replace(path=snapshot.path, phase=snapshot.phase)
         if snapshot.phase == "failed":
             return state.replace(error="No configuration finished all its folds.")
-        train_winner_if_asked(setup.run, snapshot, workers)
+        try:
+            train_winner_if_asked(setup.run, snapshot, workers)
+        except TrainingFailed as error:
+            return state.replace(phase="incomplete", error=str(error))
         if failed := [fit for fit in snapshot.fits if fit.status == "failed"]:
             return state.replace(phase="incomplete", error=f"{len(failed)} of its fits failed: {failed[0].error}")
         return state
@@ -89,8 +94,6 @@ class Steps:
         source, overrides = _source(step), self._overrides(step)
         if step.kind == "sweep":
             setup = set_up(space_to_sweep(source, overrides), self._open_store)
-            setup.require_unseen_by_sweep()
-            show_warnings(setup.protocol_warnings())
         elif step.kind == "train":
             space, self._origins[step] = space_or_sweep(source, overrides, step.config)
             setup = set_up_training(space, self._origins[step], self._open_store)
@@ -103,7 +106,7 @@ class Steps:
         """A step that goes on from another has that one's settings, and takes only the study's hardware."""
         has_own_recipe = isinstance(step.source, str) and step.kind != "evaluate"
         common = {key: value for key, value in self.common.items() if has_own_recipe or key.startswith("resources.")}
-        own = {key: value for key, value in step.settings.items() if not (is_stand_in and awaited_in(value))}
+        own = without_awaited(step.settings) if is_stand_in else step.settings
         run = self._run
         place = {"storage": run.storage, "tracking_uri": run.tracking_uri, "study": run.name}
         return as_json(common | own | place, _result)
@@ -115,13 +118,17 @@ class Steps:
             step = step.source
             earlier = self._overrides(step, is_stand_in=True).items()
             overrides = {k: v for k, v in earlier if not (has_own_reading and k.startswith("read."))} | overrides
-        return space_to_sweep(step.source, {key: value for key, value in overrides.items() if key != "search.best"})
+        known = {key: value for key, value in overrides.items() if key != "search.best"}
+        with _quietly():  # two rows may look alike for want of what they await
+            return space_to_sweep(step.source, known)
 
 
 def _require_unseen(target: Store, source: Store, training: str) -> None:
     scored, trained = target.labels[target.labels.rows_to_evaluate()], source.labels[source.labels.rows_in("train")]
     if len(seen := scored.name[np.isin(scored.image_hash, trained.image_hash)]):
         raise UserError(f"{training} trains on {len(seen)} of the faces that it would be scored on, such as {seen[0]}.")
+    if source.manifest.grouped_by == "person" and may_be_the_same(trained.group.tolist(), scored.group.tolist()):
+        show_warnings([f"{training} trains on people with the same names as those it is scored on. Are they the same?"])
 
 
 def _source(step: Step) -> str:
@@ -133,6 +140,15 @@ def _result(awaited: Awaited) -> Any:
         return awaited.path
     path = awaited.step.path
     return find_row(existing_sweep(path)[1], path, None).settings[awaited.key]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 @contextmanager

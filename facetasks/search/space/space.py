@@ -110,6 +110,8 @@ class Space:
             self.controls = self._parse_controls(controls, fixed)
         with _naming(f"{source}: rows"):
             self._add_rows(rows, fixed)
+        if rows and "rows" not in overrides and any(key.startswith("space.") for key in overrides):
+            self._note("space.* varies the base values. The named rows train as they are, unless you give rows=[].")
         if by_user:
             note_named(self._own_code())
         else:
@@ -150,8 +152,8 @@ class Space:
     def grid(self, at_most: int) -> list[Configuration] | None:
         """Every distinct configuration, or None if there are more than `at_most` points."""
         points: list[Params] = [{}]
-        if not self.dimensions and (named := [control for control in self.controls if control.name]):
-            return named  # and not the base values as well
+        if self._has_only_rows:
+            return [control for control in self.controls if control.name]
         for key, dimension in self.dimensions.items():
             values = listed(dimension, at_most)
             wider: list[Params] = []
@@ -178,6 +180,8 @@ class Space:
 
     def recognise(self, settings: Params) -> Configuration | None:
         """The configuration of this space that has these values for its searched keys, if there is one."""
+        if self._has_only_rows:
+            return None
         settings = as_stored(self.task.recipe, settings)
         params = self.choose(lambda key, _: settings.get(key))
         try:
@@ -185,6 +189,11 @@ class Space:
             return self.configuration(params) if inside else None
         except UserError:
             return None
+
+    @property
+    def _has_only_rows(self) -> bool:
+        """Then the base values are no configuration."""
+        return not self.dimensions and any(control.name for control in self.controls)
 
     def _own_code(self) -> list[str]:
         """Every class that one of its configurations names, also by its task's default."""

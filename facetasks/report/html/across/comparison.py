@@ -24,7 +24,6 @@ from facetasks.task import Floats
 MAX_NAMED = 40  # people along an axis
 NO_BEARING = ("name", "storage", "tracking_uri", "report.")  # on a score
 CHOSEN = "Each winner was chosen on these same samples, which favours the sweep that tried more configurations."
-UNLIKE = {"task": "tasks", "convention": "label conventions", "fingerprint": "data"}
 
 
 class Side(NamedTuple):
@@ -78,15 +77,13 @@ class Pairing:
         return float(mean - margin / size**0.5), float(mean + margin / size**0.5)
 
 
+def can_be_paired(first: Side, second: Side) -> bool:
+    return all(first.snapshot.data[key] == second.snapshot.data[key] for key in ("task", "convention", "fingerprint"))
+
+
 def comparison_page(first: Side, second: Side) -> Page:
-    first, second = Side(*first), Side(*second)
+    """For two that `can_be_paired`."""
     snapshot, other = first.snapshot, second.snapshot
-    for key, what in UNLIKE.items():
-        if snapshot.data[key] != other.data[key]:
-            raise UserError(
-                f"{first.folder.root} and {second.folder.root} cannot be paired: they have different {what} "
-                f"({snapshot.data[key]} and {other.data[key]}). Run both sweeps on one store."
-            )
     whole_a, whole_b = _predictions(first, "A"), _predictions(second, "B")
     a, b = whole_a.shared_with(whole_b), whole_b.shared_with(whole_a)
     if not len(a.row):

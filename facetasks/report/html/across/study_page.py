@@ -22,7 +22,7 @@ from facetasks.results.snapshot import Snapshot
 from facetasks.results.study import StepState, StudyState
 from facetasks.task import Task
 
-COSTS = "The networks' costs"
+UNLIKE = " (not as published)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class Source:
     is_like_a_benchmark: bool = False
     store: Store | None = None
     model_card: dict[str, Any] | None = None  # of an evaluation's model
+    model_name: str = ""
     trained_on: str = ""  # the name of that model's dataset
 
     @cached_property
@@ -51,7 +52,7 @@ class Source:
     @property
     def column(self) -> str:
         """Only a step with the published protocol gets the benchmark's bare name, which published figures have."""
-        name = f"{self.data_name} (not as published)" if self.is_like_a_benchmark else self.data_name
+        name = self.data_name + UNLIKE if self.is_like_a_benchmark else self.data_name
         return self.published_as or (column_name(self.sweep[1], name) if self.sweep else self.data_name)
 
 
@@ -81,7 +82,14 @@ def study_page(
 
 
 def table_section(sources: list[Source], published: Published | None, plot: bool) -> list[Exhibit]:
-    results = [result for source in sources for result in _results(source)]
+    theirs = {column for scores in (published or {}).values() for column in scores}
+    results = [
+        replace(result, column=result.column + UNLIKE)
+        if result.column in theirs and not source.published_as
+        else result
+        for source in sources
+        for result in _results(source)
+    ]
     parts: Parts = {"The table": partial(results_table, results, "", published, plot)}
     if any(source.state.evaluation for source in sources):
         parts["Each person's error"] = partial(_evaluated_people, sources)
@@ -98,7 +106,7 @@ def figures_section(sources: list[Source], words: tuple[str, ...]) -> list[Exhib
 
 def figure_names(task: Task) -> list[str]:
     faces = [sweep_page.BEST_AND_WORST, sweep_page.BY_SUBSET, sweep_page.SAME_FACES]
-    return [*task.analyses(), COSTS, *faces, *([sweep_page.FEATURE_MAPS] if task.has_feature_maps else [])]
+    return [*task.analyses(), sweep_page.COSTS, *faces, *([sweep_page.FEATURE_MAPS] if task.has_feature_maps else [])]
 
 
 def is_named_by(name: str, word: str) -> bool:
@@ -108,7 +116,7 @@ def is_named_by(name: str, word: str) -> bool:
 def _figures(source: Source, words: tuple[str, ...]) -> Iterator[Exhibit]:
     assert source.sweep
     folder, snapshot = source.sweep
-    parts = sweep_page.task_parts(source.evidence) | {COSTS: partial(trade_offs, snapshot)}
+    parts = sweep_page.task_parts(source.evidence) | {sweep_page.COSTS: partial(trade_offs, snapshot)}
     faces = sweep_page.face_parts(folder, snapshot, source.evidence)
     if not snapshot.settings["report.faces"]:
         faces = dict.fromkeys(faces, lambda: [sweep_page.NO_FACES])
@@ -131,14 +139,16 @@ def _results(source: Source) -> Iterator[Result]:
         fit, cautions = source.model_card["fit"], []
         if result["trained_on"]:
             cautions.append(f"is no test score: it has seen {result['trained_on']} of these faces")
+        if result["same_names"]:
+            cautions.append("may be no test score, as it has seen people with these names")
         if result["ignores_image"]:
             cautions.append(f"ignores the image with seed {fit['seed']}")
         yield Result(
             row=f"trained on {source.trained_on}",
             column=source.column,
-            model=(fit["config"], source.model_card["data"]["fingerprint"]),
+            model=(fit["config"], fit["precision"], source.model_card["data"]["fingerprint"]),
             data=(source.store.manifest.fingerprint, result["convention"]),
-            origin=source.state.name,
+            origin=source.model_name,
             scores={fit["seed"]: result["score"]},
             unit=f"{result['metric']} in {result['unit']}",
             baseline=result["baseline"],
