@@ -145,6 +145,5 @@ def _plotted(values: dict[str, Mapping[str, Value]], columns: list[str], unit: s
         panel.set(title=clipped(column, 40), xlabel=unit, ylim=(len(values) - 0.5, -0.5))
         panel.grid(axis="y", alpha=0.25)
     axes[0].set_yticks(range(len(values)), [clipped(name, 48) for name in values])
-    return Picture(
-        name="results-chart", title="The same as a chart", note="Blue is ours, and grey is published.", png=png(figure)
-    )
+    note = "Blue is ours, and grey is published." if any(name.endswith(PUBLISHED) for name in values) else ""
+    return Picture(name="results-chart", title="The same as a chart", note=note, png=png(figure))

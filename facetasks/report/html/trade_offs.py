@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator
 
 from facetasks.config import network_of
 from facetasks.exhibits import Exhibit, Picture, Table, Value
-from facetasks.exhibits.plotting import BLUE, GREY, ORANGE, panels, png
+from facetasks.exhibits.plotting import BLUE, GREY, ORANGE, legend, panels, png
 from facetasks.report.console.board import row_order
 from facetasks.report.names import configuration_name
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race import race
 
 COSTS = {"latency_ms": "latency, ms", "gflops": "GFLOPs", "mparams": "parameters, M"}
-MAX_NETWORKS = 60
+MAX_NETWORKS, MAX_NAMED = 60, 8
 
 
 def best_trade_offs(costs: Sequence[float], errors: Sequence[float]) -> list[int]:
@@ -56,11 +57,13 @@ def trade_offs(snapshot: Snapshot) -> Iterator[Exhibit]:
         rows=lines,
     )
     if len(rows) + len(snapshot.over_limit) > 1:
-        figure, axes = panels(len(COSTS), height=3.3, sharey=True)
+        figure, axes = panels(len(COSTS), height=3.7, sharey=True)
         for panel, (name, label) in zip(axes, COSTS.items(), strict=True):
             points = np.column_stack([[getattr(row.cost, name) for row in rows], errors])
             _draw(panel, points, places, table.complete[indices], fronts[name], snapshot.settings.get(f"limit.{name}"))
             panel.set(xlabel=label)
+        names = [f"{place}: {configuration_name(row)}" for place, row in zip(places, rows, strict=True)][:MAX_NAMED]
+        legend(figure, [Line2D([], [], linestyle="none")] * len(names), names)
         axes[0].set(ylabel=f"error, {snapshot.unit}")
         yield Picture(
             name="error-against-cost",
@@ -80,7 +83,7 @@ def _draw(panel: Any, points: Any, places: list[int], complete: Any, front: list
     panel.step(*points[front].T, where="post", color=ORANGE, linewidth=1, zorder=1)
     panel.scatter(*points.T, 36, np.where(complete, colours, "white").tolist(), edgecolors=colours.tolist(), zorder=2)
     for at, place in enumerate(places):
-        if at in front or at < 12:
+        if at in front or at < MAX_NAMED:
             panel.annotate(str(place), points[at], xytext=(4, 4), textcoords="offset points")
     if limit:
         panel.axvline(limit, color=GREY, linestyle="--", linewidth=1)

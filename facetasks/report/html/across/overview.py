@@ -23,6 +23,7 @@ def overview_page(sides: list[Side]) -> Page:
         raise UserError(f"These sweeps have different tasks ({' and '.join(sorted(tasks))}), and fit in no one table.")
     if len(sides) > MAX_SIDES:
         raise UserError(f"That is {len(sides)} configurations, and a report takes at most {MAX_SIDES}.")
+    sides = list({(side.folder, side.row.id): side for side in sides}.values())
     results = [_result(side) for side in sides]
     sections = {"Results": drawn({"The results": partial(results_table, results, "Every configuration", plot=True)})}
     columns: dict[Hashable, list[tuple[Side, Result]]] = {}
