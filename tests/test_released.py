@@ -12,6 +12,7 @@ import facetasks
 from facetasks.data.store import Store, verify_store
 from facetasks.models.card import find_model, write_card
 from facetasks.results.folder import SweepFolder
+from facetasks.results.study import Evaluation, StudyState
 from facetasks.runtime.fit import FitRun, take_resources
 from facetasks.runtime.job import Job, Resources
 from facetasks.search.from_sweep import space_of_configuration
@@ -159,3 +160,17 @@ def test_a_released_race_stays_finished_or_goes_on(release, tmp_path, monkeypatc
     done = json.loads(Path("runs/cut/summary.json").read_text())["fits"]["finished"]
     _, resumed = sweep_here("six.yaml", "name=cut", "train.weight_decay=0")
     assert (resumed.version, resumed.phase, resumed.reused) == (1, "finished", done) and done and resumed.screening
+
+
+def test_a_released_study_opens_with_its_names_costs_evaluation_and_binned_model(tmp_path, monkeypatch):
+    with tarfile.open(FIRST.with_name("0.6.0") / "study.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    before = facetasks.load_sweep("runs/study-rows").summary
+    assert before["best"]["cost"]["latency_ms"] > 0 and [row["name"] for row in before["over_limit"]] == ["Too large"]
+    _, again = sweep_here("rows.yaml", "name=study-rows", f"data={FIRST}/gaze-store")
+    assert (again.version, again.reused, [row.name for row in again.rows]) == (1, 6, ["With bins", "With L1"])
+    (file,) = Path("runs/study/evaluations").iterdir()
+    scores = StudyState.read(Location.parse("runs/study/study.json")).steps[-1].evaluation
+    assert Evaluation.read(Location.parse(file)).result == scores
+    assert facetasks.evaluate("runs/study-bins", "drawn-faces")["score"] == pytest.approx(scores["score"], abs=1e-2)
