@@ -16,8 +16,12 @@ augment: {mirror: 0, colour: 0}
 search:
   race: false
   keep_weights: 3
+space:
+  model.name: [res-swin-ge, swint-ge, resnet18-pure]
+  model.window_size: {choices: [7], when: {model.name: [swint-ge]}}  # Swin-T as published
+  model.pretrained: {choices: [false], when: {model.name: [swint-ge]}}  # only the ResNet starts from ImageNet
 rows:
   - name: SwinT-GE
-    model: {name: swint-ge, window_size: 7, pretrained: false}  # Swin-T as published; only the ResNet starts from ImageNet
+    model: {name: swint-ge, window_size: 7, pretrained: false}
   - {name: ResNet18-Pure, model.name: resnet18-pure}
   - {name: Res-Swin-GE, model.name: res-swin-ge}

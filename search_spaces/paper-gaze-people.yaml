@@ -15,7 +15,11 @@ train:  # the paper gives AdamW, the rate, L1 and the epochs; the rest is our ch
 augment: {mirror: 0, colour: 0}
 search:
   race: false
+space:
+  model.name: [res-swin-ge, swint-ge]
+  model.window_size: {choices: [7], when: {model.name: [swint-ge]}}  # Swin-T as published
+  model.pretrained: {choices: [false], when: {model.name: [swint-ge]}}  # only the ResNet starts from ImageNet
 rows:
   - name: SwinT-GE
-    model: {name: swint-ge, window_size: 7, pretrained: false}  # Swin-T as published; only the ResNet starts from ImageNet
+    model: {name: swint-ge, window_size: 7, pretrained: false}
   - {name: Res-Swin-GE, model.name: res-swin-ge}

@@ -19,6 +19,10 @@ augment:  # the paper's three, at PIPNet's strength
 search:
   race: false
   seeds: 3  # the published differences are small
+space:
+  model.tcam.branches: [both, global, local, neither]
+controls:
+  - model.tcam.branches: neither
 rows:
   - {name: PIPNet, model.tcam.branches: neither}
   - {name: With T-SGA, model.tcam.branches: global}

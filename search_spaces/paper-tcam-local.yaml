@@ -19,6 +19,8 @@ augment:  # the paper's three, at PIPNet's strength
 search:
   race: false
   seeds: 3  # the published differences are small
+space:
+  model.tcam.local: [combined, convolution, attention]
 rows:
   - {name: Convolution alone, model.tcam.local: convolution}
   - {name: Attention alone, model.tcam.local: attention}

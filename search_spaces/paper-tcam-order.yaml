@@ -19,6 +19,8 @@ augment:  # the paper's three, at PIPNet's strength
 search:
   race: false
   seeds: 3  # the published differences are small
+space:
+  model.tcam.order: [parallel, local-first, global-first]
 rows:
   - {name: T-DLA then T-SGA, model.tcam.order: local-first}
   - {name: T-SGA then T-DLA, model.tcam.order: global-first}

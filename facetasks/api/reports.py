@@ -23,7 +23,7 @@ def write_report(*sweeps: Place | Sweep, out: Place | None = None, faces: bool =
     if len(parts) > 1 or parts[0][1]:
         return _compare([side for part in parts for side in _sides(*part)], out)
     if out is not None:
-        raise UserError("--out is for comparing configurations. One sweep's report is always its report.html.")
+        raise UserError("--out is for comparing two sweeps or more. One sweep's report is always its report.html.")
     return _redraw(parts[0][0], faces)
 
 

@@ -31,9 +31,15 @@ ROWS = f"rows=[{{name: '{NAMES[0]}', model.window_size: 1}}, {{name: Plain, mode
 
 
 @pytest.fixture(scope="module")
-def named(awkward_store, tmp_path_factory):
+def no_space(tmp_path_factory):
+    (file := tmp_path_factory.mktemp("spaces") / "named.yaml").write_text("task: gaze\nmodel.size: debug")
+    return str(file)
+
+
+@pytest.fixture(scope="module")
+def named(no_space, awkward_store, tmp_path_factory):
     settings = [f"data={awkward_store}", f"storage={tmp_path_factory.mktemp('named')}", "model.size=debug", *SMALL]
-    return sweep_here("paper-gaze-people", *settings, ROWS, "train.epochs=1", "search.seeds=2")
+    return sweep_here(no_space, *settings, ROWS, "train.epochs=1", "search.seeds=2")
 
 
 def test_rows_stand_in_their_own_order_with_the_mean_and_deviation_over_seeds(named):
@@ -63,12 +69,27 @@ def test_names_outlast_show_and_carrying_on(named, tmp_path):
         (["rows=[{name: A}, {name: a, train.lr: 1}]"], "two are named a"),
         (["rows=[{name: A, model.window: 1}]"], "rows: A: .*model.window_size"),
         (["rows={A: {train.lr: 1}}"], "give a list"),
-        (["model.name=plain"], "every row"),
+        (["rows=[{name: A, model.name: swint-ge}]", "model.name=plain"], "every row"),
     ],
 )
-def test_bad_rows_are_refused(settings, message):
+def test_bad_rows_are_refused(no_space, settings, message):
     with pytest.raises(UserError, match=message):
-        load_space("paper-gaze-people", settings)
+        load_space(no_space, settings)
+
+
+@pytest.mark.parametrize(
+    ("space", "override", "names", "size"),
+    [
+        ("paper-gaze-ablation", "space.model.name=[swint-ge]", ["SwinT-GE"], 1),
+        ("paper-gaze-people", "space.train.lr=[5e-4, 1e-3]", ["SwinT-GE", "Res-Swin-GE"], 4),
+        ("paper-gaze-people", "space.train.lr=[1e-3]", [], 2),
+        ("paper-tcam", "space.train.lr=[1e-4, 3e-4]", [], 2),
+        ("paper-tcam-order", "model.tcam.order=parallel", ["In parallel"], 1),
+    ],
+)
+def test_names_follow_the_space_and_add_nothing_to_it(space, override, names, size):
+    proposer = Proposer(load_space(space, [override]))
+    assert ([row.name for row in proposer.controls], proposer.limit) == (names, size)
 
 
 def test_a_bundled_network_beside_a_users_own_goes_by_its_name():
@@ -119,13 +140,13 @@ def test_a_folder_that_only_has_a_benchmarks_name_stays_out_of_the_published_col
         assert table_section([source], {"Theirs": {"EYEDIAP": 4.0}}, plot=False)[0].columns[1:] == columns
 
 
-def test_a_row_that_is_deleted_does_not_stay_as_the_base_values(gaze_store, tmp_path):
+def test_a_row_that_is_deleted_does_not_stay_as_the_base_values(no_space, gaze_store, tmp_path):
     settings = [f"data={gaze_store.path}", f"storage={tmp_path}", "model.size=debug", "model.image_size=32"]
     for rows, names in (
         (ROWS.replace("model.window_size: 1", ""), NAMES),
         ("rows=[{name: Plain, model.name: plain}]", ["Plain"]),
     ):
-        with driver_of(load_space("paper-gaze-people", [*settings, rows])) as driver:
+        with driver_of(load_space(no_space, [*settings, rows])) as driver:
             while fit := driver.next_fit():
                 driver.fit_ended(driver.fits.end(fit.replace(status="finished", score=5.0)))
             assert [row.name for row in conclude(driver, "finished").rows] == names

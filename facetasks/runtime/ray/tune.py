@@ -17,7 +17,7 @@ from facetasks.runtime.ray.session import Session, ray_storage
 from facetasks.runtime.ray.trial import FitTrial
 from facetasks.storage.location import Location
 
-IDLE_SECONDS = 0.2
+STEP_SECONDS, WAIT_SECONDS = 0.1, 1  # between looks, for a study's next step and for another run's fit
 
 
 class _Unsaved:
@@ -93,7 +93,7 @@ def run_trials(pool: Pool, session: Session) -> None:
         if order := pool.next_order():
             _run_until_idle(_Orders(pool, order), session)
         else:
-            time.sleep(IDLE_SECONDS)
+            time.sleep(STEP_SECONDS if pool.expects_more() else WAIT_SECONDS)
 
 
 def _run_until_idle(orders: _Orders, session: Session) -> None:

@@ -69,7 +69,7 @@ class Space:
         self, content: Mapping[str, Any], overrides: Mapping[str, Any], source: str, by_user: bool = False
     ) -> None:
         """`overrides` are the user's own words. Unless `content` is too, it may name only code that is allowed."""
-        content = dict(content)
+        as_written, content = content, dict(content)
         specs, controls = content.pop("space", None) or {}, content.pop("controls", None) or []
         if not isinstance(specs, Mapping):
             raise UserError(f"{source}: `space` should map each searched key to its values.")
@@ -111,7 +111,8 @@ class Space:
         with _naming(f"{source}: rows"):
             self._add_rows(rows, fixed)
         if rows and "rows" not in overrides and any(key.startswith("space.") for key in overrides):
-            self._note("space.* varies the base values. The named rows train as they are, unless you give rows=[].")
+            others = {key: value for key, value in overrides.items() if not key.startswith("space.")}
+            self._drop_rows_that_left(Space(as_written, others, source, by_user))
         if by_user:
             note_named(self._own_code())
         else:
@@ -258,6 +259,16 @@ class Space:
         if rows and not (named or self.dimensions):
             raise UserError("the command fixes a setting that every row has at another value")
         self.controls = [*named.values(), *(control for control in self.controls if control.id not in named)]
+
+    def _drop_rows_that_left(self, before: "Space") -> None:
+        """A row that only names a point of the space goes with that point, when the command changes the space."""
+        for row in [row for row in self.controls if row.name and before._has_point(row) and not self._has_point(row)]:
+            self.controls.remove(row)
+            self._note(f"The row {row.name} is no longer in the space, and is left out.")
+
+    def _has_point(self, configuration: Configuration) -> bool:
+        found = self.recognise(flatten(configuration.recipe) | configuration.params) if self.dimensions else self.base
+        return found is not None and found.id == configuration.id
 
     def _control(self, control: Params, fixed: Params) -> Configuration | None:
         """None if the command has fixed one of its settings at another value."""
