@@ -208,11 +208,11 @@ def test_a_stopped_job_and_a_killed_driver_resume_and_mlflow_catches_up(stack, c
 def test_the_papers_are_jobs_that_resume_after_a_stop(stack):
     small = ["model.size=debug", "train.batch_size=48", "report.faces=false"]
     papers = {  # each with its settings, its fits and its sweeps
-        "gaze": (["model.image_size=56", "train.epochs=1"], 9 * 3, 3),
-        "tcam": (["data=s3://faces/300w", "model.image_size=64", "search.seeds=1", "train.epochs=8"], 8, 4),
+        "gaze_paper": (["model.image_size=56", "train.epochs=1"], 9 * 3, 3),
+        "tcam_paper": (["data=s3://faces/300w", "model.image_size=64", "search.seeds=1", "train.epochs=8"], 8, 4),
     }
     for name, (settings, fits, sweeps) in papers.items():
-        script, study = [f"workflows/{name}_paper.py", *alone(name), *small, *settings], folder_of(name).root
+        script, study = [f"workflows/{name}.py", *alone(name), *small, *settings], folder_of(name).root
         stack.job("submit", "--no-wait", "--submission-id", name, *script)
         wait_for(lambda name=name: folder_of(name).fits.keys("records"))
         stack.job("stop", name)
