@@ -1,6 +1,7 @@
 """The error that a user can put right."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 MAX_LISTED_PROBLEMS = 50
@@ -24,6 +25,15 @@ class UnheededOption(UserError):
 
 class TrainingFailed(Exception):
     """A sweep has no winner, `train` no model, or a study a failed step. The command line exits with status 1."""
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Say where a `UserError` in the block arose."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
 
 
 def refuse_problems(subject: object, problems: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from facetasks.catalog import open_data, read_for_model
 from facetasks.config import RunSettings, fields_of, require_known
 from facetasks.data.store import Store
-from facetasks.errors import TrainingFailed, UserError
+from facetasks.errors import TrainingFailed, UserError, naming
 from facetasks.models.card import may_be_the_same
 from facetasks.report.console.datasets import describe_evaluation, evaluation_warnings
 from facetasks.report.console.progress import show_warnings
@@ -45,7 +45,7 @@ class Steps:
 
     def check(self, step: Step) -> None:
         """A step that waits for another is checked with that one's space, and without the settings that it awaits."""
-        with _naming(step):
+        with naming(f"The step {step.name}"):
             for value in awaited_in(step.settings):
                 if isinstance(value, WinningValue):
                     require_known(value.key, fields_of(self.task_of(value.step).recipe), "winner")
@@ -149,11 +149,3 @@ def _quietly() -> Iterator[None]:
         yield
     finally:
         logging.disable(logging.NOTSET)
-
-
-@contextmanager
-def _naming(step: Step) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"The step {step.name}: {error}") from None

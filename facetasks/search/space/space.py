@@ -4,8 +4,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -24,7 +23,7 @@ from facetasks.config import (
     require_known,
 )
 from facetasks.data.folds import with_fold_lists
-from facetasks.errors import UserError
+from facetasks.errors import UserError, naming
 from facetasks.models.allowed_code import CODE_KEYS, code_in, note_named, require_allowed
 from facetasks.models.own_code import is_import_path
 from facetasks.results.snapshot import Row
@@ -104,11 +103,11 @@ class Space:
         self.dimensions: dict[str, Dimension] = {}
         self.conditions: dict[str, dict[str, list[Any]]] = {}
         for key in _parents_first({key: spec for key, spec in specs.items() if key not in fixed}, source):
-            with _naming(f"{source}: space: {key}"):
+            with naming(f"{source}: space: {key}"):
                 self._add_dimension(key, specs[key])
-        with _naming(f"{source}: controls"):
+        with naming(f"{source}: controls"):
             self.controls = self._parse_controls(controls, fixed)
-        with _naming(f"{source}: rows"):
+        with naming(f"{source}: rows"):
             self._add_rows(rows, fixed)
         if rows and "rows" not in overrides and any(key.startswith("space.") for key in overrides):
             others = {key: value for key, value in overrides.items() if not key.startswith("space.")}
@@ -248,7 +247,7 @@ class Space:
     def _add_rows(self, rows: Any, fixed: Params) -> None:
         named: dict[str, Configuration] = {}
         for name, settings in _named(rows).items():
-            with _naming(name):
+            with naming(name):
                 row = self._control(settings, fixed)
             if row is None:
                 self._note(f"The row {name} is left out, as the command fixes one of its settings at another value.")
@@ -365,11 +364,3 @@ def _parents_first(specs: Mapping[str, Any], source: str) -> list[str]:
             raise UserError(f"{source}: the `when` conditions of {', '.join(waiting)} form a circle.")
         ordered.append(ready[0])
     return ordered
-
-
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from None
