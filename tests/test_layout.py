@@ -1,6 +1,8 @@
 """The package stays small enough at every level to be taken in at a glance, and says what its parts are for."""
 
 import ast
+import subprocess
+import sys
 from collections import Counter
 
 from tests.commands import ROOT
@@ -34,3 +36,10 @@ def test_every_public_class_has_a_docstring():
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_") and not ast.get_docstring(node)
     ]
     assert not lacking, "\n".join(lacking)
+
+
+def test_every_benchmark_can_still_be_imported():
+    """No test runs them whole. The race's competitors need libraries of their own, and import them late."""
+    files = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("benchmarks/**/*.py"))
+    imports = "; ".join(f"import {'.'.join(file.parts)}" for file in files)
+    subprocess.run([sys.executable, "-c", imports], cwd=ROOT, check=True, timeout=300)

@@ -17,7 +17,6 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.race import print_heading, print_row
 from benchmarks.scale.memory import second_worker
 from facetasks.runtime.ray.session import this_machine
 from facetasks.search.space.space import load_space
@@ -36,6 +35,16 @@ SLOTS, BUSY = 64, 0.9
 UNMEASURED_DRIVER_SECONDS = 0.2  # for the slots, when the driver's part is left out
 COMMAND_FITS = 6000  # the race decides the true count, which varies much and should be over 3,000
 REUSED_FITS, WARM_UP_FITS = 200, 20
+
+
+def print_heading(title, headings):
+    print(f"\n{title}\n")
+    print_row(*headings)
+    print("|---" * len(headings) + "|")
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def sweep_arguments(root, name, fits, epochs=FEW_EPOCHS):

@@ -9,8 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from facetasks.catalog import TASKS
+from facetasks.config import build
 from facetasks.data.store import Store, to_table
 from facetasks.gaze.geometry import angular_error
+from facetasks.results.records import NetworkCost
+from facetasks.search.costs import Costs
 from tests.simulated.sweep import reports
 
 
@@ -27,6 +31,16 @@ def predictions(store, person):
     return sink.getvalue().to_pybytes()
 
 
+class MadeUpCosts(Costs):
+    def _measure(self, recipe):
+        return NetworkCost(mparams=1, gflops=1, latency_ms=1, cpu="none")
+
+
+@cache
+def costs(store, fits):
+    return MadeUpCosts(TASKS["gaze"], Store(Path(store)).manifest, fits)
+
+
 def empty_fit(trial, config):
     """In place of `FitTrial._run`: the same reports and files, with no network."""
     (job, order, _), started = pickle.loads(config["order"]), time.time()
@@ -36,5 +50,6 @@ def empty_fit(trial, config):
             fit = fit.replace(seconds=time.time() - started)
             (fits.weights(fit.key) / "model.json").write(b"{}")
             fits.predictions(fit.key).write(predictions(job.store_path, next(iter(fit.by_fold), fit.fold)))
+            costs(job.store_path, fits).of(build(TASKS["gaze"].recipe, fit.settings))
             fits.end(fit)
         yield fit
