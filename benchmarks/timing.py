@@ -1,15 +1,13 @@
 """Time a command as its user would: a new process, from its start to its exit."""
 
 import os
-import platform
-import re
 import subprocess
 import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
 
-from facetasks.data.threads import cores
+from facetasks.data.threads import cores, cpu_name
 
 
 def timed(module, *arguments, environment=None):
@@ -22,7 +20,5 @@ def timed(module, *arguments, environment=None):
 
 
 def hardware():
-    about = Path("/proc/cpuinfo").read_text()
-    name = re.search(r"model name\s*: (.*)", about)
-    cpu = f"{name[1] if name else platform.machine()} {'with' if 'bf16' in about else 'without'} bf16"
+    cpu = f"{cpu_name()} {'with' if 'bf16' in Path('/proc/cpuinfo').read_text() else 'without'} bf16"
     return f"{cores()} cores of {cpu}, torch {version('torch')}"

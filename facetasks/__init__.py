@@ -1,18 +1,8 @@
 """Tune and train gaze and facial-landmark models."""
 
-from facetasks.api import (
-    Study,
-    Sweep,
-    evaluate,
-    load_model,
-    load_results,
-    load_sweep,
-    plan,
-    prepare,
-    sweep,
-    train,
-    write_report,
-)
+from facetasks.api.functions import Sweep, evaluate, load_model, load_results, load_sweep, plan, prepare, sweep, train
+from facetasks.api.reports import write_report
+from facetasks.api.study import Study
 from facetasks.cli.script import run_script
 from facetasks.errors import TrainingFailed, UserError
 from facetasks.versioning import __version__

@@ -1,7 +1,6 @@
 """`Study`: several sweeps, trainings and evaluations as one job, with one report."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
@@ -25,7 +24,7 @@ class Study:
     """
 
     def __init__(self, name: str, settings: Settings = None, /, **keys: Any) -> None:
-        from facetasks.search.space.space import place_of
+        from facetasks.search.space.run_settings import place_of
 
         self.settings = _dotted(as_json({"name": name} | merged(settings, keys)))
         self._run = place_of({key: self.settings.pop(key) for key in ("name", *OF_THE_STUDY) if key in self.settings})
@@ -163,9 +162,11 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _default_name(kind: str, source: Place | Sweep | Step, settings: dict[str, Any]) -> str:
-    name = source.name if isinstance(source, Step) else re.sub(r"[^\w.-]", "_", PurePosixPath(str(source)).stem)
+    from facetasks.config import as_name
+
+    name = source.name if isinstance(source, Step) else as_name(PurePosixPath(str(source)).stem)
     if kind == "evaluate":
         from facetasks.report.names import data_name
 
-        return f"{name}-on-" + re.sub(r"[^\w.-]", "_", data_name(str(settings["data"])))
+        return f"{name}-on-" + as_name(data_name(str(settings["data"])))
     return f"{name}-model" if kind == "train" else name

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from facetasks import __version__, api
+import facetasks
 from facetasks.cli import data, report, storage, use
 from facetasks.cli.arguments import (
     AsJson,
@@ -28,7 +28,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(__version__)
+        print(facetasks.__version__)
         raise typer.Exit
 
 
@@ -46,7 +46,7 @@ app.command(cls=data.ReadingCommand)(data.prepare)
 def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
     keep_freed_memory()  # as the workers will
-    print(api.plan(space, _parsed(overrides)))
+    print(facetasks.plan(space, _parsed(overrides)))
 
 
 @app.command()
@@ -56,14 +56,14 @@ def sweep(space: SpaceOrSweep, overrides: Overrides = None) -> None:
 
     from facetasks.report.names import short_path
 
-    place = short_path(api.sweep(space, _parsed(overrides)).path)
+    place = short_path(facetasks.sweep(space, _parsed(overrides)).path)
     print(f"Results are in {place}: begin with report.html. Compare the runs with: facetasks ui {quote(place)}")
 
 
 @app.command()
 def train(space: SpaceOrSweep, overrides: Overrides = None, config: Config = None) -> None:
     """Train a space's base values, or a sweep's winner, on all the training data, into a MODEL."""
-    api.train(space, _parsed(overrides), config=config)
+    facetasks.train(space, _parsed(overrides), config=config)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from facetasks import api
+import facetasks
 from facetasks.cli.arguments import AsJson, complete_path
 from facetasks.cli.use import AllowCode
 from facetasks.errors import UserError
@@ -69,7 +69,7 @@ def prepare(
     from facetasks.catalog import task_named
     from facetasks.report.console.datasets import describe_store
 
-    store = api.prepare(source, out, size, task, **_read_options(context, read))
+    store = facetasks.prepare(source, out, size, task, **_read_options(context, read))
     print(*describe_store(store, task_named(task or store.manifest.task), out), sep="\n")
 
 
@@ -93,7 +93,7 @@ def evaluate(
 
     options = _read_options(context, read)
     keep_freed_memory()
-    result = api.evaluate(model, data, allow_code or (), **options)
+    result = facetasks.evaluate(model, data, allow_code or (), **options)
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)

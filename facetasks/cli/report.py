@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from facetasks import api
+import facetasks
 from facetasks.cli.arguments import complete_sweep
 
 
@@ -23,4 +23,4 @@ def report(
     ] = None,
 ) -> None:
     """Write a sweep's report.html, also while it runs, or compare any number of configurations."""
-    api.write_report(*sweeps, out=out, faces=not no_faces)
+    facetasks.write_report(*sweeps, out=out, faces=not no_faces)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from facetasks import api
+import facetasks
 from facetasks.cli.arguments import ModelName
 from facetasks.runtime.memory import keep_freed_memory
 
@@ -30,7 +30,7 @@ def predict(
     from facetasks.inference.outputs import PredictionFile
 
     target = PredictionFile(out, boxes) if out else None
-    saved = api.load_model(model, allow_code=allow_code or ()).saved
+    saved = facetasks.load_model(model, allow_code=allow_code or ()).saved
     from facetasks.inference.photos import find_photos
     from facetasks.inference.prediction_rows import find_answers
 
@@ -50,7 +50,7 @@ def export(
     allow_code: AllowCode = None,
 ) -> None:
     """Write a model as one ONNX graph, from uint8 crops to degrees or pixels."""
-    loaded = api.load_model(model, allow_code=allow_code or ())
+    loaded = facetasks.load_model(model, allow_code=allow_code or ())
     loaded.export_onnx(onnx)
     size = loaded.saved.recipe.model.image_size
     print(f"Wrote {onnx}. Its input `crops` is uint8 RGB, (batch, {size}, {size}, 3); its output is `answers`.")

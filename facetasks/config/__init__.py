@@ -22,6 +22,7 @@ from facetasks.config.run import (
     ResourceSettings,
     RunSettings,
     SearchSettings,
+    as_name,
 )
 from facetasks.config.section import (
     ANY_CASE,
@@ -56,6 +57,7 @@ __all__ = [
     "TrainSettings",
     "architecture_of",
     "as_list",
+    "as_name",
     "as_stored",
     "build",
     "fields_of",

@@ -144,6 +144,11 @@ class ReportSettings(Section):
     faces: bool = True  # false: no picture of a face in the report, and so none in MLflow
 
 
+def as_name(text: str) -> str:
+    """With `_` for each character that may not suit a sweep's `name`."""
+    return re.sub(r"[^\w.-]", "_", text)
+
+
 class RunSettings(Section):
     """Where and how widely to run. None of it belongs to a configuration."""
 

@@ -1,9 +1,22 @@
-"""Work on several threads, with its results in order."""
+"""This machine's CPU, and work on several of its threads, with the results in order."""
 
 import os
+import platform
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def cpu_name() -> str:
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1].strip()
+    return platform.machine()
 
 
 def cores() -> int:

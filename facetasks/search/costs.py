@@ -1,15 +1,12 @@
 """What each network costs, measured once for a storage, and the limits on that."""
 
 import logging
-import platform
-import re
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 from facetasks.catalog import make_network
 from facetasks.config import LimitSettings, Recipe, flatten, network_of
 from facetasks.data.store import Manifest
+from facetasks.data.threads import cpu_name
 from facetasks.errors import Damaged, UserError
 from facetasks.models.pretrained import own_code_of
 from facetasks.results.fits import FitStore
@@ -20,14 +17,6 @@ from facetasks.task import Task
 from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
-
-
-@cache
-def cpu_name() -> str:
-    with suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return found[1].strip()
-    return platform.machine()
 
 
 class Costs:
@@ -45,7 +34,7 @@ class Costs:
         try:
             return self._cost(recipe)
         except Exception as error:  # it may be a user's own
-            if self.limits and self._key(recipe) not in self.over_limit:
+            if self.limits:
                 log.warning("A network's cost cannot be measured. %s: %s", type(error).__name__, error)
             return None
 

@@ -1,13 +1,12 @@
 """A study's datasets: their names, and the options with which each is read."""
 
 import logging
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from facetasks.catalog import TASKS, benchmark_of, describe_data, locate_data, parse_read_options, with_convention
-from facetasks.config import as_list
+from facetasks.config import as_list, as_name
 from facetasks.data import dataset as raw
 from facetasks.data.store import Manifest
 from facetasks.errors import UnheededOption, UserError
@@ -62,7 +61,7 @@ def _listed(given: Any) -> list[str]:
 
 
 def _names(places: list[str]) -> list[str]:
-    names = [re.sub(r"[^\w.-]", "_", data_name(place))[:30].lstrip(".-") or "data" for place in places]
+    names = [as_name(data_name(place))[:30].lstrip(".-") or "data" for place in places]
     folded = [name.casefold() for name in names]
     return [f"{name}-{at}" if folded.count(name.casefold()) > 1 else name for at, name in enumerate(names, 1)]
 

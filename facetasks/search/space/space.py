@@ -1,19 +1,17 @@
 """A search space: base settings, the searched keys, controls and named rows. Defaults < YAML < overrides."""
 
 import logging
-import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from facetasks.catalog import TASKS, BundledRead, locate_data, locate_files, parse_read_options, run_keys, task_named
+from facetasks.catalog import TASKS, BundledRead, run_keys, task_named
 from facetasks.config import (
     Recipe,
-    RunSettings,
     as_list,
+    as_name,
     as_stored,
     build,
     fields_of,
@@ -22,28 +20,18 @@ from facetasks.config import (
     leaves,
     require_known,
 )
-from facetasks.data.folds import with_fold_lists
 from facetasks.errors import UserError, naming
 from facetasks.models.allowed_code import CODE_KEYS, code_in, note_named, require_allowed
 from facetasks.models.own_code import is_import_path
 from facetasks.results.snapshot import Row
 from facetasks.search.space.dimensions import Dimension, listed, parse_dimension
+from facetasks.search.space.run_settings import from_environment, run_settings
 from facetasks.search.space.space_file import find_space, parse_overrides, read_space
-from facetasks.storage.location import Location
-from facetasks.task import Task
 from facetasks.versioning import digest
 
 log = logging.getLogger(__name__)
 Params = dict[str, Any]
 MAX_NAME_LENGTH = 100
-ENVIRONMENT = {
-    "data": "FACETASKS_DATA",
-    "storage": "FACETASKS_STORAGE",
-    "tracking_uri": "MLFLOW_TRACKING_URI",
-    "resources.max_nodes": "FACETASKS_MAX_NODES",
-    "resources.node_cpus": "FACETASKS_NODE_CPUS",
-    "resources.node_gpus": "FACETASKS_NODE_GPUS",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +67,7 @@ class Space:
         for key, value in leaves(content):
             if written.setdefault(key, value) is not value:
                 raise UserError(f"{source}: {key} is given twice.")
-        from_environment = {key: os.environ[name] for key, name in ENVIRONMENT.items() if os.environ.get(name)}
-        values = from_environment | written | fixed
+        values = from_environment() | written | fixed
         if "task" not in values:
             raise UserError(f"{source}: say `task: NAME`, with one of {', '.join(TASKS)}.")
         task = str(values["task"]) if is_import_path(values["task"]) else str(values["task"]).lower()
@@ -96,7 +83,7 @@ class Space:
             elif key not in of_any_task:
                 require_known(key, known, "The command" if key in fixed else source)
 
-        self.run = _run_settings(self.task, {k: v for k, v in values.items() if k not in self._types})
+        self.run = run_settings(self.task, {k: v for k, v in values.items() if k not in self._types})
         self._base = {k: v for k, v in values.items() if k in self._types} | {"task": task}
         self._notes: set[str] = set()
         self.base_values = self._typed({})
@@ -294,14 +281,7 @@ def load_space(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> 
     """`overrides` are values by key, or as typed on the command line."""
     path = find_space(name)
     overrides = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-    return Space({"name": re.sub(r"[^\w.-]", "_", path.stem)} | read_space(path), overrides, str(path), by_user=True)
-
-
-def place_of(given: Params) -> RunSettings:
-    """A name, with its storage and tracking URI. As in a space, the environment has the defaults."""
-    defaults = {key: os.environ.get(ENVIRONMENT[key]) for key in ("storage", "tracking_uri")}
-    run = build(RunSettings, {key: value for key, value in defaults.items() if value} | given)
-    return run.model_copy(update={"storage": Location.parse(run.storage).url})
+    return Space({"name": as_name(path.stem)} | read_space(path), overrides, str(path), by_user=True)
 
 
 def says_what_to_try(key: str) -> bool:
@@ -326,15 +306,6 @@ def _named(rows: Any) -> dict[str, Params]:
             raise UserError(f"two are named {name}")
         found[name] = settings
     return found
-
-
-def _run_settings(task: Task, values: Params) -> RunSettings:
-    """With every path as it can be found from any folder."""
-    options = {key.removeprefix("read."): value for key, value in values.items() if key.startswith("read.")}
-    run = build(RunSettings, {key: value for key, value in values.items() if not key.startswith("read.")})
-    data = run.data and locate_data(run.data)
-    files = {"read": locate_files(parse_read_options(task, options, "read.")), "search": with_fold_lists(run.search)}
-    return run.model_copy(update={"data": data, "storage": Location.parse(run.storage).url} | files)
 
 
 def _dotted(specs: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
