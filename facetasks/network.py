@@ -61,9 +61,19 @@ class Network(nn.Module, ABC):
     def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
         """The targets of the warped images."""
 
+    def mirror_targets(self, targets: Tensor) -> Tensor:
+        """The targets, or predictions, of the mirrored images."""
+        return self.move_targets(targets, Warp.mirror(targets.shape[0], targets.device))
+
     @abstractmethod
     def loss(self, output: Tensor, targets: Tensor) -> Tensor: ...
 
     @abstractmethod
     def decode(self, output: Tensor) -> Tensor:
         """Predictions, in the form of the targets."""
+
+
+def predictions(network: Network, images: Tensor, flip_test: bool) -> Tensor:
+    """In the form of the targets. With `flip_test`, each is the mean of those for the image and its mirror image."""
+    direct = network.decode(network(images))
+    return (direct + network.mirror_targets(network.decode(network(images.flip(3))))) / 2 if flip_test else direct

@@ -1,7 +1,9 @@
-"""The plain LOPO script that `benchmarks.sweep` times: every cell of the grid, a process on each core.
+"""The plain LOPO script of `benchmarks.sweep` and `benchmarks.quick`: every cell of the grid, a process on each core.
 
-usage: python -m benchmarks.plain.grid SPACE.yaml DATA OUT.json
-From facetasks it takes only the network, the error, and the grid's settings. It scores a fit once, and saves nothing.
+usage: python -m benchmarks.plain.grid SPACE.yaml DATA OUT.json [PERSON+PERSON ...]
+People who are named are held out together, in place of each person in turn.
+From facetasks it takes only the network, its weights, the error, and the grid's settings. It scores a fit once, and
+saves nothing.
 """
 
 import csv
@@ -19,10 +21,18 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks.plain.photos import Photos
+from facetasks.catalog import TASKS
 from facetasks.data.threads import cores
 from facetasks.gaze.geometry import angular_error
 from facetasks.gaze.models import GazeNetwork
+from facetasks.models.weights import starting_weights
 from facetasks.search.space.space import load_space
+
+
+def angles(row):
+    if "pitch_deg" in row:
+        return np.radians([float(row["pitch_deg"]), float(row["yaw_deg"])])
+    return np.array([row["pitch_rad"], row["yaw_rad"]], float)
 
 
 def read_samples(data):
@@ -31,28 +41,33 @@ def read_samples(data):
         SimpleNamespace(
             image=Path(data, row["image"]),
             person=row["person"],
-            label=np.array([row["pitch_rad"], row["yaw_rad"]], float),
+            label=angles(row),
             box=None,
         )
         for row in rows
     ]
 
 
-def cells(space, data):
-    people = sorted({sample.person for sample in read_samples(data)})
-    return [(configuration, person) for person in people for configuration in load_space(space).grid(1000)]
+def cells(space, data, folds=()):
+    folds = folds or sorted({sample.person for sample in read_samples(data)})
+    return [(configuration, fold) for fold in folds for configuration in load_space(space).grid(1000)]
 
 
-def fit(recipe, data, person, on_epoch=lambda loss: None):
-    """The error on `person`, after training on all the others."""
+def fit(recipe, data, fold, on_epoch=lambda loss: None):
+    """The error on the fold's people, after training on all the others."""
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     torch.manual_seed(0)
     samples, train, size = read_samples(data), recipe.train, recipe.model.image_size
-    others, held_out = ([sample for sample in samples if (sample.person == person) is held] for held in (False, True))
+    people = fold.split("+")
+    others, held_out = ([sample for sample in samples if (sample.person in people) is held] for held in (False, True))
     loader = DataLoader(Photos(others, size), train.batch_size, shuffle=True, drop_last=True)
-    network = GazeNetwork(recipe.model, None)
-    optimiser = torch.optim.AdamW(network.parameters(), train.lr, weight_decay=train.weight_decay)
+    network = GazeNetwork(recipe.model, starting_weights(TASKS["gaze"], recipe))
+    groups = [
+        {"params": network.backbone.parameters(), "lr": train.backbone_lr},
+        {"params": [*network.tail.parameters(), *network.head.parameters()]},
+    ]
+    optimiser = torch.optim.AdamW(groups, train.lr, weight_decay=train.weight_decay)
     steps = train.epochs * len(loader)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min(1, (step + 1) / (train.warmup * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
@@ -70,22 +85,22 @@ def fit(recipe, data, person, on_epoch=lambda loss: None):
             schedule.step()
         on_epoch(loss.item())
     network.eval()
-    pixels = np.stack([cv2.imread(str(sample.image), cv2.IMREAD_COLOR_RGB) for sample in held_out])
     with torch.no_grad():
-        predicted = answer(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255).numpy()
+        batches = DataLoader(Photos(held_out, size, augment=False), 128)
+        predicted = torch.cat([answer(images) for images, _ in batches]).numpy()
     return float(angular_error(predicted, np.stack([sample.label for sample in held_out])).mean())
 
 
-def row(configuration, person, data, **options):
+def row(configuration, fold, data, **options):
     start = time.perf_counter()
-    score = fit(configuration.recipe, data, person, **options)
-    return {**configuration.params, "fold": person, "score": score, "seconds": time.perf_counter() - start}
+    score = fit(configuration.recipe, data, fold, **options)
+    return {**configuration.params, "fold": fold, "score": score, "seconds": time.perf_counter() - start}
 
 
-def main(space, data, out):
+def main(space, data, out, *folds):
     torch.optim.AdamW([torch.zeros(1)])  # its late imports, once for all the processes
     with multiprocessing.get_context("fork").Pool(cores()) as pool:
-        rows = pool.starmap(row, [(*cell, data) for cell in cells(space, data)], chunksize=1)
+        rows = pool.starmap(row, [(*cell, data) for cell in cells(space, data, folds)], chunksize=1)
     Path(out).write_text(json.dumps(rows))
 
 

@@ -3,6 +3,7 @@
 from facetasks.config.recipe import (
     ADDED,
     DEFAULT_BACKBONE,
+    FULL_STRIDE,
     AugmentSettings,
     ModelSettings,
     Recipe,
@@ -41,6 +42,7 @@ __all__ = [
     "ADDED",
     "ANY_CASE",
     "DEFAULT_BACKBONE",
+    "FULL_STRIDE",
     "MOST_CONFIGS",
     "AugmentSettings",
     "Flag",

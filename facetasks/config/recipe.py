@@ -16,6 +16,7 @@ from facetasks.input_scale import IMAGENET, InputScale, input_scale_of
 from facetasks.versioning import digest
 
 DEFAULT_BACKBONE = "resnet18"
+FULL_STRIDE = 32  # of a trunk with all four stages
 PIPNET_STEPS = [1 / 2, 5 / 6]  # epochs 30 and 50 of 60
 # Marks a setting that the first release lacked. At its `Recipe.earlier_values` it is no part of an id.
 ADDED = "added"
@@ -26,7 +27,10 @@ OUTSIDE_THE_GRAPH = (
 )
 OUTSIDE_THE_NETWORK = (*OUTSIDE_THE_GRAPH, "train.batch_size", "train.precision", "model.drop_path")
 # Fits that differ only in these have training losses that can be compared.
-OUTSIDE_THE_LOSS = (*OUTSIDE_THE_GRAPH, "train.batch_size", "train.precision", "model.backbone", "model.tcam.")
+OUTSIDE_THE_LOSS = (
+    *OUTSIDE_THE_GRAPH,
+    *("train.batch_size", "train.precision", "model.backbone", "model.tcam.", "model.flip_test"),
+)
 
 
 def is_weights_file(source: str) -> bool:
@@ -43,6 +47,8 @@ class ModelSettings(Section):
     network: str | None = None  # module:Class, in place of the one that `name` gives
     start_from: str | None = None  # a MODEL whose weights the whole network starts from
     backbone: str = DEFAULT_BACKBONE  # a timm architecture, with or without the tag of its weights
+    stride: Annotated[int, Field(ge=16, le=FULL_STRIDE, multiple_of=16), ADDED] = FULL_STRIDE  # 16: no last stage
+    flip_test: Annotated[bool, ADDED] = False  # average each answer with that for the mirrored image
 
     @property
     def architecture(self) -> str:
@@ -131,6 +137,8 @@ class Recipe(Section):
         else:  # it chooses no weights, but it may still say how a file of them was trained
             tag_matters = bool(model.pretrained) and model != untagged and model.input_scale != untagged.input_scale
         model = model if tag_matters else untagged
+        if not self.augment.mirror:  # then a mirrored image may be like none that the network has seen
+            model = model.model_copy(update={"flip_test": False})
         steps = sorted(train.step_down_at) if train.schedule == "step" else PIPNET_STEPS
         train = train.model_copy(update={"step_down_at": steps})
         if train.backbone_lr is None:

@@ -109,7 +109,7 @@ class ResourceSettings(Section):
     workers: int = Field(1, ge=1)
     cpus: Rate | None = None
     gpus: Annotated[float, Field(ge=0)] | None = None
-    ray_train: bool = False
+    ray_train: bool | None = None  # for a fit of one worker. None: only for the `train` command's
     compile: bool | None = None  # None: on CUDA, where it pays
     # What an autoscaling cluster may grow to.
     max_nodes: Annotated[int, Field(ge=1, le=10_000)] | None = None

@@ -24,6 +24,13 @@ class Warp:
     shift: Tensor  # (n, 1, 2)
     mirrored: Tensor  # (n,)
 
+    @classmethod
+    def mirror(cls, count: int, device: torch.device) -> "Warp":
+        """For `count` images, each mirrored and no more."""
+        ones = torch.ones(count, 1, 1, device=device)
+        rotation = ones * torch.tensor([[-1.0, 0.0], [0.0, 1.0]], device=device)
+        return cls(rotation, zoom=ones, shift=torch.zeros(count, 1, 2, device=device), mirrored=ones[:, 0, 0] > 0)
+
     def move(self, points: Tensor) -> Tensor:
         """Where points of shape (n, count, 2) end up."""
         return self.zoom * (points @ self.rotation.mT) + self.shift

@@ -8,11 +8,12 @@ from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
 
+from facetasks.config import FULL_STRIDE
 from facetasks.data.augment import Warp
 from facetasks.gaze import losses
 from facetasks.gaze.settings import SWIN, GazeModel, GazeTrain
 from facetasks.gaze.swin import pad_before_shifting
-from facetasks.models.backbone import from_timm, has_stages, pooled_backbone, trunk
+from facetasks.models.backbone import from_timm, has_stages, pooled_backbone, require_resnet, trunk
 from facetasks.network import Network
 
 
@@ -75,9 +76,14 @@ class GazeOutput(Network):
     def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
         # Turning or mirroring a normalised crop does the same to the gaze, about the camera's axis.
         pitch, yaw = targets.unbind(1)
-        left_up = torch.stack([pitch.cos() * yaw.sin(), pitch.sin()], dim=1)
+        level = pitch.cos().abs()  # at 90 degrees it rounds to below zero, which would turn the yaw by 180
+        left_up = torch.stack([level * yaw.sin(), pitch.sin()], dim=1)
         left, up = (warp.rotation @ left_up[..., None])[..., 0].unbind(1)
-        return torch.stack([up.clamp(-1, 1).asin(), left.atan2(pitch.cos() * yaw.cos())], dim=1)
+        return torch.stack([up.clamp(-1, 1).asin(), left.atan2(level * yaw.cos())], dim=1)
+
+    def mirror_targets(self, targets: Tensor) -> Tensor:
+        # Not through `move_targets`: a predicted pitch may pass 90 degrees, and would be folded back.
+        return torch.stack([targets[:, 0], -targets[:, 1]], dim=1)
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         return losses.LOSSES[self.__loss](output, targets)  # type: ignore[operator]
@@ -112,6 +118,8 @@ class GazeNetwork(GazeOutput):
         elif self.pools_itself:
             self.backbone, width = pooled_backbone(settings, weights)
             self._shown = {}
+            if settings.stride < FULL_STRIDE:
+                require_resnet(settings, self.backbone)
         else:
             built = trunk(settings, weights, settings.trunk_stride)
             self.backbone, width = built.model, built.width

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facetasks.config import DEFAULT_BACKBONE
+from facetasks.config import DEFAULT_BACKBONE, FULL_STRIDE
 from facetasks.data.benchmark import Benchmark
 from facetasks.exhibits import Evidence, Predictions
 from facetasks.gaze.formats import eyediap, mpiifacegaze
 from facetasks.gaze.geometry import ROTATION_ONLY, SCALED
+
+AS_IN_THE_PAPER = {"train.loss": "l1", "model.stride": FULL_STRIDE, "model.flip_test": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +34,8 @@ class PaperScores(Benchmark):
         is_bundled = settings["task"] == "gaze" and not (
             settings.get("model.network") or settings.get("model.start_from")
         )
-        if shape != ("full", 224, DEFAULT_BACKBONE) or not is_bundled or settings.get("train.loss", "l1") != "l1":
+        is_changed = any(settings.get(key, value) != value for key, value in AS_IN_THE_PAPER.items())
+        if shape != ("full", 224, DEFAULT_BACKBONE) or not is_bundled or is_changed:
             return None
         if name == "res-swin-ge":
             return self.windows[window - 1], "Table 1"

@@ -9,6 +9,7 @@ from facetasks.config import (
     ADDED,
     ANY_CASE,
     DEFAULT_BACKBONE,
+    FULL_STRIDE,
     AugmentSettings,
     Flag,
     ModelSettings,
@@ -46,7 +47,7 @@ class GazeModel(ModelSettings):
 
     @property
     def trunk_stride(self) -> int:
-        return 32 if self.size == "full" else 8
+        return self.stride if self.size == "full" else 8
 
     @property
     def swin_map(self) -> int:
@@ -86,8 +87,9 @@ class GazeRecipe(Recipe):
         window = DEFAULT_WINDOW if model.is_plain else min(model.window_size, model.swin_map)
         backbone = DEFAULT_BACKBONE if model.name == "swint-ge" else model.backbone
         drop_path = DEFAULT_DROP_PATH if model.is_plain else model.drop_path
-        model = model.model_copy(update={"window_size": window, "backbone": backbone, "drop_path": drop_path})
-        return recipe.model_copy(update={"model": model})
+        stride = FULL_STRIDE if model.name == "swint-ge" or model.size == "debug" else model.stride
+        used = {"window_size": window, "backbone": backbone, "drop_path": drop_path, "stride": stride}
+        return recipe.model_copy(update={"model": model.model_copy(update=used)})
 
     @classmethod
     def earlier_values(cls, settings: Mapping[str, Any]) -> dict[str, Any]:

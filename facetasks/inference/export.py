@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from facetasks.data.crop import whole_box
 from facetasks.errors import UserError
 from facetasks.inference.predict import as_labels
+from facetasks.network import predictions
 from facetasks.task import Floats
 from facetasks.training.saved_model import SavedModel
 
@@ -30,6 +31,7 @@ class _Graph(nn.Module):
     def __init__(self, model: SavedModel) -> None:
         super().__init__()
         self.network = copy.deepcopy(model.network).cpu()
+        self.flip_test = model.recipe.model.flip_test
         # The task's own conversion scales and shifts each value, so two probes of it give the graph's.
         size, shape = model.recipe.model.image_size, model.constant.shape
         zero, one, check = (crop_answers(model, np.full((1, *shape), value), size, size) for value in (0.0, 1.0, 0.3))
@@ -40,7 +42,7 @@ class _Graph(nn.Module):
 
     def forward(self, crops: Tensor) -> Tensor:
         images = crops.permute(0, 3, 1, 2).float() / 255
-        return self.network.decode(self.network(images)) * self.scale + self.offset
+        return predictions(self.network, images, self.flip_test) * self.scale + self.offset
 
 
 def to_onnx(model: SavedModel) -> bytes:

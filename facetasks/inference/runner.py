@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from facetasks.catalog import runs_own_code
+from facetasks.config import ModelSettings
 from facetasks.data.augment import plain_view
 from facetasks.data.store import Images
 from facetasks.data.threads import in_order
 from facetasks.inference.packing import packed
-from facetasks.network import Network
+from facetasks.network import Network, predictions
 from facetasks.task import Floats
 from facetasks.training.gpu import need_no_compiler, true_fp32
 from facetasks.training.saved_model import SavedModel
@@ -29,17 +30,17 @@ class Runner:
     """Feeds crops to a network in batches, several at a time if `at_once` says so."""
 
     network: Network
-    image_size: int
+    settings: ModelSettings
     batch_size: int
     at_once: int = 1  # batches, each on its own thread
 
     @torch.no_grad()
     def predict(self, crops: Images, box_share: float = 1) -> Floats:
         """From square uint8 crops whose middle is the box, to predictions in the form of the task's targets."""
-        network, parts = self.network, []
+        network, settings, parts = self.network, self.settings, []
         for batch in self.batches(crops):
-            images = plain_view(torch.tensor(batch, device=network.pixel_mean.device), box_share, self.image_size)
-            parts.append(network.decode(network(images)))
+            images = plain_view(torch.tensor(batch, device=network.pixel_mean.device), box_share, settings.image_size)
+            parts.append(predictions(network, images, settings.flip_test))
         return torch.cat(parts).cpu().numpy()
 
     def batches(self, faces: np.ndarray) -> Iterator[np.ndarray]:
@@ -58,19 +59,19 @@ def running(model: SavedModel, faces: int) -> Iterator[Runner]:
     if not model.network.pixel_mean.is_cpu:
         need_no_compiler()
         with true_fp32():
-            yield Runner(model.network, size, MAX_BATCH_SIZE)
+            yield Runner(model.network, recipe.model, MAX_BATCH_SIZE)
         return
     threads = torch.get_num_threads()
     each = -(-threads // MOST_AT_ONCE)
     at_once = threads // each
     # A user's network may not be safe to copy or to call from several threads.
     if runs_own_code(recipe) or faces < FEWEST_TO_PACK * at_once:
-        yield Runner(model.network, size, _cpu_batch_size(size, threads))
+        yield Runner(model.network, recipe.model, _cpu_batch_size(size, threads))
         return
     batch_size = _cpu_batch_size(size, each)
     torch.set_num_threads(each)  # for this thread, and for those that start from now on
     try:
-        yield Runner(packed(model.network, batch_size, size), size, batch_size, at_once)
+        yield Runner(packed(model.network, batch_size, size), recipe.model, batch_size, at_once)
     finally:
         torch.set_num_threads(threads)
 

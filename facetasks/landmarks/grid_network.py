@@ -8,9 +8,8 @@ from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
 from facetasks.data.augment import Warp
-from facetasks.errors import UserError
 from facetasks.landmarks.schemes import Scheme
-from facetasks.landmarks.settings import STRIDE, LandmarkModel
+from facetasks.landmarks.settings import LandmarkModel
 from facetasks.landmarks.tcam import Tcam
 from facetasks.models.backbone import append_to_stage, trunk
 from facetasks.network import Network
@@ -25,13 +24,8 @@ class GridNetwork(Network):
     def __init__(self, settings: LandmarkModel, scheme: Scheme, weights: Path | None, outputs: int) -> None:
         super().__init__(settings.input_scale)
         self.grid = settings.image_size // settings.stride
-        built = trunk(settings, weights)
+        built = trunk(settings, weights, settings.stride)
         self.backbone, channels, width = built.model, list(built.stages.values()), built.width
-        if settings.stride < STRIDE:
-            if not isinstance(self.backbone, ResNet):
-                raise UserError(f"model.stride={settings.stride} needs a ResNet, and not {settings.backbone}.")
-            del self.backbone.layer4, channels[-1]
-            width = channels[-1]
         self.head = nn.Linear(width, scheme.count * outputs)  # a 1x1 convolution, channels last
         nn.init.normal_(self.head.weight, std=0.001)
         nn.init.zeros_(self.head.bias)

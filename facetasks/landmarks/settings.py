@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from facetasks.config import (
     ADDED,
     ANY_CASE,
+    FULL_STRIDE,
     AugmentSettings,
     Flag,
     ModelSettings,
@@ -20,7 +21,7 @@ from facetasks.config import (
 )
 from facetasks.landmarks.schemes import SCHEMES
 
-STRIDE, NEIGHBOURS = 32, 10
+NEIGHBOURS = 10
 
 
 class TcamSettings(Section):
@@ -54,8 +55,7 @@ class LandmarkModel(ModelSettings):
     """`model.*` for PIPNet and the integral network."""
 
     name: Literal["pipnet", "integral"] = "pipnet"
-    image_size: int = Field(256, ge=2 * STRIDE, le=1024, multiple_of=STRIDE)
-    stride: Annotated[int, Field(ge=16, le=STRIDE, multiple_of=16), ADDED] = STRIDE  # 16 leaves out the last stage
+    image_size: int = Field(256, ge=2 * FULL_STRIDE, le=1024, multiple_of=FULL_STRIDE)
     neighbours: int = Field(NEIGHBOURS, ge=1, le=28)
     tcam: TcamSettings = TcamSettings()
 
@@ -91,7 +91,7 @@ class LandmarkRecipe(Recipe):
     def canonical(self) -> Self:
         recipe = super().canonical()
         model, train = recipe.model, recipe.train
-        stages = [stage for stage in model.tcam.stages if stage < 4 or model.stride == STRIDE]
+        stages = [stage for stage in model.tcam.stages if stage < 4 or model.stride == FULL_STRIDE]
         model = model.model_copy(update={"tcam": model.tcam.model_copy(update={"stages": stages}).canonical()})
         if model.name == "integral":
             model = model.model_copy(update={"neighbours": NEIGHBOURS})

@@ -14,7 +14,7 @@ from timm.models.resnet import BasicBlock, ResNet
 from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
 from torch import nn
 
-from facetasks.config import DEFAULT_BACKBONE, ModelSettings
+from facetasks.config import DEFAULT_BACKBONE, FULL_STRIDE, ModelSettings
 from facetasks.errors import UserError
 from facetasks.models.uninitialised import NoRandomWeights
 
@@ -50,20 +50,38 @@ class Trunk:
     width: int  # the last map's channels
 
 
-def trunk(settings: ModelSettings, weights: Path | None, debug_stride: int = 32) -> Trunk:
-    """`model.backbone`; at debug size, a narrow ResNet with one block a stage."""
-    if settings.size == "full":
-        if not has_stages(settings):
-            raise UserError(
-                f"model.backbone={settings.backbone} does not give channels-first maps at strides 4, 8, 16 and 32 for "
-                "any image size. Choose a convolutional network, such as resnet50, convnext_tiny or "
-                "mobilenetv3_large_100. For gaze, model.name=plain takes any backbone."
-            )
-        model = from_timm(settings.architecture, weights)
-        shapes, last = _run_stages(model)
-        if not isinstance(model, ResNet):
-            _freeze_unused(model, last)
-        return Trunk(model.train(), {stage: shape[1] for stage, shape in shapes.items()}, last.shape[1])
+def trunk(settings: ModelSettings, weights: Path | None, stride: int = FULL_STRIDE) -> Trunk:
+    """`model.backbone`, up to the stage of that stride. At debug size, a narrow ResNet with one block a stage."""
+    whole = _timm_trunk(settings, weights) if settings.size == "full" else _debug_trunk()
+    if stride == FULL_STRIDE:
+        return whole
+    require_resnet(settings, whole.model)
+    stages = dict(list(whole.stages.items())[: STRIDES.index(stride) + 1])
+    for number in range(len(stages), len(STRIDES)):
+        setattr(whole.model, f"layer{number + 1}", nn.Identity())
+    return Trunk(whole.model, stages, list(stages.values())[-1])
+
+
+def require_resnet(settings: ModelSettings, model: nn.Module) -> None:
+    if not isinstance(model, ResNet):
+        raise UserError(f"model.stride=16 needs a ResNet. For {settings.backbone}, add model.stride={FULL_STRIDE}.")
+
+
+def _timm_trunk(settings: ModelSettings, weights: Path | None) -> Trunk:
+    if not has_stages(settings):
+        raise UserError(
+            f"model.backbone={settings.backbone} does not give channels-first maps at strides 4, 8, 16 and 32 for "
+            "any image size. Choose a convolutional network, such as resnet50, convnext_tiny or "
+            "mobilenetv3_large_100. For gaze, model.name=plain takes any backbone."
+        )
+    model = from_timm(settings.architecture, weights)
+    shapes, last = _run_stages(model)
+    if not isinstance(model, ResNet):
+        _freeze_unused(model, last)
+    return Trunk(model.train(), {stage: shape[1] for stage, shape in shapes.items()}, last.shape[1])
+
+
+def _debug_trunk() -> Trunk:
     model = ResNet(
         BasicBlock,  # type: ignore[arg-type]
         layers=(1, 1, 1, 1),
@@ -74,9 +92,7 @@ def trunk(settings: ModelSettings, weights: Path | None, debug_stride: int = 32)
         global_pool="",
     )
     stages = [model.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
-    if debug_stride == 8:
-        model.layer3, model.layer4, stages = nn.Identity(), nn.Identity(), stages[:2]
-    return Trunk(model, dict(zip(stages, DEBUG_CHANNELS, strict=False)), DEBUG_CHANNELS[len(stages) - 1])
+    return Trunk(model, dict(zip(stages, DEBUG_CHANNELS, strict=True)), DEBUG_CHANNELS[-1])
 
 
 def has_stages(settings: ModelSettings) -> bool:

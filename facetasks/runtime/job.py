@@ -130,7 +130,7 @@ class Job:
 
     @property
     def uses_ray_train(self) -> bool:
-        return self.run.resources.ray_train or self.run.resources.workers > 1
+        return bool(self.run.resources.ray_train) or self.run.resources.workers > 1
 
 
 def describe_failure(error: BaseException) -> str:

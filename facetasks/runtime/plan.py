@@ -121,7 +121,7 @@ def _time_fit(setup: Setup, job: Job, configuration: Configuration, later_fits: 
     rows = training.fold.held_out[: training.batch_size]
     for _ in range(2):
         start = time.perf_counter()
-        predict(training.network, training.loader, rows, recipe.model.image_size, training.batch_size)
+        predict(training.network, training.loader, rows, recipe.model, training.batch_size)
     scoring = (time.perf_counter() - start) * len(training.fold.held_out) / len(rows)
     epoch = statistics.median(step_seconds) * training.steps_per_epoch + scoring
     model_bytes = sum(tensor.nbytes for tensor in training.network.state_dict().values())

@@ -44,6 +44,8 @@ class RayTrainWorkers(Workers):
     """Those of the `train` command: its one fit needs no Tune."""
 
     def run(self, driver: AnyDriver, launch: Launch) -> None:
+        if launch.job.run.resources.ray_train is False and not launch.job.uses_ray_train:
+            return super().run(driver, launch)  # a plain worker starts sooner
         from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
 
         while not (fit := driver.next_fit()):

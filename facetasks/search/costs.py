@@ -78,5 +78,6 @@ class Costs:
     def _measure(self, recipe: Recipe) -> NetworkCost:
         from facetasks.models.cost import measure
 
-        figures = measure(make_network(self._task, recipe, self._data, None), recipe.model.image_size)
+        network = make_network(self._task, recipe, self._data, None)
+        figures = measure(network, recipe.model.image_size, recipe.model.flip_test)
         return NetworkCost(**figures, cpu=cpu_name())

@@ -131,13 +131,13 @@ class Training:
         return scored
 
     def _predict(self) -> Floats:
-        worker, size = self.worker, self.recipe.model.image_size
+        worker, model = self.worker, self.recipe.model
         if worker.count == 1:
-            return predict(self.network, self.loader, self.fold.held_out, size, self.batch_size)
+            return predict(self.network, self.loader, self.fold.held_out, model, self.batch_size)
         for buffer in self.network.buffers():
             dist.broadcast(buffer, 0)  # the first worker's batch-norm statistics are the ones that are saved
         rows = np.array_split(self.fold.held_out, worker.count)[worker.rank]
-        mine = predict(self.network, self.loader, rows, size, self.batch_size) if len(rows) else None
+        mine = predict(self.network, self.loader, rows, model, self.batch_size) if len(rows) else None
         return np.concatenate([part for part in worker.gather(mine) if part is not None])
 
     def _mean_over_workers(self, value: Tensor) -> float:

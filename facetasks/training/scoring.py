@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from facetasks.config import ModelSettings
 from facetasks.data.augment import plain_view
 from facetasks.data.loader import Loader
 from facetasks.data.store import Labels, Rows
-from facetasks.network import Network
+from facetasks.network import Network, predictions
 from facetasks.task import Floats, Task
 from facetasks.training.gpu import true_fp32
 
@@ -33,12 +34,12 @@ class Scored:
 
 @torch.no_grad()
 @true_fp32()
-def predict(network: Network, loader: Loader, rows: Rows, image_size: int, batch_size: int) -> Floats:
+def predict(network: Network, loader: Loader, rows: Rows, model: ModelSettings, batch_size: int) -> Floats:
     """In fp32 whatever the training used, so that a saved model gives the same score anywhere."""
     network.eval()
     batches = loader.batches([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
-    parts = [network.decode(network(plain_view(crops, loader.box_share, image_size))) for _, crops in batches]
-    return torch.cat(parts).cpu().numpy()
+    views = (plain_view(crops, loader.box_share, model.image_size) for _, crops in batches)
+    return torch.cat([predictions(network, images, model.flip_test) for images in views]).cpu().numpy()
 
 
 def score(task: Task, predictions: Floats, labels: Labels, convention: str) -> Scored:

@@ -1,19 +1,12 @@
-"""Time `landmarks-quick` from a raw 300W folder to its test NME, beside a plain PIPNet loop.
+"""From raw files to the test faces' NME:
 
-usage: python -m benchmarks.quick [300W]
-The folder's default is $FACETASKS_TEST_DATA/300w. Our time is `train` from an empty cache, and then `evaluate`.
-The ResNet-18 weights are downloaded first, outside the timing.
+Our time is `train` from an empty cache, and then `evaluate`.
 """
 
 import json
-import os
-import sys
 import tempfile
-from pathlib import Path
 
-from benchmarks.timing import hardware, timed
-from facetasks.models.weights import starting_weights
-from facetasks.search.space.space import load_space
+from benchmarks.timing import timed
 from facetasks.training.device import Worker, resolve_precision
 from facetasks.training.gpu import default_device
 
@@ -37,13 +30,7 @@ def plain(data, *options):
     return seconds, float(output)
 
 
-def main(data=None):
-    data = Path(data or f"{os.environ.get('FACETASKS_TEST_DATA')}/300w")
-    if not data.is_dir():
-        print("Not measured: name a 300W folder, or set FACETASKS_TEST_DATA.")
-        return
-    space = load_space(SPACE)
-    starting_weights(space.task, space.base.recipe)
+def compare(data):
     sides = {
         "Plain loop": lambda: plain(data),
         SPACE: lambda: ours(data),
@@ -52,13 +39,9 @@ def main(data=None):
     if resolve_precision("auto", Worker(device=default_device())) == "bf16":
         sides["Plain loop with bf16 and channels_last"] = lambda: plain(data, "--tuned")
         sides[f"{SPACE} train.precision=fp32"] = lambda: ours(data, "train.precision=fp32")
-    print(f"{hardware()}\n| | Test NME | Seconds | Speed-up |\n|---|---|---|---|")
+    print("| | Test NME | Seconds | Speed-up |\n|---|---|---|---|")
     times = []
     for name, side in sides.items():
         seconds, score = side()
         times.append(seconds)
         print(f"| {name} | {score:.3f} | {seconds:.0f} | {times[0] / seconds:.2f}x |", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

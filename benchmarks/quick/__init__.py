@@ -1,0 +1,1 @@
+"""`gaze-quick` and `landmarks-quick` on real people, beside what they replace."""
