@@ -36,7 +36,7 @@ TASKS: dict[str, Task] = {task.name: task for task in (GazeTask(), LandmarkTask(
 FORMATS: dict[str, Format] = {format.name: format for task in TASKS.values() for format in task.formats}
 DRAWN_FACES = "drawn-faces"
 OPTIONAL_MEMBERS = ("read_settings", "benchmark")  # of a Task
-PREPARE_VERSION = 2  # raise it when `prepare` would write other pixels or groups: it names cached stores
+PREPARE_VERSION = 3  # raise it when `prepare` would write other pixels or groups: it names cached stores
 
 
 def _merged_read_settings() -> type[ReadSettings]:
@@ -81,6 +81,8 @@ def make_network(task: Task, recipe: Recipe, data: stores.Manifest, weights: Pat
     if own and not issubclass(own, Network):
         raise UserError(f"model.network={recipe.model.network} must be a subclass of facetasks.network.Network.")
     network = own(recipe, data) if own else task.network(recipe, data, weights)
+    if recipe.model.standardise:
+        network.standardise_images()
     network.apply_recipe(recipe)
     return network
 
@@ -276,7 +278,7 @@ def _require_no_reading(data: str, read: ReadSettings) -> None:
 
 def _state(dataset: Dataset) -> str:
     """Changes whenever a label or an image does, at the cost of no image read."""
-    described = {name: value for name, value in vars(dataset).items() if name not in ("samples", "unpack")}
+    described = {name: value for name, value in vars(dataset).items() if name != "samples" and not callable(value)}
     state = hashlib.sha256(digest(described).encode())
     for sample in dataset.samples:
         try:

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from facetasks.data.augment import Warp
 from facetasks.input_scale import IMAGENET, InputScale
 
+FLAT_IMAGE = 0.05  # added to an image's deviation, so that a blank one's noise is not blown up
+
 
 class Network(nn.Module, ABC):
     """Maps RGB images in 0-1, of shape (n, 3, size, size), to an fp32 output."""
@@ -16,6 +18,7 @@ class Network(nn.Module, ABC):
     backbone: nn.Module  # trained at `train.backbone_lr`
     pixel_mean: Tensor
     pixel_std: Tensor
+    __standardises = False
 
     def __init__(self, input_scale: InputScale = IMAGENET) -> None:
         super().__init__()
@@ -31,6 +34,10 @@ class Network(nn.Module, ABC):
     def get_input_scale(self) -> InputScale:
         return self.__input_scale
 
+    def standardise_images(self) -> None:
+        """From now on, give every image the same brightness, tint and contrast."""
+        self.__standardises = True
+
     def apply_recipe(self, recipe: Any) -> None:
         """Apply the settings that a base class handles for its subclasses. Called once, straight after `__init__`."""
 
@@ -39,7 +46,11 @@ class Network(nn.Module, ABC):
 
     def forward(self, images: Tensor) -> Tensor:
         images = images.contiguous(memory_format=torch.channels_last)
-        features = self.features((images - self.pixel_mean) / self.pixel_std)
+        images = (images - self.pixel_mean) / self.pixel_std
+        if self.__standardises:
+            images = images - images.mean((2, 3), keepdim=True)
+            images = images / (images.std((1, 2, 3), keepdim=True) + FLAT_IMAGE)
+        features = self.features(images)
         with torch.autocast(images.device.type, enabled=False):  # 16 bits are too few for angles and offsets
             return self.read_out(features.float())
 

@@ -16,6 +16,8 @@ from facetasks.training.fast_path import choice as fast_path
 from facetasks.training.loop import Training
 
 QUICK = {"model__name": "integral", "model__stride": 16, "train__optimiser": "muon"}  # as in landmarks-quick
+SHORTCUTS = {"model__frozen_stages": 1, "model__standardise": True, "model__flip_test": True}  # as in the quick spaces
+GAZE_QUICK = {"model__name": "plain", "train__optimiser": "muon", "train__loss": "angular"} | SHORTCUTS
 
 
 def recipe_for(task, image_size, /, **settings):

@@ -33,8 +33,8 @@ class Sizes:
 
 
 DATASETS = {
-    "pointing04": Sizes(5, ["model.image_size=48", "train.epochs=3"], ["model.image_size=64", "train.epochs=9"]),
-    "ut-eyes": Sizes(2, ["model.image_size=48", "train.epochs=1"], ["model.image_size=64", "train.epochs=4"]),
+    "pointing04": Sizes(5, ["model.image_size=48", "train.epochs=2"], ["model.image_size=64", "train.epochs=8"]),
+    "ut-eyes": Sizes(2, ["model.image_size=40", "train.epochs=1"], ["model.image_size=64", "train.epochs=3"]),
 }
 
 

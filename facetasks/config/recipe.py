@@ -29,7 +29,8 @@ OUTSIDE_THE_NETWORK = (*OUTSIDE_THE_GRAPH, "train.batch_size", "train.precision"
 # Fits that differ only in these have training losses that can be compared.
 OUTSIDE_THE_LOSS = (
     *OUTSIDE_THE_GRAPH,
-    *("train.batch_size", "train.precision", "model.backbone", "model.tcam.", "model.flip_test"),
+    *("train.batch_size", "train.precision", "model.backbone", "model.tcam."),
+    *("model.frozen_stages", "model.standardise", "model.flip_test"),
 )
 
 
@@ -48,6 +49,8 @@ class ModelSettings(Section):
     start_from: str | None = None  # a MODEL whose weights the whole network starts from
     backbone: str = DEFAULT_BACKBONE  # a timm architecture, with or without the tag of its weights
     stride: Annotated[int, Field(ge=16, le=FULL_STRIDE, multiple_of=16), ADDED] = FULL_STRIDE  # 16: no last stage
+    frozen_stages: Annotated[int, Field(ge=0, le=3), ADDED] = 0  # these, and the stem, keep their weights
+    standardise: Annotated[bool, ADDED] = False  # each image, by its own mean and deviation
     flip_test: Annotated[bool, ADDED] = False  # average each answer with that for the mirrored image
 
     @property
@@ -137,6 +140,8 @@ class Recipe(Section):
         else:  # it chooses no weights, but it may still say how a file of them was trained
             tag_matters = bool(model.pretrained) and model != untagged and model.input_scale != untagged.input_scale
         model = model if tag_matters else untagged
+        if not (model.pretrained or model.start_from):  # random weights are not worth keeping
+            model = model.model_copy(update={"frozen_stages": 0})
         if not self.augment.mirror:  # then a mirrored image may be like none that the network has seen
             model = model.model_copy(update={"flip_test": False})
         steps = sorted(train.step_down_at) if train.schedule == "step" else PIPNET_STEPS

@@ -49,7 +49,7 @@ def draw_marks(tile: NDArray[Any], lines: NDArray[Any], box_share: float, colour
 
 
 def draw_lines(picture: NDArray[Any], pixels: NDArray[Any], colour: tuple[int, int, int], weight: float = 1) -> None:
-    for start, end in _fixed_point(pixels):
+    for start, end in _fixed_point(pixels[np.isfinite(pixels).all(axis=(1, 2))]):
         if start == end:
             cv2.circle(picture, start, round(26 * weight), colour, -1, cv2.LINE_AA, FRACTION_BITS)
         else:

@@ -24,6 +24,7 @@ SPLIT_WORDS: dict[str, Split] = {
 }
 Image = NDArray[np.uint8]  # (height, width, RGB)
 Unpack = Callable[[Path, Sequence[Any]], Iterator[Image | str]]  # each wanted frame of a file, or what is wrong with it
+HaveOneShape = Callable[[NDArray[Any], NDArray[Any]], NDArray[np.bool_]]  # for each pair of labels
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -51,6 +52,7 @@ class Sample:
     frame: int | str | None = None  # which image, where the file holds many
     view: View | None = None
     stated_size: tuple[int, int] | None = None  # the width and height that the labels were made on
+    upright: tuple[complex, complex] | None = None  # a square round the face, as x + iy: its top side, and its centre
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +69,7 @@ class Dataset:
     scheme: dict[str, Any] | None = None  # the task's own description of the labels
     grouped_by: Literal["person", "photo"] = "person"
     aligned: bool = False  # aligned faces look alike, so only very close ones are near-duplicates
+    have_one_shape: HaveOneShape | None = None  # with `Sample.upright`, it finds turned copies of a face
     unpack: Unpack | None = None
     sequential: bool = False  # a file's frames can only be read from its start
     problems: list[str] = field(default_factory=list)

@@ -66,7 +66,7 @@ class Labels:
     subset: NDArray[np.str_]
     label: NDArray[np.float64]
     box: NDArray[np.float64]  # left, top, right, bottom, in the source image
-    image_hash: NDArray[np.int64]  # of the source image: tells whether a model has trained on it
+    image_hash: NDArray[np.int64]  # of the source image: with the box, tells whether a model has trained on a face
     twin: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # shared by near-duplicates
     scheme: dict[str, Any] | None = None  # the manifest's, for the task to score by
 

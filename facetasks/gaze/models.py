@@ -8,12 +8,11 @@ from timm.models.swin_transformer import SwinTransformerStage
 from timm.models.vision_transformer import init_weights_vit_timm
 from torch import Tensor, nn
 
-from facetasks.config import FULL_STRIDE
 from facetasks.data.augment import Warp
 from facetasks.gaze import losses
 from facetasks.gaze.settings import SWIN, GazeModel, GazeTrain
 from facetasks.gaze.swin import pad_before_shifting
-from facetasks.models.backbone import from_timm, has_stages, pooled_backbone, require_resnet, trunk
+from facetasks.models.backbone import from_timm, has_stages, pooled_backbone, trunk
 from facetasks.network import Network
 
 
@@ -118,8 +117,6 @@ class GazeNetwork(GazeOutput):
         elif self.pools_itself:
             self.backbone, width = pooled_backbone(settings, weights)
             self._shown = {}
-            if settings.stride < FULL_STRIDE:
-                require_resnet(settings, self.backbone)
         else:
             built = trunk(settings, weights, settings.trunk_stride)
             self.backbone, width = built.model, built.width

@@ -10,7 +10,13 @@ from facetasks.exhibits import Evidence, Predictions
 from facetasks.gaze.formats import eyediap, mpiifacegaze
 from facetasks.gaze.geometry import ROTATION_ONLY, SCALED
 
-AS_IN_THE_PAPER = {"train.loss": "l1", "model.stride": FULL_STRIDE, "model.flip_test": False}
+AS_IN_THE_PAPER = {
+    "train.loss": "l1",
+    "model.stride": FULL_STRIDE,
+    "model.flip_test": False,
+    "model.standardise": False,
+    "model.frozen_stages": 0,
+}
 
 
 @dataclass(frozen=True, kw_only=True)

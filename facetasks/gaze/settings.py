@@ -89,6 +89,7 @@ class GazeRecipe(Recipe):
         drop_path = DEFAULT_DROP_PATH if model.is_plain else model.drop_path
         stride = FULL_STRIDE if model.name == "swint-ge" or model.size == "debug" else model.stride
         used = {"window_size": window, "backbone": backbone, "drop_path": drop_path, "stride": stride}
+        used |= {"frozen_stages": 0} if model.name == "swint-ge" else {}
         return recipe.model_copy(update={"model": model.model_copy(update=used)})
 
     @classmethod

@@ -47,7 +47,7 @@ def evaluate_fits(models: Iterable[SavedModel], data: str, read: ReadSettings | 
     for model in models:
         store = store or _open_for(model, data, read or ReadSettings())
         labels, rows = store.labels, store.labels.rows_to_evaluate()
-        seen = np.isin(labels.image_hash[rows], model.trained_on)
+        seen = model.trained_on.include(labels[rows])
         if len(unseen := rows[~np.isin(labels.group[rows], labels.group[rows[seen]])]):
             parts.append(_score(model, store, unseen))
     if not (store and parts):
@@ -79,7 +79,7 @@ def _score(model: SavedModel, store: Store, rows: Rows) -> _Part:
     scored = score(model.task, _predict(model, store, rows), labels, convention)
     if not np.isfinite(scored.score):
         raise UserError("The model gives predictions that are not finite.")
-    seen = rows[np.isin(labels.image_hash, model.trained_on)]
+    seen = rows[model.trained_on.include(labels)]
     same_names = not len(seen) and may_be_the_same(model.card["people"], labels.group.tolist())
     return _Part(rows, scored, baseline(model.task, model.constant, labels, convention), seen, same_names)
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import Image, require_box
+from facetasks.data.ingest.columns import BOXES_WANTED, BoxColumns, column_names, only_column
 from facetasks.data.ingest.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.files import entries, folded, portable
-from facetasks.data.ingest.label_table import BOX, column_name
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES
 from facetasks.data.store import is_store
 from facetasks.errors import UserError, refuse_problems
@@ -97,12 +97,14 @@ def _walk(folder: Path, depth: int = 0) -> Iterable[Path]:
 
 
 def _read_boxes(path: Path, files: list[Path]) -> dict[Path, list[Box]]:
-    wanted = ("image", *BOX)
-    table = CsvFile(
-        path, MAX_LABEL_FILE_BYTES, lambda cells: set(wanted) <= set(map(column_name, cells)), ", ".join(wanted)
-    )
-    header = [column_name(cell) for cell in table.header]
-    image_column, *box_columns = (header.index(name) for name in wanted)
+    def is_header(cells: list[str]) -> bool:
+        return "image" in (names := column_names(cells)) and bool(BoxColumns.among(names))
+
+    table = CsvFile(path, MAX_LABEL_FILE_BYTES, is_header, f"image and {BOXES_WANTED}")
+    header = column_names(table.header)
+    columns = BoxColumns.among(header)
+    assert columns
+    image_column, *box_columns = (only_column(name, header, table.header, path) for name in ("image", *columns.names))
     decimal_commas = table.has_decimal_commas(box_columns)
     by_ending: dict[str, list[Path]] = defaultdict(list)
     for file in files:
@@ -120,7 +122,8 @@ def _read_boxes(path: Path, files: list[Path]) -> dict[Path, list[Box]]:
     unmatched = []
     for line, cells in table.rows(problems):
         try:
-            box = np.array([parse_number(cells[column], decimal_commas, header[column]) for column in box_columns])
+            numbers = [parse_number(cells[column], decimal_commas, header[column]) for column in box_columns]
+            box = columns.corners(np.array(numbers))
             matches = named(portable(cells[image_column]))
             if (box[2:] - box[:2] < 1).any():
                 raise ValueError("right must exceed left, and bottom top, by a pixel or more")

@@ -13,8 +13,8 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
+from facetasks.data.ingest.columns import BOX
 from facetasks.data.ingest.csv_file import as_text
-from facetasks.data.ingest.label_table import BOX
 from facetasks.errors import UserError
 from facetasks.inference.photos import Photo, count_faces
 from facetasks.inference.pictures import Pictures

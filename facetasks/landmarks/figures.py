@@ -19,7 +19,9 @@ def scores(evidence: Evidence) -> Iterator[Exhibit]:
     for model in evidence.comparable:
         fits = [model[model.fit == fit] for fit in np.unique(model.fit)]
         others = [metrics.other_metrics(fit.predicted, fit.truth, scheme) for fit in fits]
-        means = [float(np.mean([fit[name] for fit in others])) if name in others[0] else None for name in METRICS]
+        means = [
+            float(np.mean([f[name] for f in others])) if all(name in f for f in others) else None for name in METRICS
+        ]
         rows.append([model.name, model.mean(model.error), *means])
     first = evidence.models[0]
     yield Table(
@@ -33,7 +35,9 @@ def scores(evidence: Evidence) -> Iterator[Exhibit]:
 
 def cumulative_errors(evidence: Evidence) -> Iterator[Exhibit]:
     scheme, models = _scheme(evidence), evidence.comparable[:MAX_LINES]
-    normalisers = {"inter-ocular": scheme.outer_eye_corners} | ({"inter-pupil": scheme.pupils} if scheme.pupils else {})
+    normalisers = {"inter-ocular": scheme.outer_eye_corners}
+    if scheme.pupils and all(metrics.has_ends(model.truth, scheme.pupils) for model in models):
+        normalisers["inter-pupil"] = scheme.pupils
     figure, axes = panels(len(normalisers), height=3.8, sharey=True)
     for panel, (name, ends) in zip(axes, normalisers.items(), strict=True):
         errors = [np.sort(metrics.normalised_errors(model.predicted, model.truth, ends)) for model in models]
@@ -73,8 +77,12 @@ def per_part(evidence: Evidence) -> Iterator[Exhibit]:
         return
 
     def line(model: Predictions) -> list[Value]:
-        errors = metrics.point_errors(model.predicted, model.truth, scheme.outer_eye_corners)
-        return [model.name, *(model.mean(errors[:, points].mean(axis=1)) for points in PARTS[scheme.name].values())]
+        errors = np.ma.masked_invalid(metrics.point_errors(model.predicted, model.truth, scheme.outer_eye_corners))
+        return [model.name, *(mean(model, errors[:, points].mean(axis=1)) for points in PARTS[scheme.name].values())]
+
+    def mean(model: Predictions, errors: np.ma.MaskedArray) -> float | None:
+        """Over the faces that have a point of the part."""
+        return model[~np.ma.getmaskarray(errors)].mean(errors.compressed()) if errors.count() else None
 
     yield Table(
         name="per-part",

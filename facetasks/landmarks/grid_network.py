@@ -54,3 +54,13 @@ class GridNetwork(Network):
     def move_targets(self, targets: Tensor, warp: Warp) -> Tensor:
         moved = (warp.move(targets * 2 - 1) + 1) / 2
         return torch.where(warp.mirrored[:, None, None], moved[:, self.mirror], moved)
+
+
+def labelled(targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The targets with no NaN, and 1 for each labelled point and 0 for each missing one, as (faces, points)."""
+    return targets.nan_to_num(0.5), (~targets[..., 0].isnan()).to(targets.dtype)
+
+
+def mean_where(losses: Tensor, wanted: Tensor) -> Tensor:
+    """With no indexing, which would make the host wait for the device."""
+    return (losses * (wanted / wanted.mean().clamp(min=1e-6))).mean()

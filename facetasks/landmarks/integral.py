@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from facetasks.landmarks.grid_network import GridNetwork
+from facetasks.landmarks.grid_network import GridNetwork, labelled, mean_where
 from facetasks.landmarks.schemes import Scheme
 from facetasks.landmarks.settings import LandmarkRecipe
 
@@ -30,11 +30,12 @@ class Integral(GridNetwork):
         """It needs nothing of the mean face."""
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        targets, known = labelled(targets)
         distance = torch.linalg.vector_norm(self.decode(output) - targets, dim=2)
         apart = (self.centres - targets[:, None] * self.grid).square().sum(3)
         wanted = (apart / (-2 * SCORE_SPREAD**2)).softmax(1)
         cross_entropy = -(wanted * output[..., 0].log_softmax(1)).sum(1)
-        return DISTANCE_WEIGHT * distance.mean() + SCORE_WEIGHT * cross_entropy.mean()
+        return DISTANCE_WEIGHT * mean_where(distance, known) + SCORE_WEIGHT * mean_where(cross_entropy, known)
 
     def decode(self, output: Tensor) -> Tensor:
         return (output[..., :1].softmax(1) * (self.centres + output[..., 1:])).sum(1) / self.grid

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from facetasks.landmarks import encoding
-from facetasks.landmarks.grid_network import GridNetwork
+from facetasks.landmarks.grid_network import GridNetwork, labelled, mean_where
 from facetasks.landmarks.schemes import Scheme
 from facetasks.landmarks.settings import LandmarkRecipe
 
@@ -35,13 +34,16 @@ class PipNet(GridNetwork):
         self.vote_weights.copy_(encoding.vote_weights(self.nearest))
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        targets, known = labelled(targets)
         cells, offsets = encoding.encode(targets, self.nearest, self.grid)
         is_true_cell = cells[:, None] == torch.arange(self.grid**2, device=cells.device)[:, None]
-        score_loss = F.mse_loss(output[..., 0], is_true_cell.float())
+        score_loss = mean_where((output[..., 0] - is_true_cell.float()).square(), known[:, None])
         miss = _offsets_at(output, cells) - offsets
         miss = miss.square() if self.squared_offsets else miss.abs()
+        both_known = (known[:, :, None] * known[:, self.nearest])[..., None]
+        own, neighbours = (mean_where(miss[:, :, part], both_known[:, :, part]) for part in (0, slice(1, None)))
         # The x and the y terms are each their own mean, hence the 2.
-        return SCORE_WEIGHT_PER_CELL * self.grid**2 * score_loss + 2 * (miss[:, :, 0].mean() + miss[:, :, 1:].mean())
+        return SCORE_WEIGHT_PER_CELL * self.grid**2 * score_loss + 2 * (own + neighbours)
 
     def decode(self, output: Tensor) -> Tensor:
         cells = output[..., 0].argmax(dim=1)

@@ -55,7 +55,7 @@ class LandmarkTask:
         return corner + predictions * extent
 
     def constant(self, targets: Floats) -> Floats:
-        return targets.mean(axis=0)
+        return np.ma.masked_invalid(targets).mean(axis=0).filled(0.5)
 
     def errors(self, predictions: Floats, labels: Labels, convention: str) -> Floats:
         ends = scheme_of(convention, labels.scheme).outer_eye_corners

@@ -53,18 +53,27 @@ class Trunk:
 def trunk(settings: ModelSettings, weights: Path | None, stride: int = FULL_STRIDE) -> Trunk:
     """`model.backbone`, up to the stage of that stride. At debug size, a narrow ResNet with one block a stage."""
     whole = _timm_trunk(settings, weights) if settings.size == "full" else _debug_trunk()
+    if settings.frozen_stages:
+        _freeze_through(whole.model, list(whole.stages)[settings.frozen_stages - 1])
     if stride == FULL_STRIDE:
         return whole
-    require_resnet(settings, whole.model)
+    if not isinstance(whole.model, ResNet):
+        raise UserError(
+            f"model.stride={stride} needs a ResNet. For {settings.backbone}, add model.stride={FULL_STRIDE}."
+        )
     stages = dict(list(whole.stages.items())[: STRIDES.index(stride) + 1])
     for number in range(len(stages), len(STRIDES)):
         setattr(whole.model, f"layer{number + 1}", nn.Identity())
     return Trunk(whole.model, stages, list(stages.values())[-1])
 
 
-def require_resnet(settings: ModelSettings, model: nn.Module) -> None:
-    if not isinstance(model, ResNet):
-        raise UserError(f"model.stride=16 needs a ResNet. For {settings.backbone}, add model.stride={FULL_STRIDE}.")
+def _freeze_through(model: nn.Module, stage: nn.Module) -> None:
+    """All that the stage's output depends on. The backward pass then ends there."""
+    outputs: list[torch.Tensor] = []
+    with stage.register_forward_hook(lambda _, __, output: outputs.append(output)):
+        _run_on_blank(model)
+    for parameter, is_used in _used_by(model.train(), outputs[0]):
+        parameter.requires_grad_(not is_used)
 
 
 def _timm_trunk(settings: ModelSettings, weights: Path | None) -> Trunk:
@@ -103,6 +112,8 @@ def has_stages(settings: ModelSettings) -> bool:
 def pooled_backbone(settings: ModelSettings, weights: Path | None) -> tuple[nn.Module, int]:
     """Any timm model, a ViT too, up to the vector that its classifier would take. With that vector's length."""
     name, side = settings.architecture, settings.image_size
+    if settings.stride < FULL_STRIDE or settings.frozen_stages:
+        raise UserError(f"{settings.backbone} has no stages. Add model.stride={FULL_STRIDE} model.frozen_stages=0.")
     # Only timm's own loader resizes each family's position tables. `custom_load` would take the file for JAX's.
     source = {"pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}} if weights else {}
     create = partial(timm.create_model, name, pretrained=bool(weights), num_classes=0, **source)  # type: ignore[arg-type]
@@ -168,17 +179,27 @@ def _run_stages(model: Any) -> tuple[dict[nn.Module, torch.Size], torch.Tensor]:
     shapes: dict[nn.Module, torch.Size] = {}
     ends = {stage["reduction"]: stage["module"] for stage in model.feature_info}
     stages = [model.get_submodule(ends[stride]) for stride in STRIDES]
-    with ExitStack() as hooks, torch.enable_grad():
+    with ExitStack() as hooks:
         for stage in stages:
             hooks.enter_context(stage.register_forward_hook(lambda at, _, out: shapes.update({at: out.shape})))
-        last = model.eval().forward_features(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+        last = _run_on_blank(model)
     return {stage: shapes[stage] for stage in stages}, last
 
 
 @torch.enable_grad()
+def _run_on_blank(model: Any) -> torch.Tensor:
+    return model.eval().forward_features(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+
+
 def _freeze_unused(model: nn.Module, output: torch.Tensor) -> None:
     """What is left of the classifier gets no gradient, and several workers would wait for one."""
+    for parameter, is_used in _used_by(model, output):
+        parameter.requires_grad_(is_used)
+
+
+@torch.enable_grad()
+def _used_by(model: nn.Module, output: torch.Tensor) -> list[tuple[nn.Parameter, bool]]:
+    """Each parameter that trains, and whether `output` depends on it."""
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     gradients = torch.autograd.grad(output.sum(), parameters, allow_unused=True)
-    for parameter, gradient in zip(parameters, gradients, strict=True):
-        parameter.requires_grad_(gradient is not None)
+    return [(parameter, gradient is not None) for parameter, gradient in zip(parameters, gradients, strict=True)]

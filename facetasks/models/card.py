@@ -4,20 +4,18 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from facetasks.errors import UserError
 from facetasks.input_scale import IMAGENET
+from facetasks.models.seen import SeenFaces
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.versioning import dump_versioned, load_versioned
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD, WEIGHTS = "model.json", "model.safetensors"
-TRAINED_ON = "facetasks.trained_on"  # beside the weights: a hash of each training image
 ModelCard = dict[str, Any]
-_trained_on: dict[str, NDArray[np.int64]] = {}  # by the weights' hash
+_trained_on: dict[str, SeenFaces] = {}  # by the weights' hash
 
 
 def find_model(path: str) -> tuple[Location, ModelCard]:
@@ -53,9 +51,9 @@ def may_be_the_same(trained: Iterable[str], scored: Iterable[str]) -> bool:
     return bool(first and second) and (first <= second or second <= first)
 
 
-def trained_on(path: str) -> NDArray[np.int64]:
+def trained_on(path: str) -> SeenFaces:
     """Remembered, since every fit that starts from a MODEL asks, and it takes reading all the weights."""
     folder, card = find_model(path)
     if (version := card["weights_sha256"]) not in _trained_on:
-        _trained_on[version] = safetensors.numpy.load(read_weights(folder, card))[TRAINED_ON]
+        _trained_on[version] = SeenFaces.taken_from(safetensors.numpy.load(read_weights(folder, card)))
     return _trained_on[version]

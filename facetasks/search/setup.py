@@ -212,7 +212,7 @@ class Setup:
         for start in {c.recipe.model.start_from for c in configurations} - {None}:
             held = [fold_named(name, self.task, labels, self.run.search).held_out for name in folds]
             rows = np.concatenate([labels.rows_in("test"), *held])
-            seen = np.isin(labels.image_hash, trained_on(str(start)))
+            seen = trained_on(str(start)).include(labels)
             related = np.isin(labels.group, labels.group[seen & (labels.split == "train")]) & (labels.split == "train")
             if leaked := sorted(set(labels.group[rows[(seen | related)[rows]]].tolist())):
                 names = ", ".join(leaked[:5]) + (" and more" if len(leaked) > 5 else "")

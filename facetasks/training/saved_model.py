@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
 
 from facetasks.catalog import make_network, stored_task
 from facetasks.config import Recipe, as_stored, build, flatten
@@ -15,7 +14,8 @@ from facetasks.data.store import Manifest
 from facetasks.errors import UserError
 from facetasks.input_scale import InputScale
 from facetasks.models.allowed_code import Allowed
-from facetasks.models.card import TRAINED_ON, WEIGHTS, ModelCard, find_model, read_weights, trained_on, write_card
+from facetasks.models.card import WEIGHTS, ModelCard, find_model, read_weights, trained_on, write_card
+from facetasks.models.seen import SeenFaces
 from facetasks.models.uninitialised import NoRandomWeights
 from facetasks.network import Network
 from facetasks.storage.location import Location
@@ -37,7 +37,7 @@ class SavedModel:
     network: Network
     data: Manifest  # of the training data: its crop rule and label convention are the model's
     constant: Floats  # the best answer that ignores the image
-    trained_on: NDArray[np.int64]
+    trained_on: SeenFaces
     card: ModelCard
 
 
@@ -45,8 +45,9 @@ def save_model(folder: Location, training: Training, fit: dict[str, Any]) -> Non
     """`fit` says how the model came about."""
     store, start = training.loader.store, training.recipe.model.start_from
     labels = store.labels[training.fold.train]
-    seen = np.concatenate([labels.image_hash, trained_on(start)]) if start else labels.image_hash
-    weights = safetensors.torch.save(network_tensors(training.network) | {TRAINED_ON: torch.tensor(seen)})
+    seen = SeenFaces.of(labels) + trained_on(start) if start else SeenFaces.of(labels)
+    beside = {name: torch.tensor(array) for name, array in seen.arrays().items()}
+    weights = safetensors.torch.save(network_tensors(training.network) | beside)
     card = {
         "task": training.task.name,
         "settings": flatten(training.recipe),
@@ -71,7 +72,7 @@ def load_model(path: str, device: torch.device | None = None, allow_code: Allowe
     task, data = stored_task(card["settings"], "This model", allow_code), Manifest(**card["data"])
     recipe = build(task.recipe, as_stored(task.recipe, card["settings"]))
     tensors = safetensors.torch.load(read_weights(folder, card))
-    seen = tensors.pop(TRAINED_ON).numpy()
+    seen = SeenFaces.taken_from(tensors)
     with NoRandomWeights():
         network = make_network(task, recipe, data, None)
     if card["corrections"] != recipe.corrections():
@@ -89,7 +90,7 @@ def start_from(network: Network, recipe: Recipe, data: Manifest) -> None:
     path = str(recipe.model.start_from)
     folder, card = find_model(path)
     tensors = safetensors.torch.load(read_weights(folder, card))
-    del tensors[TRAINED_ON]
+    SeenFaces.taken_from(tensors)
     ours, theirs, own = flatten(recipe), as_stored(type(recipe), card["settings"]), network.state_dict()
     other_labels = card["data"]["label_shape"] != data.label_shape or card["data"]["scheme"] != data.scheme
     biases = [len(found["head.bias"]) for found in (own, tensors) if "head.bias" in found]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from facetasks.catalog import TASKS
 from facetasks.config import AugmentSettings
-from facetasks.data.augment import augmented_view, random_draws
+from facetasks.data.augment import Warp, augmented_view, random_draws
 from facetasks.gaze.geometry import to_vector
 from facetasks.training.device import Worker
 from facetasks.training.step import Step
@@ -70,3 +70,9 @@ def test_a_mirror_or_turn_moves_the_gaze_with_the_image(seed):
     arrow_in_image = warp.move(torch.tensor(before[:, None, :2]).float())[:, 0]
     assert after[:, :2] == pytest.approx(arrow_in_image.numpy(), abs=1e-5)
     assert after[:, 2] == pytest.approx(before[:, 2], abs=1e-5)
+
+
+def test_a_gaze_straight_up_or_down_keeps_its_yaw():
+    model, _ = network(image_size=16, model__size="debug")
+    gaze = torch.tensor([[np.pi / 2, 0], [-np.pi / 2, 0.5]])
+    assert model.move_targets(gaze, Warp.mirror(2, gaze.device)).numpy() == pytest.approx(gaze.numpy() * [1, -1])

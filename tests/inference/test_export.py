@@ -11,7 +11,7 @@ from facetasks.runtime.tracking.artifacts import register
 from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.commands import ROOT
-from tests.fits import QUICK, start
+from tests.fits import GAZE_QUICK, QUICK, SHORTCUTS, start
 
 ELSEWHERE = """
 import sys, numpy, onnxruntime
@@ -28,13 +28,13 @@ FAMILIES = {
     "res-swin-ge": ("gaze_store", {"model__window_size": 3}),
     "pipnet-tcam": ("landmark_store", {"model__image_size": 96}),
     "swint-ge": ("gaze_store", {"model__name": "swint-ge"}),
-    "resnet18-pure": ("gaze_store", {"model__name": "resnet18-pure"}),
+    "gaze-quick": ("gaze_store", GAZE_QUICK),
     "vit-with-bins": (
         "gaze_store",
         {"model__name": "plain", "model__size": "full", "model__backbone": "test_vit", "train__loss": "bins"},
     ),
     "pipnet": ("landmark_store", {"model__tcam__stages": []}),
-    "integral": ("landmark_store", QUICK),
+    "integral": ("landmark_store", QUICK | SHORTCUTS),
     "mobilenet-paper-tcam": (
         "landmark_store",
         {"model__size": "full", "model__backbone": "tf_mobilenetv3_small_minimal_100"}

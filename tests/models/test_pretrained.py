@@ -38,5 +38,5 @@ def test_what_a_model_trained_on_is_read_again_only_when_it_changes(gaze_store, 
         save_model(Location(str(tmp_path)), training, {})
         for _ in range(2):
             seen = model_card.trained_on(str(tmp_path))
-            assert seen.tolist() == gaze_store.labels.image_hash[training.fold.train].tolist()
+            assert seen.images.tolist() == gaze_store.labels.image_hash[training.fold.train].tolist()
     assert len(reads) == 2

@@ -15,7 +15,7 @@ from facetasks.training.fast_path import choice as fast_path
 from facetasks.training.saved_model import save_model
 from tests import null_gpu
 from tests.commands import TINY
-from tests.fits import QUICK, finish, job_for, start
+from tests.fits import QUICK, SHORTCUTS, finish, job_for, start
 
 pytestmark = pytest.mark.cuda
 needs_values = pytest.mark.skipif(null_gpu.is_loaded(), reason="the null GPU computes nothing")
@@ -97,7 +97,7 @@ def test_a_vit_with_each_loss_is_captured_as_a_graph(gaze_store, loss):
 
 
 @pytest.mark.null_gpu
-@pytest.mark.parametrize("settings", [{}, QUICK], ids=["pipnet", "quick"])
+@pytest.mark.parametrize("settings", [{}, QUICK | SHORTCUTS], ids=["pipnet", "quick"])
 def test_a_replayed_step_launches_a_fraction_of_the_kernels(landmark_store, settings):
     def kernels_and_replays(compile):
         steps = start(landmark_store, device="cuda", compile=compile, train__precision="auto", **settings).steps()

@@ -16,7 +16,7 @@ from facetasks.data.store import Store
 from facetasks.landmarks.tcam import Tcam
 from facetasks.training.fast_path import choice as fast_path
 from facetasks.training.fast_path.compiling import compiling_pays
-from tests.fits import QUICK, finish, start, use_backend
+from tests.fits import QUICK, SHORTCUTS, finish, start, use_backend
 
 SMALL = {"model__name": "resnet18-pure"}
 
@@ -35,7 +35,11 @@ def graphs(compile_with):
 
 @pytest.mark.parametrize("kind", ["gaze", "pipnet", "quick"])
 def test_an_architecture_is_one_graph_for_every_fit_and_trains_as_eagerly(kind, gaze_store, landmark_store, graphs):
-    settings = {"gaze": {}, "pipnet": {"model__tcam__stages": [2]}, "quick": QUICK | {"model__tcam__stages": []}}[kind]
+    settings = {
+        "gaze": {},
+        "pipnet": {"model__tcam__stages": [2]},
+        "quick": QUICK | SHORTCUTS | {"model__tcam__stages": []},
+    }[kind]
     begin = partial(start, gaze_store if kind == "gaze" else landmark_store, **settings)
     finish(begin(compile=True))
     again = {"fold": -1, "seed": 1, "train__lr": 1e-4, "augment__turn": 5}

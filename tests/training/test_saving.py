@@ -54,7 +54,7 @@ def test_a_truncated_checkpoint_counts_as_none(gaze_store, tmp_path):
 def test_a_saved_model_predicts_as_the_trained_one_did(store, tmp_path):
     training = saved(store, tmp_path)
     model = load_model(str(tmp_path), torch.device("cpu"))
-    again = predict(model.network, training.loader, training.fold.held_out, store.manifest.size, 16)
+    again = predict(model.network, training.loader, training.fold.held_out, model.recipe.model, 16)
     assert np.array_equal(again, training.score_held_out().predictions)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", "model.safetensors"]
 

@@ -27,6 +27,7 @@ class CsvFile:
             for line, cells in islice(self._all_rows(), MAX_TITLE_ROWS):
                 self.header_line, self.header = line, _as_header(cells)
                 if is_header(self.header):
+                    self.written_header = cells[: len(self.header)]  # in its own letter case
                     return
         first = next(self._all_rows(), None)
         found = f"It starts with {self.delimiter.join(first[1])[:80]!r}." if first else "It is empty."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +16,7 @@ from facetasks.data.store import image_hash
 from facetasks.data.threads import cores, in_order
 
 JOB_SAMPLES = 8
+UPRIGHT_SIDE = 128
 MAX_FACES_A_DECODE = 64
 JOBS_AHEAD = 4  # beyond one a core, so that no core waits while a chunk is written
 
@@ -27,6 +29,7 @@ class Cut:
     box: NDArray[np.float64]
     image_hash: int
     look: NDArray[np.uint64]
+    upright_look: NDArray[np.uint64] | None
     thumbnail: Image | None
 
 
@@ -91,4 +94,13 @@ class Cutter:
         pixels = crop(picture.pixels, picture.reduce(box), self.size, self.side)
         inner = slice((self.side - self.size) // 2, (self.side + self.size) // 2)
         face = pixels[inner, inner]
-        return Cut(pixels, box, source_hash, perceptual_hash(face), thumbnail(face) if self.dataset.aligned else None)
+        upright = perceptual_hash(self._upright(pixels, box, *sample.upright)) if sample.upright else None
+        small = thumbnail(face) if self.dataset.aligned else None
+        return Cut(pixels, box, source_hash, perceptual_hash(face), upright, small)
+
+    def _upright(self, pixels: Image, box: NDArray[np.float64], across: complex, centre: complex) -> Image:
+        step = across / UPRIGHT_SIDE
+        first = centre - step * (UPRIGHT_SIDE - 1) / 2 * (1 + 1j)
+        to_image = np.array([[step.real, -step.imag, first.real - box[0]], [step.imag, step.real, first.imag - box[1]]])
+        to_crop = to_image * (self.size / (box[2:] - box[:2]))[:, None] + [0, 0, (self.side - self.size - 1) / 2]
+        return cv2.warpAffine(pixels, to_crop, (UPRIGHT_SIDE,) * 2, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)  # type: ignore[return-value]

@@ -7,9 +7,11 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from facetasks.data.dataset import SPLIT_WORDS, Findings, Split, natural_order
+from facetasks.data.dataset import natural_order
+from facetasks.errors import UserError
 
 LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini", re.IGNORECASE)  # what file managers leave
+MAX_FOLDERS_TO_TRY = 200
 
 
 def is_stray(name: str) -> bool:
@@ -61,25 +63,6 @@ def mentions(file: Path, word: bytes) -> bool:
         return content.find(word) >= 0
 
 
-def split_in_name(file: Path) -> tuple[Split | None, str]:
-    """The last split that a file's name mentions, and the words after it: `x_test_blur` is test and blur."""
-    words = re.findall("[a-z]+", re.sub("([a-z])([A-Z])", r"\1 \2", file.stem).lower())
-    for index in reversed(range(len(words))):
-        if split := SPLIT_WORDS.get(words[index].removesuffix("set")):
-            return split, "_".join(words[index + 1 :])
-    return None, ""
-
-
-def note_unread_splits(root: Path, files: list[Path], found: Findings) -> None:
-    """A `test.csv` that was not recognised beside a `train.csv` that was must not go unseen."""
-    for file in [] if root.is_file() else files_at(files[0].parent, ".*" + re.escape(files[0].suffix)):
-        if file not in files and split_in_name(file)[0]:
-            if file.stat().st_size:
-                found.notes.append(f"{file.name} was not read: it has no labels of this kind.")
-            else:
-                found.problems.append(f"{file}: has no samples")
-
-
 def portable(written: str) -> str:
     """A path from a label file, with forward slashes and one spelling of its accents."""
     return unicodedata.normalize("NFC", written.strip().replace("\\", "/").removeprefix("./"))
@@ -93,10 +76,23 @@ class Finder:
         self._listings: dict[Path, dict[str, str]] = {}
 
     @classmethod
-    def among(cls, folders: Iterable[Path], names: list[str]) -> "Finder":
-        """For the first folder that holds the most of `names`."""
-        probes = names[:: len(names) // 20 + 1]
-        return max(map(cls, folders), key=lambda finder: sum(_is_file(finder.find(name)) for name in probes))
+    def near(cls, labels: Path, folders: Iterable[Path], names: list[str]) -> "Finder":
+        """For the first of `folders` that holds the most of `names`, or else for the one folder in them that does."""
+        probes, finders = names[:: len(names) // 20 + 1], list(map(cls, folders))
+
+        def held(finder: "Finder") -> int:
+            return sum(_is_file(finder.find(name)) for name in probes)
+
+        if held(best := max(finders, key=held)):
+            return best
+        below = subfolders(labels.parent) + subfolders(child(labels.parent.parent, "images"))
+        below += [inner for folder in below[:MAX_FOLDERS_TO_TRY] for inner in subfolders(folder)]
+        holders = [folder for folder in dict.fromkeys(below[:MAX_FOLDERS_TO_TRY]) if held(cls(folder))]
+        # `train/0.jpg` and `test/0.jpg` are told apart by the label file's name.
+        named = [folder for folder in holders if folded(folder.name) in re.split(r"[\W_]", folded(labels.stem))]
+        if len(holders := named or holders) > 1:
+            raise UserError(f"{labels}: its images may be in {holders[0]} or in {holders[1]}. Give more of each path.")
+        return cls(holders[0]) if holders else best
 
     def find(self, name: str) -> Path:
         """The file, or where it should have been."""

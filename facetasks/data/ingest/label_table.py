@@ -1,32 +1,24 @@
 """A user's own table, in CSV or Parquet: a row per face, with its image, person and labels."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from facetasks.data.dataset import SPLIT_WORDS, Findings, Sample, require_few_enough
+from facetasks.data.dataset import Findings, Sample, Split, require_few_enough
+from facetasks.data.ingest import splits
+from facetasks.data.ingest.columns import BOXES_WANTED, ONLY_OF_A_BOX, BoxColumns, column_names, only_column, quoted
 from facetasks.data.ingest.csv_file import CsvFile, CsvRow, parse_number
-from facetasks.data.ingest.files import Finder, child, files_at, folded, note_unread_splits, portable, split_in_name
+from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
 from facetasks.data.ingest.predictions import holds_predictions
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES, require_small_enough
 from facetasks.errors import UserError
 
 TABLE_NAME = r".*\.(csv|tsv|parquet)"
-BOX = ("left", "top", "right", "bottom")
-ALIASES = {
-    **dict.fromkeys(("imagepath", "imagefile", "imagename", "path", "file", "filename", "filepath"), "image"),
-    **dict.fromkeys(("personid", "subject", "subjectid", "participant", "participantid"), "person"),
-}
-
-
-def column_name(written: str) -> str:
-    """`Image Path`, `x_0` and `Pitch (deg)` as image, x0 and pitchdeg."""
-    name = re.sub("[^a-z0-9]", "", written.lower().replace("°", "deg"))
-    return ALIASES.get(name, name)
+NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "none", "null")
 
 
 def table_files(place: Path, has_labels: Callable[[list[str]], bool]) -> list[Path]:
@@ -34,8 +26,12 @@ def table_files(place: Path, has_labels: Callable[[list[str]], bool]) -> list[Pa
 
     What `predict` left in a dataset's folder counts only when it is named itself.
     """
-    files = [file for file in files_at(place, TABLE_NAME) if has_labels(list(map(column_name, _first_words(file))))]
-    return [file for file in files if file == place or not holds_predictions(file)]
+
+    def tables(folder: Path) -> list[Path]:
+        files = [file for file in files_at(folder, TABLE_NAME) if has_labels(column_names(_first_words(file)))]
+        return [file for file in files if file == place or not holds_predictions(file)]
+
+    return splits.here_or_by_split(place, tables)
 
 
 def _first_words(file: Path) -> list[str]:
@@ -57,59 +53,111 @@ def _open_parquet(file: Path) -> pq.ParquetFile:
 
 
 class LabelTable:
-    """One CSV or Parquet file of labels, read as samples."""
+    """One CSV or Parquet file of labels, read as samples. `columns` are its `header`'s names in one spelling."""
 
     def __init__(self, path: Path, has_labels: Callable[[list[str]], bool], wanted: str) -> None:
         def is_header(cells: list[str]) -> bool:
-            names = list(map(column_name, cells))
+            names = column_names(cells)
             return "image" in names and has_labels(names)
 
         self.path = path
         self._csv = None if _is_parquet(path) else CsvFile(path, MAX_LABEL_FILE_BYTES, is_header, wanted)
-        self._written = self._csv.header if self._csv else _open_parquet(path).schema_arrow.names
-        self.columns = list(map(column_name, self._written))
-        if not is_header(self._written):
-            raise UserError(f"{path} needs the columns {wanted}. It has {', '.join(self._written)[:200]}.")
+        self.header = self._csv.written_header if self._csv else _open_parquet(path).schema_arrow.names
+        self.columns = column_names(self.header)
+        if not is_header(self.header):
+            raise UserError(f"{path} needs the columns {wanted}. It has {quoted(self.header)}.")
 
-    def samples(self, labels: Sequence[str], found: Findings, people: dict[str, str]) -> Iterator[Sample]:
-        """Each good row, with its `labels` columns as a flat label. `people` keeps each one's first spelling."""
-        box = [name for name in BOX if name in self.columns]
-        if 0 < len(box) < len(BOX):
-            raise UserError(f"{self.path} has the column {box[0]}, and a box needs all of {', '.join(BOX)}.")
-        numeric = {name: self._index(name) for name in (*labels, *box)}
-        texts = {name: self._index(name) for name in ("image", "person", "split", "subset") if name in self.columns}
-        commas = self._csv.has_decimal_commas(list(numeric.values())) if self._csv else False
-        names = [portable(row[texts["image"]]) for _, row in self._rows([texts["image"]], [])]
-        finder = Finder.among([self.path.parent, child(self.path.parent, "images"), self.path.parent.parent], names)
-        split = split_in_name(self.path)[0] or "train"
+    def box(self, labels: Sequence[str]) -> BoxColumns | None:
+        others = [name for name in self.columns if name not in labels]
+        box = BoxColumns.among(others)
+        if not box and (stray := [name for name in others if name in ONLY_OF_A_BOX]):
+            raise UserError(f"{self.path} has the column {stray[0]}, and a box needs all of {BOXES_WANTED}.")
+        return box
+
+    def samples(
+        self, labels: Sequence[str], found: Findings, people: dict[str, str], may_be_empty: bool = False
+    ) -> Iterator[Sample]:
+        """Each good row, with its `labels` columns as a flat label, where an empty one is NaN if it may be empty.
+
+        `people` keeps each one's first spelling.
+        """
+        box = self.box(labels)
+        numeric = [self._index(name) for name in (*labels, *(box.names if box else ()))]
+        optional = set(numeric[: len(labels)] if may_be_empty else ())
+        texts = {name: self._index(name) for name in ("image", "person", "subset") if name in self.columns}
+        commas = self._csv.has_decimal_commas(numeric) if self._csv else False
+        names, values = self._survey(numeric)
+        split_columns, split_of = self._splits(names, values)
+        texts = {name: index for name, index in texts.items() if index not in split_columns}
+        folder = self.path.parent
+        finder = Finder.near(self.path, [folder, child(folder, "images"), folder.parent], names)
         malformed: list[tuple[int, str]] = []
-        for line, row in found.each(self.path, self._rows([*numeric.values(), *texts.values()], malformed)):
+        for line, row in found.each(self.path, self._rows([*numeric, *texts.values(), *split_columns], malformed)):
             with found.at(origin := f"{self.path}:{line}"):
-                text = {"split": split} | {name: row[index] for name, index in texts.items()}
+                text = {name: row[index] for name, index in texts.items()}
                 if empty := [name for name, value in text.items() if not value and name != "subset"]:
                     raise ValueError(f"{empty[0]} is empty")
-                if text["split"].lower() not in SPLIT_WORDS:
-                    raise ValueError(f"split is {text['split']!r}, and should be train, val or test")
-                values = np.array([parse_number(row[i], commas, self._written[i]) for i in numeric.values()])
-                name, person = portable(text["image"]), text.get("person")
+                name, person, split = portable(text["image"]), text.get("person"), split_of(row)
+                numbers = np.array(
+                    [
+                        np.nan
+                        if i in optional and row[i].lower() in NO_VALUE
+                        else parse_number(row[i], commas, self.header[i])
+                        for i in numeric
+                    ]
+                )
                 yield Sample(
                     image=finder.find(name),
                     name=name,
                     origin=origin,
                     group=people.setdefault(folded(person), person) if person else name,
-                    label=values[: len(labels)],
-                    box=values[len(labels) :] if box else None,
-                    split=SPLIT_WORDS[text["split"].lower()],
+                    label=numbers[: len(labels)],
+                    box=box.corners(numbers[len(labels) :]) if box else None,
+                    split=split,
                     subset=text.get("subset", ""),
                 )
         found.problems += [f"{self.path}:{line}: {problem}" for line, problem in malformed]
 
+    def _survey(self, numeric: list[int]) -> tuple[list[str], dict[int, set[str]]]:
+        """Every row's image, and the first few values of each column that may hold the split."""
+        image, names = self._index("image"), []
+        others = (i for i, name in enumerate(self.columns) if i not in numeric and name not in ("image", "person"))
+        values: dict[int, set[str]] = {index: set() for index in others}
+        for _, row in self._rows([image, *values], []):
+            names.append(portable(row[image]))
+            for index, seen in values.items():
+                if len(seen) <= splits.MAX_VALUES or splits.split_of_word(row[index]):
+                    seen.add(row[index])
+        return names, values
+
+    def _splits(self, names: list[str], values: dict[int, set[str]]) -> tuple[list[int], Callable[[list[str]], Split]]:
+        """The columns that hold the split, and how to tell a row's. A column named `split` overrules all else."""
+        is_stated, image = "split" in self.columns, self._index("image")
+        meanings: dict[int, Mapping[str, Split | None]] = {
+            index: found
+            for index in ([self._index("split")] if is_stated else values)
+            if (found := splits.splits_of_values(self.columns[index], values[index]))
+        }
+        of_file = None if is_stated else splits.split_in_name(self.path)[0]
+        of_paths = None if meanings or of_file else splits.splits_of_paths(names)
+        by_image = dict(zip(names, of_paths or (), strict=False))
+
+        def split_of(row: list[str]) -> Split:
+            said: dict[Split, str] = {}
+            for index, meaning in meanings.items():
+                if not (split := meaning.get(row[index])):
+                    raise ValueError(f"{self.header[index]} is {row[index]!r}, and should be train, val or test")
+                said[split] = f"{self.header[index]} is {row[index]!r}"
+            if of_file in ("val", "test") and "train" in said:
+                said[of_file] = f"the file's name says {of_file}"
+            if len(said) > 1:
+                raise ValueError(f"{', but '.join(said.values())}. Put the split in a column named split")
+            return next(iter(said), None) or of_file or by_image.get(portable(row[image]), "train")
+
+        return list(meanings), split_of
+
     def _index(self, name: str) -> int:
-        places = [index for index, column in enumerate(self.columns) if column == name]
-        if len(places) != 1:
-            written = " and ".join(self._written[index] for index in places) or "none"
-            raise UserError(f"{self.path} needs one column for {name}, and has {written}.")
-        return places[0]
+        return only_column(name, self.columns, self.header, self.path)
 
     def _rows(self, wanted: list[int], malformed: list[tuple[int, str]]) -> Iterator[CsvRow]:
         if self._csv:
@@ -120,10 +168,10 @@ class LabelTable:
         require_few_enough(file.metadata.num_rows, self.path)
         line = 0
         try:
-            for batch in file.iter_batches(1024, columns=[self._written[index] for index in wanted]):
+            for batch in file.iter_batches(1024, columns=[self.header[index] for index in wanted]):
                 for record in batch.to_pylist():
                     line += 1
-                    yield line, ["" if (cell := record.get(n)) is None else str(cell).strip() for n in self._written]
+                    yield line, ["" if (cell := record.get(n)) is None else str(cell).strip() for n in self.header]
         except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
             raise UserError(f"{self.path} is damaged after row {line}: {error}") from error
 
@@ -132,14 +180,6 @@ def tables_at(
     place: Path, has_labels: Callable[[list[str]], bool], wanted: str, found: Findings
 ) -> Iterator[LabelTable]:
     """The tables of one dataset."""
-    files = one_per_split(table_files(place, has_labels))
-    note_unread_splits(place, files, found)
+    files = splits.one_per_split(table_files(place, has_labels))
+    splits.note_unread_splits(place, files, found)
     return (LabelTable(file, has_labels, wanted) for file in files)
-
-
-def one_per_split(files: list[Path]) -> list[Path]:
-    """Several label files make one dataset only if their names say which split each is."""
-    if len(files) > 1 and not all(split_in_name(file)[0] for file in files):
-        names = ", ".join(file.name for file in files)
-        raise UserError(f"{files[0].parent} holds {names}. Name the file to read, or put train or test in each name.")
-    return files

@@ -1,7 +1,8 @@
 """Near-identical faces under different names, found by a perceptual hash."""
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from facetasks.data.dataset import HaveOneShape
 from facetasks.data.store import Labels, Rows
 
 FREQUENCIES = 16  # a hash has this many bits, squared
@@ -16,6 +18,8 @@ HASH_SHAPE = (2, 4)  # the face as it is and mirrored, in 64-bit words
 MAX_BITS_APART = 60  # on 300W, near-duplicates lie within this, and nearly all other faces beyond
 # Aligned faces of two people can hash alike, so their near-duplicates must be closer, and of the same colours.
 ALIGNED_MAX_BITS_APART, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
+UPRIGHT_MAX_BITS_APART = 50  # 99% of turned copies lie within this, and other faces differ in shape
+SHAPES_AT_ONCE = 4096
 MAX_COMPARED_IN_FULL = 12_000  # faces; the cost of comparing every pair grows with the square
 BLOCK, ROUNDS, NEIGHBOURS = 32, 64, 4
 FEWEST_SHARING_A_BLANK = 4
@@ -24,6 +28,13 @@ MIRROR_SIGNS = np.stack([np.ones(FREQUENCIES), (-1) ** np.arange(FREQUENCIES)])[
 
 Hashes = NDArray[np.uint64]  # (n, *HASH_SHAPE)
 Pairs = tuple[Rows, Rows]
+
+
+class TurnedCopies(NamedTuple):
+    """What finds a copy that was turned or zoomed: each face's hash when stood upright, and a test of its labels."""
+
+    hashes: Hashes
+    have_one_shape: HaveOneShape
 
 
 def perceptual_hash(face: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -101,7 +112,7 @@ def _first_of_set(sets: Rows) -> Rows:
 
 
 def group_near_duplicates(
-    labels: Labels, hashes: Hashes, thumbnails: NDArray[np.uint8] | None, grouped_by: str
+    labels: Labels, hashes: Hashes, thumbnails: NDArray[np.uint8] | None, grouped_by: str, turned: TurnedCopies | None
 ) -> tuple[NDArray[np.str_], NDArray[np.int64], list[str]]:
     """Each row's group and set of near-duplicates, and notes for the user. Photos that share a set become one group.
 
@@ -118,12 +129,27 @@ def group_near_duplicates(
 
     by_split = np.argsort(is_test, kind="stable")
     note_crossing(by_split, by_split[_first_of_set(labels.image_hash[by_split])])
-    for first, second in near_duplicate_pairs(hashes, MAX_BITS_APART if thumbnails is None else ALIGNED_MAX_BITS_APART):
+
+    def across_groups(hashes: Hashes, max_bits: int) -> Iterator[Pairs]:
         # A person's own frames are left apart: they would chain a whole recording to one stray copy.
-        apart = (groups[first] != groups[second]) | (is_test[first] != is_test[second])
-        first, second = first[apart], second[apart]
-        if thumbnails is not None:
-            first, second = _same_colours(thumbnails, first, second)
+        for first, second in near_duplicate_pairs(hashes, max_bits):
+            apart = (groups[first] != groups[second]) | (is_test[first] != is_test[second])
+            yield first[apart], second[apart]
+
+    def alike() -> Iterator[Pairs]:
+        if thumbnails is None:
+            return across_groups(hashes, MAX_BITS_APART)
+        return (_same_colours(thumbnails, *pairs) for pairs in across_groups(hashes, ALIGNED_MAX_BITS_APART))
+
+    def copied(turned: TurnedCopies) -> Iterator[Pairs]:
+        for pairs in across_groups(turned.hashes, UPRIGHT_MAX_BITS_APART):
+            unjoined = np.array(pairs)[:, sets[pairs[0]] != sets[pairs[1]]]
+            for start in range(0, unjoined.shape[1], SHAPES_AT_ONCE):
+                first, second = unjoined[:, start : start + SHAPES_AT_ONCE]
+                same = turned.have_one_shape(labels.label[first], labels.label[second])
+                yield first[same], second[same]
+
+    for first, second in chain(alike(), copied(turned) if turned else ()):
         note_crossing(first, second)
         wanted = is_test[first] == is_test[second]
         sets = _join(sets, first[wanted], second[wanted])

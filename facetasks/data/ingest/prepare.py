@@ -12,7 +12,7 @@ from rich.progress import track
 
 from facetasks.data.dataset import Dataset
 from facetasks.data.ingest.cutting import Cut, Cutter
-from facetasks.data.ingest.near_duplicates import HASH_SHAPE, THUMBNAIL_SHAPE, group_near_duplicates
+from facetasks.data.ingest.near_duplicates import HASH_SHAPE, THUMBNAIL_SHAPE, TurnedCopies, group_near_duplicates
 from facetasks.data.store import CHUNK_ROWS, SKIPPED, Images, Labels, finish_store, write_images
 from facetasks.errors import MAX_LISTED_PROBLEMS, UserError, refuse_problems
 from facetasks.storage.cache import cache_root
@@ -32,6 +32,7 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
     problems = list(dataset.problems)
     good = np.zeros(count, bool)
     boxes, hashes, looks = np.empty((count, 4)), np.empty(count, np.int64), np.empty((count, *HASH_SHAPE), np.uint64)
+    upright_looks = np.empty_like(looks) if count and dataset.samples[0].upright else None
     thumbnails = np.empty((count, *THUMBNAIL_SHAPE), np.uint8) if dataset.aligned else None
 
     def chunks() -> Iterator[Images]:
@@ -43,6 +44,8 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
                 good[row], boxes[row], hashes[row], looks[row] = True, cut.box, cut.image_hash, cut.look
                 if thumbnails is not None and cut.thumbnail is not None:
                     thumbnails[row] = cut.thumbnail
+                if upright_looks is not None and cut.upright_look is not None:
+                    upright_looks[row] = cut.upright_look
                 chunk[filled] = cut.pixels
                 filled = (filled + 1) % CHUNK_ROWS
                 if not filled:
@@ -64,8 +67,11 @@ def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = Fals
         box=boxes[good],
         image_hash=hashes[good],
     )
+    turned = None
+    if upright_looks is not None and dataset.have_one_shape:
+        turned = TurnedCopies(upright_looks[good], dataset.have_one_shape)
     group, near_duplicates, notes = group_near_duplicates(
-        labels, looks[good], None if thumbnails is None else thumbnails[good], dataset.grouped_by
+        labels, looks[good], None if thumbnails is None else thumbnails[good], dataset.grouped_by, turned
     )
     if problems:
         (folder / SKIPPED).write_bytes(_as_file(problems))

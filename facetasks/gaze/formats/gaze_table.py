@@ -29,6 +29,11 @@ def read(root: Path, settings: GazeRead) -> Dataset:
         if "person" not in table.columns:
             raise UserError(f"{table.path} needs the columns {COLUMNS}: folds hold out whole people.")
         columns, degrees = _angles(table, settings.units)
+        if (box := table.box(columns)) and not box.is_certain:
+            raise UserError(
+                f"{table.path} has the columns {', '.join(box.names)}. If they are the face's box, put box_ before "
+                "each name. If not, rename one of them."
+            )
         samples = list(table.samples(columns, found, people))
         if degrees:
             _refuse_radians(table.path, samples)

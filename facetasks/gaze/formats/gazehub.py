@@ -11,6 +11,7 @@ import numpy as np
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
 from facetasks.data.ingest.csv_file import MAX_TITLE_ROWS
 from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
+from facetasks.data.ingest.splits import here_or_by_split, split_in_name, split_of_folder
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, mpiifacegaze
@@ -37,18 +38,27 @@ class _Row:
 
 def label_files(root: Path) -> list[Path]:
     places = (*(child(root, name) for name in LABEL_FOLDERS), root)
-    return next(filter(None, (files_at(place, r".*\.label") for place in places)), [])
+    found = (here_or_by_split(place, lambda folder: files_at(folder, r".*\.label")) for place in places)
+    return next(filter(None, found), [])
 
 
 def read(root: Path, settings: GazeRead) -> Dataset:
     files, found = label_files(root), Findings()
-    finder = Finder(_image_folder(files[0].parent))
     rows: dict[str, _Row] = {}
-    for origin, fields in (line for file in files for line in _lines(file, found)):
-        with found.at(origin):
-            row = _row(fields, origin, finder)
-            if (earlier := rows.setdefault(folded(row.sample.name), row)) is not row:
-                raise ValueError(f"{row.sample.name} is already in {earlier.sample.origin}")
+    listed_in: dict[str, Path] = {}
+    for file in files:
+        finder = Finder(_image_folder(file.parent))
+        of_file, of_folder = split_in_name(file)[0], split_of_folder(file.parent)
+        for origin, fields in _lines(file, found):
+            with found.at(origin):
+                row = _row(fields, origin, finder)
+                is_its_own_file = row.sample.group == file.stem.lower()  # a person may be called test1
+                split = (of_folder if is_its_own_file else of_file) or "train"
+                row = replace(row, sample=replace(row.sample, split=split))
+                earlier, first = rows.setdefault(key := folded(row.sample.name), row), listed_in.setdefault(key, file)
+                is_a_copy = first != file and first.name == file.name  # as RT-GENE has in `train/` and `test/`
+                if earlier is not row and not is_a_copy:
+                    raise ValueError(f"{row.sample.name} is already in {earlier.sample.origin}")
     good = _consistent(list(rows.values()), found)
     written = next(filter(None, map(_convention, good)), None)
     if settings.convention and not written:
@@ -61,7 +71,10 @@ def read(root: Path, settings: GazeRead) -> Dataset:
 
 
 def _image_folder(labels: Path) -> Path:
-    root = labels.parent if labels.name.lower() in map(str.lower, LABEL_FOLDERS) else labels
+    above = (
+        folder.parent for folder in (labels, labels.parent) if folder.name.lower() in map(str.lower, LABEL_FOLDERS)
+    )
+    root = next(above, labels)
     return next(filter(Path.is_dir, (child(root, "Image"), child(labels.parent, "Image"))), root)
 
 

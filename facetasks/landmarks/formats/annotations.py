@@ -1,6 +1,7 @@
 """What the landmark readers share: boxes, checks on a face, and label files that are named for their split."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import MAX_COORDINATE, Dataset, Findings, Sample, require_box
-from facetasks.data.ingest.files import note_unread_splits, split_in_name
-from facetasks.data.ingest.label_table import one_per_split
+from facetasks.data.ingest.splits import note_unread_splits, one_per_split, split_in_name
+from facetasks.errors import UserError
+from facetasks.landmarks.formats.copies import have_one_shape, photo_of, stood_upright
 from facetasks.landmarks.schemes import Scheme
 from facetasks.task import Floats
 
@@ -17,6 +19,7 @@ SIZE, MARGIN, TIGHT_SCALE = 256, 1.5, 1.1
 TIGHT_RULE = f"the tight box of the true points x{TIGHT_SCALE}"
 GIVEN_RULE = "the given box"
 MIN_SPAN_PIXELS = 2
+LARGE_PLACEHOLDER = 9999
 MAX_MIRROR_MISS = 0.2  # of the mean face's box
 
 
@@ -27,6 +30,22 @@ def scaled_box(low: Floats, high: Floats, scale: float) -> NDArray[np.float64]:
 
 def box_at(left: float, top: float, width: float, height: float) -> NDArray[np.float64]:
     return np.array([left, top, left + width, top + height])
+
+
+def tight_box(points: Floats) -> NDArray[np.float64]:
+    return scaled_box(np.nanmin(points, axis=0), np.nanmax(points, axis=0), TIGHT_SCALE)
+
+
+def misses_its_face(box: NDArray[np.float64], points: Floats) -> bool:
+    low, high = np.split(tight_box(points), 2)
+    return bool(((centre := (low + high) / 2) < box[:2]).any() or (centre > box[2:]).any())
+
+
+def without_placeholders(points: Floats) -> Floats:
+    """NaN for each point that stands for a missing one, as 0, 0 and -1, -1 and 9999, 9999 do, or lacks a half."""
+    x, y = points.T
+    is_missing = np.isnan(x) | np.isnan(y) | ((x == y) & ((x <= 0) | (x >= LARGE_PLACEHOLDER)))
+    return np.where(is_missing[:, None], np.nan, points)
 
 
 class LandmarkFindings(Findings):
@@ -42,20 +61,25 @@ class LandmarkFindings(Findings):
         points = sample.label
         if len(points) != scheme.count:
             raise ValueError(f"has {len(points)} points, and the scheme {scheme.name} has {scheme.count}")
-        if not np.abs(points).max() < MAX_COORDINATE:
+        points = without_placeholders(points)
+        sample, labelled = replace(sample, label=points, group=photo_of(sample.group)), points[~np.isnan(points[:, 0])]
+        if not len(labelled):
+            self.skipped["faces with no labelled point"] += 1
+            return
+        if not np.abs(labelled).max() < MAX_COORDINATE:
             raise ValueError(f"a point is not a finite number under {MAX_COORDINATE:,}")
-        low, high = points.min(axis=0), points.max(axis=0)
-        span = (high - low).max() if sample.box is not None else (high - low).min()
+        extent = np.ptp(labelled, axis=0)
+        span = extent.max() if sample.box is not None else extent.min()
         ends = filter(None, (scheme.outer_eye_corners, scheme.pupils))
         if span < MIN_SPAN_PIXELS or any(
             (points[a].sum(0) * len(b) == points[b].sum(0) * len(a)).all() for a, b in ends
         ):
             raise ValueError("the points do not span a face. Are they in pixels?")
         if sample.box is None:
-            sample, rule = replace(sample, box=scaled_box(low, high, TIGHT_SCALE)), TIGHT_RULE
+            sample, rule = replace(sample, box=tight_box(points)), TIGHT_RULE
         else:
             require_box(sample.box)
-            if (low > sample.box[2:]).any() or (high < sample.box[:2]).any():
+            if misses_its_face(sample.box, points):
                 raise ValueError("the points lie outside the face's box")
         row = self._rows.setdefault((sample.split, sample.name, hash(points.tobytes())), len(self.samples))
         if row == len(self.samples):
@@ -67,7 +91,9 @@ class LandmarkFindings(Findings):
             self.skipped["repeats of a face, with the same image and points"] += 1
 
     def landmark_dataset(self, scheme: Scheme, grouped_by: str = "photo", **description: Any) -> Dataset:
+        self._check_missing_points()
         self._check_mirror(scheme)
+        self.samples = stood_upright(self.samples, scheme.mirror) if self.samples else []
         return self.dataset(
             task="landmarks",
             convention=scheme.name,
@@ -76,14 +102,27 @@ class LandmarkFindings(Findings):
             size=SIZE,
             margin=MARGIN,
             grouped_by=grouped_by,
+            have_one_shape=partial(have_one_shape, mirror=scheme.mirror),
             **description,
+        )
+
+    def _check_missing_points(self) -> None:
+        is_missing = np.array([np.isnan(sample.label[:, 0]) for sample in self.samples], ndmin=2)
+        if not (rows := np.flatnonzero(is_missing.any(axis=1))).size:
+            return
+        first = self.samples[rows[0]]
+        if (never := np.flatnonzero(is_missing.all(axis=0))).size and not self.problems:
+            raise UserError(f"{first.origin}: no face has point {never[0]}. Leave it out of the labels and the scheme.")
+        self.notes.append(
+            f"Faces with missing points, which are left out of the loss and the score ({len(rows)}): "
+            f"the first is {first.name}, with point {is_missing[rows[0]].argmax()}."
         )
 
     def _check_mirror(self, scheme: Scheme) -> None:
         """Wrong pairs would teach wrong labels on every mirrored image, with no other sign."""
-        if len(self.samples) < 20:
+        probes = (sample.label for sample in self.samples[:: len(self.samples) // 1000 + 1])
+        if len(points := np.array([label for label in probes if not np.isnan(label).any()])) < 20:
             return
-        points = np.array([sample.label for sample in self.samples[:: len(self.samples) // 1000 + 1]])
         points -= points.mean(axis=1, keepdims=True)
         mean = (points / np.ptp(points, axis=1).max(axis=1)[:, None, None]).mean(axis=0)
         miss = np.linalg.norm(mean[scheme.mirror] * [-1, 1] - mean, axis=1)
@@ -99,11 +138,14 @@ class LandmarkFindings(Findings):
         named = [file for file in files if split_in_name(file)[0]]
         chosen = one_per_split(named or files)
         self.notes += [f"{file.name} was not read: its name gives no split." for file in files if file not in chosen]
-        return sorted(chosen, key=lambda file: bool(split_in_name(file)[1]))
+        return sorted(chosen, key=lambda file: any(map(str.isalpha, split_in_name(file)[1])))
 
 
 def split_and_subset(file: Path, files: list[Path]) -> dict[str, Any]:
     """`x_test_blur` is a subset if it is one of several test files; `test_wflw` alone is just the test split."""
-    split, rest = split_in_name(file)
-    is_subset = split != "train" and sum(split_in_name(other)[0] == split for other in files) > 1
-    return {"split": split or "train", "subset": rest if is_subset else ""}
+    split, words = split_in_name(file)
+    siblings = [others for own, others in map(split_in_name, files) if own == split]
+    if split in (None, "train") or len(siblings) < 2:
+        return {"split": split or "train", "subset": ""}
+    words = [word for word in words if word.isalpha() or not all(word in others for others in siblings)]  # less a year
+    return {"split": split, "subset": "_".join([split, *words] if "".join(words).isdigit() else words)}

@@ -1,6 +1,7 @@
 """COCO-style JSON, as MMPose writes it. Coordinates are used as given."""
 
 import json
+import re
 from array import array
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import Dataset, Format, Sample
-from facetasks.data.ingest.files import Finder, child, files_at, folded, mentions, portable, split_in_name
+from facetasks.data.ingest.files import Finder, child, files_at, folded, mentions, portable
+from facetasks.data.ingest.splits import here_or_by_split, split_in_name
 from facetasks.data.ingest.text import numbers, read_text
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import GIVEN_RULE, LandmarkFindings, box_at, scaled_box, split_and_subset
@@ -21,30 +23,37 @@ from facetasks.landmarks.settings import LandmarkRead
 
 MAX_BYTES = 256 * 2**20  # JSON is parsed whole, at several times its size
 SCALE_PIXELS, SQUARE_SCALE = 200, 1.25
+FACE = re.compile("(?<!sur)fac(e|ial)", re.IGNORECASE)
 
 Entry = dict[str, Any]
 
 
 def label_files(root: Path) -> list[Path]:
-    places = (root, child(root, "annotations"))
-    found = ([file for file in files_at(place, r".*\.json") if mentions(file, b'"keypoints"')] for place in places)
-    return next(filter(None, found), [])
+    def with_keypoints(place: Path) -> list[Path]:
+        return [file for file in files_at(place, r".*\.json") if mentions(file, b'"keypoints"')]
+
+    return here_or_by_split(root, lambda place: with_keypoints(place) or with_keypoints(child(place, "annotations")))
 
 
 def read(root: Path, settings: LandmarkRead) -> Dataset:
     found, scheme = LandmarkFindings(), None
     files = _less_private_set(found.files_to_read(root, label_files(root)), found)
     for file in files:
-        images, annotations = _load(file)
-        counts = [len(flat) // 3 for entry in annotations if isinstance(flat := entry.get("keypoints"), list | array)]
+        images, annotations, categories = _load(file)
+        others = _other_categories(file, annotations, categories)
+        faces = (entry.get("keypoints") for entry in annotations if _id(entry.get("category_id")) not in others)
+        counts = [len(flat) // 3 for flat in faces if isinstance(flat, list | array)]
         scheme = scheme or choose_scheme(settings.scheme, file, mode([c for c in counts if c] or [0]))
         names = [portable(str(image.get("file_name"))) for image in images.values()]
         near = [file.parent, file.parent.parent]
-        finder = Finder.among(
-            [*near, *(child(folder, name) for folder in near for name in ("images", file.stem))], names
+        finder = Finder.near(
+            file, [*near, *(child(folder, name) for folder in near for name in ("images", file.stem))], names
         )
         place = split_and_subset(file, files)
         for index, entry in enumerate(found.each(file, annotations), 1):
+            if category := others.get(_id(entry.get("category_id"))):
+                found.skipped[f"annotations of the category {category}"] += 1
+                continue
             with found.at(origin := f"{file}, annotation {index} (id {str(entry.get('id'))[:40]})"):
                 _add(entry, images, origin, finder, place, scheme, found)
     assert scheme
@@ -59,7 +68,8 @@ def _less_private_set(files: list[Path], found: LandmarkFindings) -> list[Path]:
     return [file for file in files if file not in private]
 
 
-def _load(file: Path) -> tuple[dict[str, Entry], list[Entry]]:
+def _load(file: Path) -> tuple[dict[str, Entry], list[Entry], list[Entry]]:
+    """Its images by id, its annotations and its categories."""
     try:
         content = json.loads(read_text(file, MAX_BYTES), object_hook=_packed)
     except (ValueError, RecursionError) as error:
@@ -73,7 +83,22 @@ def _load(file: Path) -> tuple[dict[str, Entry], list[Entry]]:
     for image in images:
         if by_id.setdefault(_id(image.get("id")), image).get("file_name") != image.get("file_name"):
             raise UserError(f"{file}: two images have the id {image.get('id')}.")
-    return by_id, annotations
+    categories = content.get("categories")
+    return by_id, annotations, [c for c in categories if isinstance(c, dict)] if isinstance(categories, list) else []
+
+
+def _other_categories(file: Path, annotations: list[Entry], categories: list[Entry]) -> dict[str, str]:
+    """The name of each category that is not of faces, by its id."""
+    used = {_id(entry.get("category_id")) for entry in annotations if entry.get("keypoints")}
+    names = {_id(category.get("id")): str(category.get("name"))[:40] or "with no name" for category in categories}
+    points = {
+        _id(c.get("id")): c.get("keypoints") for c in categories if c.get("keypoints") or _id(c.get("id")) in used
+    }
+    faces = [id for id in points if FACE.search(names[id])]
+    if not faces and len({repr(points[id]) for id in points if id in used}) > 1:
+        listed = ", ".join(names[id] for id in list(points)[:10])
+        raise UserError(f"{file} has the categories {listed}, with different points. Put face in the name of one.")
+    return {id: name for id, name in names.items() if points and id not in (faces or points)}
 
 
 def _packed(entry: Entry) -> Entry:
@@ -110,8 +135,6 @@ def _add(
     if not isinstance(image.get("file_name"), str):
         raise ValueError(f"no image has the id {_id(entry.get('image_id'))[:40]} and a file_name")
     points = _numbers(entry, "keypoints", 3 * scheme.count).reshape(-1, 3)
-    if not points[:, 2].all():
-        raise ValueError(f"point {np.abs(points[:, 2]).argmin()} is unlabelled (v = 0), and a face needs all of them")
     name, (box, rule) = portable(image["file_name"]), _box(entry)
     size = [int(_numbers(image, key, 1)[0]) for key in ("width", "height") if image.get(key)]
     sample = Sample(
@@ -119,7 +142,7 @@ def _add(
         name=name,
         origin=origin,
         group=folded(name),
-        label=points[:, :2].copy(),
+        label=np.where(points[:, 2:] == 0, np.nan, points[:, :2]),  # v = 0 is unlabelled
         box=box,
         stated_size=(size[0], size[1]) if len(size) == 2 else None,
         **place,

@@ -1,15 +1,17 @@
 """dlib's imglab XML: dataset > images > image > box > part. Pixels count from 0."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from statistics import mode
 from xml.parsers import expat
 
 import numpy as np
 
 from facetasks.data.dataset import Dataset, Format, Sample
 from facetasks.data.ingest.files import Finder, files_at, folded, mentions, portable
+from facetasks.data.ingest.splits import here_or_by_split
 from facetasks.data.ingest.text import numbers, require_small_enough
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings, box_at, split_and_subset
@@ -17,6 +19,7 @@ from facetasks.landmarks.formats.scheme_file import choose_scheme
 from facetasks.landmarks.settings import LandmarkRead
 
 BLOCK_BYTES, MAX_NESTING = 2**20, 32
+PROBES, RARE = 100, 0.1  # a part that fewer of the first boxes have is a slip
 
 Attributes = dict[str, str]
 
@@ -31,17 +34,23 @@ class _Box:
 
 def label_files(root: Path) -> list[Path]:
     """imglab's files of boxes alone count only when there are no others."""
-    files = [file for file in files_at(root, r".*\.xml") if mentions(file, b"<dataset")]
+
+    def own(place: Path) -> list[Path]:
+        return [file for file in files_at(place, r".*\.xml") if mentions(file, b"<dataset")]
+
+    files = here_or_by_split(root, own)
     return [file for file in files if mentions(file, b"<part")] or files
 
 
 def read(root: Path, settings: LandmarkRead) -> Dataset:
     found = LandmarkFindings()
     files = found.files_to_read(root, label_files(root))
-    counts = [len(box.parts) for box, _ in zip(filter(_is_face, _boxes(files[0])), range(100), strict=False)]
-    if not counts:
+    if not (probes := list(islice(filter(_is_face, _boxes(files[0])), PROBES))):
         raise UserError(f"{files[0]} has no box with parts, so no landmarks.")
-    scheme = choose_scheme(settings.scheme, files[0], mode(counts))
+    usual = _usual_numbers(probes)
+    scheme = choose_scheme(settings.scheme, files[0], len(usual) or len(probes[0].parts))
+    first = int(scheme.count in usual and 0 not in usual)  # they may count from 0 or from 1
+    wanted = usual if len(usual) == scheme.count else list(range(first, first + scheme.count))
     for file in files:
         finder, place = Finder(file.parent), split_and_subset(file, files)
         for box in found.each(file, _boxes(file)):
@@ -57,7 +66,7 @@ def read(root: Path, settings: LandmarkRead) -> Dataset:
                     name=name,
                     origin=origin,
                     group=folded(name).replace("_mirror.", "."),
-                    label=np.array(_points(box, scheme.count)),
+                    label=np.array(_points(box, wanted)),
                     box=box_at(*_numbers(box.attributes, "left", "top", "width", "height")),
                     stated_size=(size[0], size[1]) if size and all(size) else None,
                     **place,
@@ -74,15 +83,20 @@ def _numbers(attributes: Attributes, *names: str) -> list[float]:
     return numbers([attributes.get(name, "") for name in names], len(names), ", ".join(names))
 
 
-def _points(box: _Box, count: int) -> list[list[float]]:
-    """In the order of their numbers, which may count from 0 or from 1."""
+def _usual_numbers(boxes: list[_Box]) -> list[int]:
+    """Those of the parts, in order. A model of the eyes alone keeps 36 to 47."""
+    names = Counter(part.get("name", "").strip() for box in boxes for part in box.parts)
+    return sorted({int(name) for name, count in names.items() if name.isdecimal() and count >= RARE * len(boxes)})
+
+
+def _points(box: _Box, wanted: list[int]) -> list[list[float]]:
+    """NaN for a part that the box lacks."""
     by_number = {_numbers(part, "name")[0]: _numbers(part, "x", "y") for part in box.parts}
-    wanted = range(1, count + 1) if count in by_number and 0 not in by_number else range(count)
-    if missing := [str(number) for number in wanted if number not in by_number]:
-        raise ValueError(f"the box lacks part {', '.join(missing[:8])}, and a face needs all {count}")
-    if len(box.parts) != count:
-        raise ValueError(f"the box has {len(box.parts)} parts, and should have {count}")
-    return [by_number[number] for number in wanted]
+    if len(by_number) < len(box.parts):
+        raise ValueError("the box has two parts of one name")
+    if unknown := by_number.keys() - set(wanted):
+        raise ValueError(f"the box has a part {min(unknown):g}, and the others run from {wanted[0]} to {wanted[-1]}")
+    return [by_number.get(number, [np.nan, np.nan]) for number in wanted]
 
 
 def _boxes(file: Path) -> Iterator[_Box]:

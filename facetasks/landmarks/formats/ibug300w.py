@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -13,7 +14,8 @@ from facetasks.data.ingest.files import entries, folded, portable, subfolders
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings
-from facetasks.landmarks.schemes import IBUG_68
+from facetasks.landmarks.formats.scheme_file import choose_scheme
+from facetasks.landmarks.schemes import IBUG_68, Scheme
 from facetasks.landmarks.settings import LandmarkRead
 from facetasks.task import Floats
 
@@ -30,7 +32,7 @@ FOLDERS: dict[str, tuple[Split, str]] = {
 }
 TOP_FOLDERS = "|".join([*FOLDERS, "helen", "lfpw"])
 POINTS_NAME, IMAGE_NAME = r".*\.pts", r".*\.(jpe?g|png)"
-MAX_DEPTH = 3
+MAX_DEPTH, PROBES = 3, 5
 BENCHMARK = {"train": 3148, "test": 689, "common": 554, "challenge": 135}
 PRIVATE_SET = {"test": 600, "indoor": 300, "outdoor": 300}
 
@@ -48,10 +50,11 @@ def detect(root: Path) -> bool:
 
 
 def read(root: Path, settings: LandmarkRead) -> Dataset:
-    found = LandmarkFindings()
-    for folder in annotated_folders(root):
+    found, folders = LandmarkFindings(), list(annotated_folders(root))
+    scheme = _scheme(settings.scheme, root, folders)
+    for folder in folders:
         if folder.name.lower() in FOLDERS:
-            _read_folder(folder, root, found)
+            _read_folder(folder, root, scheme, found)
         else:
             names = ", ".join(FOLDERS)
             found.problems.append(f"{folder}: cannot tell training from test faces. Name it one of {names}")
@@ -63,7 +66,16 @@ def read(root: Path, settings: LandmarkRead) -> Dataset:
     if subsets >= {"common", "challenge"}:
         found.samples = [replace(s, subset=f"{s.subset}+full") if s.subset else s for s in found.samples]
     official = PRIVATE_SET if subsets <= PRIVATE_SET.keys() else BENCHMARK
-    return found.landmark_dataset(IBUG_68, format=FORMAT.name, official=official)
+    return found.landmark_dataset(scheme, format=FORMAT.name, official=official if scheme == IBUG_68 else {})
+
+
+def _scheme(given: str | None, root: Path, folders: list[Path]) -> Scheme:
+    files, counts = [file for folder in folders for file in entries(folder, POINTS_NAME)[:PROBES]], []
+    for file in files:
+        with suppress(UserError):  # it is named when it is read
+            counts.append(len(read_points(file)))
+    count = IBUG_68.count if IBUG_68.count in counts or not any(counts) else max(counts)
+    return choose_scheme(given, files[0], count, root)
 
 
 def read_points(file: Path) -> Floats:
@@ -87,7 +99,7 @@ def _stem(path: Path) -> str:
     return folded(path.stem.replace(" ", ""))  # the download has "image_092 _01"
 
 
-def _read_folder(folder: Path, root: Path, found: LandmarkFindings) -> None:
+def _read_folder(folder: Path, root: Path, scheme: Scheme, found: LandmarkFindings) -> None:
     images = {_stem(path): path for path in entries(folder, IMAGE_NAME)}
     annotations = entries(folder, POINTS_NAME)
     place = "".join(f"{part}/" for part, _ in groupby(map(folded, folder.relative_to(root).parts)))  # afw/afw is afw
@@ -108,7 +120,7 @@ def _read_folder(folder: Path, root: Path, found: LandmarkFindings) -> None:
                     split=split,
                     subset=subset,
                 )
-                found.add_face(sample, IBUG_68)
+                found.add_face(sample, scheme)
         except UserError as error:
             found.problems.append(str(error))
     labelled = set(map(_stem, annotations))
@@ -124,4 +136,5 @@ FORMAT = Format(
     layout="afw/, helen/trainset/, lfpw/testset/, ibug/ and so on, with a .pts file beside each image",
     detect=detect,
     read=read,
+    options=("scheme",),
 )

@@ -3,22 +3,35 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from facetasks.data.dataset import Dataset, Format, Sample
+from facetasks.data.ingest.columns import quoted
 from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
 from facetasks.errors import UserError
-from facetasks.landmarks.formats.annotations import LandmarkFindings
+from facetasks.landmarks.formats.annotations import LandmarkFindings, without_placeholders
 from facetasks.landmarks.formats.scheme_file import choose_scheme
 from facetasks.landmarks.settings import LandmarkRead
 
-COORDINATE = re.compile(r"([xy])(\d{1,4})")
+POINT = "(?:part|point|pt|p|keypoint|kp|landmarks?|lmk?)?"
+NUMBERED = (
+    re.compile(rf"{POINT}(?P<axis>[xy])(?P<number>\d{{1,4}})"),
+    re.compile(rf"{POINT}(?P<number>\d{{1,4}})(?P<axis>[xy])"),
+)
+NAMED = re.compile("(?P<name>.*(?:eye|pupil|brow|nose|mouth|lip|chin|jaw|ear).*)(?P<axis>[xy])")
+BARE = re.compile(r"[xy]\d{1,4}")
 COLUMNS = "image, x0, y0, x1, y1 and so on"
 UNITS = {"pixels": "counted from 0", "pixels-from-1": "as in 300W and MATLAB", "fractions": "0 to 1 across the image"}
 FRACTION_RANGE = (-1, 2)
 
 
 def has_labels(columns: list[str]) -> bool:
-    return sum(map(bool, map(COORDINATE.fullmatch, columns))) >= 4
+    """A table of people's gaze may have a tracker's points too."""
+    is_of_gaze = "person" in columns and any("pitch" in column for column in columns)
+    spellings = (BARE,) if is_of_gaze else (*NUMBERED, NAMED)
+    return sum(any(spelling.fullmatch(column) for spelling in spellings) for column in columns) >= 4
 
 
 def read(root: Path, settings: LandmarkRead) -> Dataset:
@@ -32,7 +45,7 @@ def read(root: Path, settings: LandmarkRead) -> Dataset:
         scheme = scheme or choose_scheme(settings.scheme, file, len(columns) // 2)
         if scheme.count != len(columns) // 2:
             raise UserError(f"{file} has {len(columns) // 2} points, and the scheme {scheme.name} has {scheme.count}.")
-        for sample in table.samples(columns, found, people):
+        for sample in table.samples(columns, found, people, may_be_empty=True):
             with found.at(sample.origin):
                 found.add_face(_in_pixels(sample, settings.units), scheme)
     assert scheme
@@ -40,23 +53,57 @@ def read(root: Path, settings: LandmarkRead) -> Dataset:
 
 
 def _coordinates(table: LabelTable) -> list[str]:
-    """The columns in the order x, y of each point. Their numbers may count from 0 or from 1."""
-    named = {(int(match[2]), match[1]): match[0] for match in map(COORDINATE.fullmatch, table.columns) if match}
-    numbers = range(min(1, min(named)[0]), max(named)[0] + 1)
-    wanted = [(number, axis) for number in numbers for axis in "xy"]
-    if missing := [f"{axis}{number}" for number, axis in wanted if (number, axis) not in named]:
-        raise UserError(f"{table.path} lacks the column {', '.join(missing[:8])}.")
-    return [named[key] for key in wanted]
+    """The columns in the order x, y of each point: by numbers that count from 0 or from 1, or else as they stand."""
+    _set_aside_3d(table)
+    bare = [name for name in table.columns if BARE.fullmatch(name)]
+    is_a_box = sorted(bare) == ["x1", "x2", "y1", "y2"]
+    others = [name for name in table.columns if name not in bare]
+    for names in [others, bare] if is_a_box else [bare, others]:
+        numbered = [match for name in names for spelling in NUMBERED if (match := spelling.fullmatch(name))]
+        named = [match for name in names if (match := NAMED.fullmatch(name))]
+        if len(numbered) >= 4:
+            numbers = [int(match["number"]) for match in numbered]
+            points = range(min(1, *numbers), max(numbers) + 1)
+            return _in_order(
+                table, list(points), [(n, m["axis"], m[0]) for n, m in zip(numbers, numbered, strict=True)]
+            )
+        if len(named) >= 4:
+            found = [(match["name"], match["axis"], match[0]) for match in named]
+            return _in_order(table, list(dict.fromkeys(name for name, _, _ in found)), found)
+    raise UserError(f"{table.path} needs the columns {COLUMNS}. It has {quoted(table.header)}.")
+
+
+def _set_aside_3d(table: LabelTable) -> None:
+    """OpenFace has `x_0` in pixels, and `X_0`, `Y_0` and `Z_0` in millimetres."""
+    header = set(table.header)
+    for index, written in enumerate(table.header):
+        if written.startswith(("X", "Y")) and {written.lower(), f"Z{written[1:]}"} <= header:
+            table.columns[index] += "in3d"
+
+
+def _in_order(table: LabelTable, points: list[Any], found: list[tuple[Any, str, str]]) -> list[str]:
+    """`found` has each column's point, axis and name."""
+    columns: dict[tuple[Any, str], str] = {}
+    for point, axis, name in found:
+        if (other := columns.setdefault((point, axis), name)) != name:
+            both = " and ".join(table.header[table.columns.index(column)] for column in (other, name))
+            raise UserError(f"{table.path} needs one column for the {axis} of point {point}, and has {both}.")
+    wanted = [(point, axis) for point in points for axis in "xy"]
+    lacking = [(point, axis) for point, axis in wanted if (point, axis) not in columns]
+    if missing := [f"{axis}{point}" if isinstance(point, int) else f"{point}_{axis}" for point, axis in lacking]:
+        raise UserError(f"{table.path} lacks the column {', '.join(missing[:8])}. It has {quoted(table.header)}.")
+    return [columns[key] for key in wanted]
 
 
 def _in_pixels(sample: Sample, units: str) -> Sample:
-    points, box = sample.label.reshape(-1, 2), sample.box
+    points, box = without_placeholders(sample.label.reshape(-1, 2)), sample.box
     scale, offset = (1, 1), float(units == "pixels-from-1")
     if units == "fractions":
         from facetasks.data.images import ImageFile
 
-        if points.min() < FRACTION_RANGE[0] or points.max() > FRACTION_RANGE[1]:
-            raise ValueError(f"the points span {points.min():g} to {points.max():g}. Are they pixels, not fractions?")
+        if (points < FRACTION_RANGE[0]).any() or (points > FRACTION_RANGE[1]).any():
+            span = f"{np.nanmin(points):g} to {np.nanmax(points):g}"
+            raise ValueError(f"the points span {span}. Are they pixels, not fractions?")
         try:
             scale, offset = ImageFile(sample.image).size, 0.5
         except ValueError as error:

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 
 from facetasks.config import Section
 from facetasks.data.ingest.files import files_at
+from facetasks.data.ingest.splits import split_of_word
 from facetasks.data.ingest.text import read_text
 from facetasks.errors import UserError, refuse_problems
 from facetasks.landmarks.schemes import SCHEMES, Scheme
@@ -25,12 +26,15 @@ class _Written(Section):
     pupils: tuple[End, End] | None = None
 
 
-def choose_scheme(given: str | None, labels: Path, count: int) -> Scheme:
-    """The one that was asked for, else a `scheme.yaml` beside the `labels` file, else the built-in one for `count`."""
+def choose_scheme(given: str | None, labels: Path, count: int, root: Path | None = None) -> Scheme:
+    """The one asked for, else a `scheme.yaml` near `labels` or in `root`, else the built-in one for `count`."""
     if given:
         return SCHEMES.get(given.lower()) or read_scheme(Path(given))
-    if beside := files_at(labels.parent, r"scheme\.ya?ml"):
-        return read_scheme(beside[0])
+    folder = labels.absolute().parent
+    is_a_part = split_of_word(folder.name) or folder.name.lower() == "annotations"
+    for place in filter(None, (folder, folder.parent if is_a_part else None, root)):
+        if beside := files_at(place, r"scheme\.ya?ml"):
+            return read_scheme(beside[0])
     if known := [scheme for scheme in SCHEMES.values() if scheme.count == count]:
         return known[0]
     raise UserError(

@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from facetasks.catalog import open_data, read_for_model
 from facetasks.config import RunSettings, fields_of, require_known
 from facetasks.data.store import Store
 from facetasks.errors import TrainingFailed, UserError, naming
 from facetasks.models.card import may_be_the_same
+from facetasks.models.seen import SeenFaces
 from facetasks.report.console.datasets import describe_evaluation, evaluation_warnings
 from facetasks.report.console.progress import show_warnings
 from facetasks.results.folder import SweepFolder, existing_sweep
@@ -125,7 +124,7 @@ class Steps:
 
 def _require_unseen(target: Store, source: Store, training: str) -> None:
     scored, trained = target.labels[target.labels.rows_to_evaluate()], source.labels[source.labels.rows_in("train")]
-    if len(seen := scored.name[np.isin(scored.image_hash, trained.image_hash)]):
+    if len(seen := scored.name[SeenFaces.of(trained).include(scored)]):
         raise UserError(f"{training} trains on {len(seen)} of the faces that it would be scored on, such as {seen[0]}.")
     if source.manifest.grouped_by == "person" and may_be_the_same(trained.group.tolist(), scored.group.tolist()):
         show_warnings([f"{training} trains on people with the same names as those it is scored on. Are they the same?"])

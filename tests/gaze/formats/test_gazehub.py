@@ -76,3 +76,27 @@ def test_cluster_files_serve_as_fold_lists(tmp_path):
         write(root / f"ClusterLabel/Cluster{number}.label", [(root / f"Label/p{number + 1}.label").read_text()])
     folds = TASKS["gaze"].folds(prepare(root).labels, SearchSettings(fold_lists=str(root / "ClusterLabel")))
     assert {fold.name: fold.held_out.tolist() for fold in folds} == {"Cluster0": [0, 1, 2], "Cluster1": [3, 4, 5]}
+
+
+def label_file(path, *people):
+    return write(path, ["Face 2DGaze", *(f"{person}/face/0.jpg 0.1,0.2" for person in people)])
+
+
+@pytest.mark.parametrize(
+    ("files", "tested"),
+    [
+        ({"train.label": ["a", "b"], "Test.label": ["c"]}, ["c"]),
+        ({"train/a.label": ["a"], "train/b.label": ["b"], "test/c.label": ["c"]}, ["c"]),
+        ({"a.label": ["a"], "b.label": ["b"], "test1.label": ["test1"]}, []),
+        ({f"{side}/train{n}.label": [person] for side in ("train", "test") for n, person in enumerate("abc")}, []),
+    ],
+    ids=["by name", "by folder", "a person's own name", "as RT-GENE repeats them"],
+)
+def test_a_label_files_name_or_folder_gives_the_split(tmp_path, files, tested):
+    for name, people in files.items():
+        label_file(tmp_path / "Label" / name, *people)
+    (tmp_path / "Image").mkdir()
+    dataset = read(tmp_path)
+    assert [sample.group for sample in dataset.samples if sample.split == "test"] == tested
+    assert (len(dataset.samples), dataset.problems) == (3, [])
+    assert all(sample.image.is_relative_to(tmp_path / "Image") for sample in dataset.samples)

@@ -71,7 +71,7 @@ def test_coco_prefers_the_centre_and_names_each_bad_annotation(tmp_path):
     changes = [
         {"center": [70, 60], "scale": 0.4},
         {"iscrowd": 1},
-        {"keypoints": [*good["keypoints"][:-1], 0]},
+        {"keypoints": good["keypoints"][:-1]},
         {"keypoints": [float("nan"), *good["keypoints"][1:]]},
         {"image_id": 99},
         {"image_id": 1, "bbox": [5, 5, -3, 9]},
@@ -80,7 +80,7 @@ def test_coco_prefers_the_centre_and_names_each_bad_annotation(tmp_path):
     dataset = read(file)
     assert [sample.box.tolist() for sample in dataset.samples] == [[20, 10, 120, 110]]
     assert list(dataset.skipped.values()) == [1]
-    wanted = ["point 28 is unlabelled", "holds 'nan'", "no image has the id 99", "no box"]
+    wanted = ["should be 87 numbers", "holds 'nan'", "no image has the id 99", "no box"]
     for number, (problem, part) in enumerate(zip(dataset.problems, wanted, strict=True), 3):
         assert f"train.json, annotation {number} (id 7)" in problem and part in problem
 
@@ -110,10 +110,10 @@ def test_mmposes_300w_is_scored_on_valid_with_its_subsets(tmp_path):
 def test_dlib_counts_ignored_boxes_and_names_the_line_of_a_bad_one(tmp_path):
     root = writers.dlib(tmp_path, 68)
     rewrite(root / "testing_with_face_landmarks.xml", "<box ", "<box ignore='1' ")
-    rewrite(root / "training_with_face_landmarks.xml", "<part name='12'.*", "")
+    rewrite(root / "training_with_face_landmarks.xml", "<part name='12'", "<part name='120'")
     dataset = read(root, scheme="ibug-68")
     assert (len(dataset.samples), list(dataset.skipped.values())) == (2, [1])
-    assert "training_with_face_landmarks.xml:4: the box lacks part 12" in dataset.problems[0]
+    assert "training_with_face_landmarks.xml:4: the box has a part 120" in dataset.problems[0]
 
 
 @pytest.mark.parametrize(
