@@ -1,4 +1,5 @@
 # Res-Swin-GE at the paper's size, leaving one person out: window size x learning rates.
+# Of gaze-quick's settings, model.flip_test=true and model.standardise=true suit any network, and train.optimiser=muon any ResNet.
 task: gaze
 model:
   name: res-swin-ge
@@ -15,5 +16,5 @@ space:
     low: 1
     high: 7
     when: {model.name: [res-swin-ge, swint-ge]}
-  train.lr: {low: 5e-5, high: 2e-3, log: true}
-  train.backbone_lr: {low: 2e-5, high: 1e-3, log: true}
+  train.lr: {low: 2e-5, high: 2e-3, log: true}
+  train.backbone_lr: {low: 2e-5, high: 2e-3, log: true}

@@ -5,10 +5,12 @@ model:
   name: integral
   image_size: 96
   stride: 16
+  frozen_stages: 1
+  flip_test: true
   tcam:
     stages: []
 train:
-  epochs: 4
+  epochs: 3
   batch_size: 16
   optimiser: muon
   lr: 1e-2
@@ -20,6 +22,8 @@ augment:  # lighter than PIPNet's, which is made for 60 epochs
   occlude: 0
   blur: 0
   grey: 0
+resources:
+  ray_train: false  # `train` starts sooner on a plain worker
 search:
   max_configs: 12
 space:

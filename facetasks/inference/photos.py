@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import Image, require_box
-from facetasks.data.ingest.columns import BOXES_WANTED, BoxColumns, column_names, only_column
+from facetasks.data.ingest.columns import BOXES_WANTED, BoxColumns, column_names
 from facetasks.data.ingest.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.files import entries, folded, portable
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES
@@ -104,7 +104,7 @@ def _read_boxes(path: Path, files: list[Path]) -> dict[Path, list[Box]]:
     header = column_names(table.header)
     columns = BoxColumns.among(header)
     assert columns
-    image_column, *box_columns = (only_column(name, header, table.header, path) for name in ("image", *columns.names))
+    image_column, *box_columns = (header.index(name) for name in ("image", *columns.names))
     decimal_commas = table.has_decimal_commas(box_columns)
     by_ending: dict[str, list[Path]] = defaultdict(list)
     for file in files:

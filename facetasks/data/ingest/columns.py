@@ -3,32 +3,26 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-
-from facetasks.errors import UserError
 
 BOX = ("left", "top", "right", "bottom")
 ALIASES = {
     **dict.fromkeys(("imagepath", "imagefile", "imagename", "path", "file", "filename", "filepath"), "image"),
     **dict.fromkeys(("personid", "subject", "subjectid", "participant", "participantid"), "person"),
-    **{"w": "width", "h": "height"},
 }
 MAY_BE_THE_IMAGE = ("img", "imgpath", "imgname", "photo", "imageid")  # where no other column is
 BOX_PREFIX = re.compile("(?:bbox|facebox|box|face|rect)(.+)")
 CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE = range(3)
-# The first that a table has wins: beside corners, `width` and `height` are the image's.
+SIZES = ("w h", "width height")
+# The first that a table has wins: beside any other, `width` and `height` are the image's.
 BOX_SPELLINGS = {
     "left top right bottom": CORNERS,
     "xmin ymin xmax ymax": CORNERS,
     "x1 y1 x2 y2": CORNERS,
-    "left top width height": CORNER_AND_SIZE,
-    "xmin ymin width height": CORNER_AND_SIZE,
-    "x y width height": CORNER_AND_SIZE,
-    "cx cy width height": CENTRE_AND_SIZE,
-    "xcenter ycenter width height": CENTRE_AND_SIZE,
+    **{f"{corner} {size}": CORNER_AND_SIZE for size in SIZES for corner in ("left top", "xmin ymin", "x y")},
+    **{f"{centre} {size}": CENTRE_AND_SIZE for size in SIZES for centre in ("cx cy", "xcenter ycenter")},
 }
 BOXES_WANTED = "left, top, right, bottom; or xmin, ymin, xmax, ymax; or x1, y1, x2, y2; or x, y, width, height"
 ONLY_OF_A_BOX = (*BOX, "xmin", "ymin", "xmax", "ymax")
@@ -48,14 +42,6 @@ def quoted(header: Sequence[str]) -> str:
     return text if len(text) <= 200 else f"{text[:200]}..."
 
 
-def only_column(name: str, names: Sequence[str], header: Sequence[str], file: Path) -> int:
-    places = [index for index, column in enumerate(names) if column == name]
-    if len(places) != 1:
-        found = " and ".join(header[index] for index in places) or "none"
-        raise UserError(f"{file} needs one column for {name}, and has {found}.")
-    return places[0]
-
-
 @dataclass(frozen=True)
 class BoxColumns:
     """Which four columns hold a box, and in what form."""
@@ -65,14 +51,16 @@ class BoxColumns:
 
     @classmethod
     def among(cls, names: Collection[str]) -> "BoxColumns | None":
-        prefixed = {ALIASES.get(found[1], found[1]): name for name in names if (found := BOX_PREFIX.fullmatch(name))}
+        prefixed = {found[1]: name for name in names if (found := BOX_PREFIX.fullmatch(name))}
         has_more_points = bool({"x0", "x3"} & set(names))
         bare = {name: name for name in names if not (has_more_points and name == "x1")}
-        for spelling, form in BOX_SPELLINGS.items():
-            for columns in (bare, prefixed):
-                if all(part in columns for part in spelling.split()):
-                    return cls([columns[part] for part in spelling.split()], form)
-        return None
+        boxes = [
+            cls([columns[part] for part in spelling.split()], form)
+            for spelling, form in BOX_SPELLINGS.items()
+            for columns in (bare, prefixed)
+            if all(part in columns for part in spelling.split())
+        ]
+        return max(boxes, key=lambda box: box.is_certain, default=None)
 
     @property
     def is_certain(self) -> bool:

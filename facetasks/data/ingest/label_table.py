@@ -1,7 +1,7 @@
 """A user's own table, in CSV or Parquet: a row per face, with its image, person and labels."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from facetasks.data.dataset import Findings, Sample, Split, require_few_enough
 from facetasks.data.ingest import splits
-from facetasks.data.ingest.columns import BOXES_WANTED, ONLY_OF_A_BOX, BoxColumns, column_names, only_column, quoted
+from facetasks.data.ingest.columns import BOXES_WANTED, ONLY_OF_A_BOX, BoxColumns, column_names, quoted
 from facetasks.data.ingest.csv_file import CsvFile, CsvRow, parse_number
 from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
 from facetasks.data.ingest.predictions import holds_predictions
@@ -133,31 +133,39 @@ class LabelTable:
     def _splits(self, names: list[str], values: dict[int, set[str]]) -> tuple[list[int], Callable[[list[str]], Split]]:
         """The columns that hold the split, and how to tell a row's. A column named `split` overrules all else."""
         is_stated, image = "split" in self.columns, self._index("image")
-        meanings: dict[int, Mapping[str, Split | None]] = {
+        meanings = {
             index: found
             for index in ([self._index("split")] if is_stated else values)
             if (found := splits.splits_of_values(self.columns[index], values[index]))
         }
-        of_file = None if is_stated else splits.split_in_name(self.path)[0]
+        of_file = None if is_stated else splits.split_of_file(self.path)
         of_paths = None if meanings or of_file else splits.splits_of_paths(names)
-        by_image = dict(zip(names, of_paths or (), strict=False))
+        remedy = "" if is_stated else ". A column named split would settle it"
 
         def split_of(row: list[str]) -> Split:
             said: dict[Split, str] = {}
             for index, meaning in meanings.items():
                 if not (split := meaning.get(row[index])):
-                    raise ValueError(f"{self.header[index]} is {row[index]!r}, and should be train, val or test")
+                    raise ValueError(
+                        f"{self.header[index]} is {row[index]!r}, and should be train, val or test{remedy}"
+                    )
                 said[split] = f"{self.header[index]} is {row[index]!r}"
             if of_file in ("val", "test") and "train" in said:
                 said[of_file] = f"the file's name says {of_file}"
             if len(said) > 1:
-                raise ValueError(f"{', but '.join(said.values())}. Put the split in a column named split")
-            return next(iter(said), None) or of_file or by_image.get(portable(row[image]), "train")
+                raise ValueError(", but ".join(said.values()) + remedy)
+            if not (of_path := of_paths[portable(row[image])] if of_paths else "train"):
+                raise ValueError(f"other images lie in train/ or test/, and {row[image]} in neither{remedy}")
+            return next(iter(said), None) or of_file or of_path
 
         return list(meanings), split_of
 
     def _index(self, name: str) -> int:
-        return only_column(name, self.columns, self.header, self.path)
+        places = [index for index, column in enumerate(self.columns) if column == name]
+        if len(places) != 1:
+            written = " and ".join(self.header[index] for index in places) or "none"
+            raise UserError(f"{self.path} needs one column for {name}, and has {written}.")
+        return places[0]
 
     def _rows(self, wanted: list[int], malformed: list[tuple[int, str]]) -> Iterator[CsvRow]:
         if self._csv:

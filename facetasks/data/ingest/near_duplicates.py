@@ -19,7 +19,7 @@ MAX_BITS_APART = 60  # on 300W, near-duplicates lie within this, and nearly all 
 # Aligned faces of two people can hash alike, so their near-duplicates must be closer, and of the same colours.
 ALIGNED_MAX_BITS_APART, THUMBNAIL_SHAPE, MAX_COLOUR_DIFFERENCE = 12, (8, 8, 3), 3
 UPRIGHT_MAX_BITS_APART = 50  # 99% of turned copies lie within this, and other faces differ in shape
-SHAPES_AT_ONCE = 4096
+SHAPES_AT_ONCE, MOST_SHAPES_A_FACE = 4096, 16  # in a video, all frames would be compared
 MAX_COMPARED_IN_FULL = 12_000  # faces; the cost of comparing every pair grows with the square
 BLOCK, ROUNDS, NEIGHBOURS = 32, 64, 4
 FEWEST_SHARING_A_BLANK = 4
@@ -93,6 +93,12 @@ def _neighbouring_pairs(words: Hashes, max_bits: int) -> Iterator[Pairs]:
             yield order[close] % count, order[close + gap] % count
 
 
+def _among_last(values: Rows, count: int) -> Rows:
+    """The places of the last `count` of each value."""
+    order = np.argsort(values, kind="stable")
+    return order[np.searchsorted(values[order], values[order], "right") - np.arange(len(order)) <= count]
+
+
 def _join(sets: Rows, first: Rows, second: Rows) -> Rows:
     """`sets` numbers each row's set; the answer has the sets of each pair of rows merged."""
     apart = sets[first] != sets[second]
@@ -144,6 +150,7 @@ def group_near_duplicates(
     def copied(turned: TurnedCopies) -> Iterator[Pairs]:
         for pairs in across_groups(turned.hashes, UPRIGHT_MAX_BITS_APART):
             unjoined = np.array(pairs)[:, sets[pairs[0]] != sets[pairs[1]]]
+            unjoined = unjoined[:, _among_last(unjoined[1], MOST_SHAPES_A_FACE)]
             for start in range(0, unjoined.shape[1], SHAPES_AT_ONCE):
                 first, second = unjoined[:, start : start + SHAPES_AT_ONCE]
                 same = turned.have_one_shape(labels.label[first], labels.label[second])

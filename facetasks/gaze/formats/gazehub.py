@@ -11,7 +11,7 @@ import numpy as np
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
 from facetasks.data.ingest.csv_file import MAX_TITLE_ROWS
 from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
-from facetasks.data.ingest.splits import here_or_by_split, split_in_name, split_of_folder
+from facetasks.data.ingest.splits import here_or_by_split, split_of_file, split_of_folder
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, mpiifacegaze
@@ -37,9 +37,12 @@ class _Row:
 
 
 def label_files(root: Path) -> list[Path]:
-    places = (*(child(root, name) for name in LABEL_FOLDERS), root)
-    found = (here_or_by_split(place, lambda folder: files_at(folder, r".*\.label")) for place in places)
-    return next(filter(None, found), [])
+    def own(folder: Path) -> list[Path]:
+        places = (*(child(folder, name) for name in LABEL_FOLDERS), folder)
+        found = (here_or_by_split(place, lambda at: files_at(at, r".*\.label")) for place in places)
+        return next(filter(None, found), [])
+
+    return here_or_by_split(root, own)
 
 
 def read(root: Path, settings: GazeRead) -> Dataset:
@@ -48,15 +51,19 @@ def read(root: Path, settings: GazeRead) -> Dataset:
     listed_in: dict[str, Path] = {}
     for file in files:
         finder = Finder(_image_folder(file.parent))
-        of_file, of_folder = split_in_name(file)[0], split_of_folder(file.parent)
+        of_file, of_folder = split_of_file(file), split_of_folder(file.parent)
         for origin, fields in _lines(file, found):
             with found.at(origin):
                 row = _row(fields, origin, finder)
                 is_its_own_file = row.sample.group == file.stem.lower()  # a person may be called test1
                 split = (of_folder if is_its_own_file else of_file) or "train"
                 row = replace(row, sample=replace(row.sample, split=split))
-                earlier, first = rows.setdefault(key := folded(row.sample.name), row), listed_in.setdefault(key, file)
-                is_a_copy = first != file and first.name == file.name  # as RT-GENE has in `train/` and `test/`
+                key = folded(str(row.sample.image))
+                earlier, first = rows.setdefault(key, row), listed_in.setdefault(key, file)
+                # RT-GENE has the same files in `train/` and `test/`.
+                is_a_copy = (
+                    first != file and first.name == file.name and (earlier.sample.label == row.sample.label).all()
+                )
                 if earlier is not row and not is_a_copy:
                     raise ValueError(f"{row.sample.name} is already in {earlier.sample.origin}")
     good = _consistent(list(rows.values()), found)
@@ -143,14 +150,14 @@ def _consistent(rows: list[_Row], found: Findings) -> list[_Row]:
         return rows
     apart = degrees_between(to_vector(np.array([r.sample.label for r in both])), np.array([r.vector for r in both]))
     wrong = {
-        row.sample.name: f"{row.sample.origin}: 2DGaze, read as yaw,pitch in radians, is {by:.1f} degrees from 3DGaze"
+        row.sample.origin: f"{row.sample.origin}: 2DGaze, read as yaw,pitch in radians, is {by:.1f} degrees from 3DGaze"
         for row, by in zip(both, apart, strict=True)
         if not by <= MAX_DISAGREEMENT_DEGREES
     }
     if len(wrong) > max(1, SYSTEMATIC_SHARE * len(both)):
         raise UserError(f"{next(iter(wrong.values()))}, and {len(wrong) - 1} more differ. Are the angles swapped?")
     found.problems += wrong.values()
-    return [row for row in rows if row.sample.name not in wrong]
+    return [row for row in rows if row.sample.origin not in wrong]
 
 
 def _convention(row: _Row) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import MAX_COORDINATE, Dataset, Findings, Sample, require_box
-from facetasks.data.ingest.splits import note_unread_splits, one_per_split, split_in_name
+from facetasks.data.ingest.splits import by_folder, note_unread_splits, one_per_split, split_in_name, split_of_file
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.copies import have_one_shape, photo_of, stood_upright
 from facetasks.landmarks.schemes import Scheme
@@ -19,7 +19,8 @@ SIZE, MARGIN, TIGHT_SCALE = 256, 1.5, 1.1
 TIGHT_RULE = f"the tight box of the true points x{TIGHT_SCALE}"
 GIVEN_RULE = "the given box"
 MIN_SPAN_PIXELS = 2
-LARGE_PLACEHOLDER = 9999
+LARGE_PLACEHOLDER = 9998  # 9999, where pixels count from 1
+LEAST_INSIDE = 1 / 3  # of a face's points, in its box
 MAX_MIRROR_MISS = 0.2  # of the mean face's box
 
 
@@ -37,8 +38,9 @@ def tight_box(points: Floats) -> NDArray[np.float64]:
 
 
 def misses_its_face(box: NDArray[np.float64], points: Floats) -> bool:
-    low, high = np.split(tight_box(points), 2)
-    return bool(((centre := (low + high) / 2) < box[:2]).any() or (centre > box[2:]).any())
+    points = points[~np.isnan(points[:, 0])]
+    middle, is_inside = (points.min(axis=0) + points.max(axis=0)) / 2, (box[:2] <= points) & (points <= box[2:])
+    return bool((middle < box[:2]).any() or (middle > box[2:]).any() or is_inside.all(axis=1).mean() < LEAST_INSIDE)
 
 
 def without_placeholders(points: Floats) -> Floats:
@@ -135,16 +137,16 @@ class LandmarkFindings(Findings):
     def files_to_read(self, root: Path, files: list[Path]) -> list[Path]:
         """Of several files, those whose names give a split, each split's whole before its subsets."""
         note_unread_splits(root, files, self)
-        named = [file for file in files if split_in_name(file)[0]]
-        chosen = one_per_split(named or files)
+        named = [[file for file in own if split_in_name(file)[0]] or own for own in by_folder(files)]
+        chosen = one_per_split([file for own in named for file in own])
         self.notes += [f"{file.name} was not read: its name gives no split." for file in files if file not in chosen]
         return sorted(chosen, key=lambda file: any(map(str.isalpha, split_in_name(file)[1])))
 
 
 def split_and_subset(file: Path, files: list[Path]) -> dict[str, Any]:
     """`x_test_blur` is a subset if it is one of several test files; `test_wflw` alone is just the test split."""
-    split, words = split_in_name(file)
-    siblings = [others for own, others in map(split_in_name, files) if own == split]
+    split, words = split_of_file(file), split_in_name(file)[1]
+    siblings = [split_in_name(other)[1] for other in files if split_of_file(other) == split]
     if split in (None, "train") or len(siblings) < 2:
         return {"split": split or "train", "subset": ""}
     words = [word for word in words if word.isalpha() or not all(word in others for others in siblings)]  # less a year

@@ -26,18 +26,33 @@ COLUMNS = "image, x0, y0, x1, y1 and so on"
 UNITS = {"pixels": "counted from 0", "pixels-from-1": "as in 300W and MATLAB", "fractions": "0 to 1 across the image"}
 FRACTION_RANGE = (-1, 2)
 
+Coordinate = tuple[Any, str, str]  # a column's point, by number or name, its axis, and its own name
+
+
+def has_plain_labels(columns: list[str]) -> bool:
+    return sum(map(bool, map(BARE.fullmatch, columns))) >= 4
+
 
 def has_labels(columns: list[str]) -> bool:
-    """A table of people's gaze may have a tracker's points too."""
-    is_of_gaze = "person" in columns and any("pitch" in column for column in columns)
-    spellings = (BARE,) if is_of_gaze else (*NUMBERED, NAMED)
-    return sum(any(spelling.fullmatch(column) for spelling in spellings) for column in columns) >= 4
+    return len(_numbered(columns)) >= 4 or len(_named(columns)) >= 4
+
+
+def is_of_gaze(columns: list[str]) -> bool:
+    return "person" in columns and any("pitch" in column for column in columns)
+
+
+def detect(root: Path) -> bool:
+    """Points of another spelling, in or beside a table of people's gaze, are a tracker's."""
+    return bool(
+        table_files(root, has_plain_labels) or (table_files(root, has_labels) and not table_files(root, is_of_gaze))
+    )
 
 
 def read(root: Path, settings: LandmarkRead) -> Dataset:
     found, scheme = LandmarkFindings(), None
     people: dict[str, str] = {}
-    for table in tables_at(root, has_labels, COLUMNS, found):
+    is_labels = has_plain_labels if table_files(root, has_plain_labels) else has_labels
+    for table in tables_at(root, is_labels, COLUMNS, found):
         file, columns = table.path, _coordinates(table)
         if settings.units not in UNITS:
             choices = "; ".join(f"{name} ({meaning})" for name, meaning in UNITS.items())
@@ -59,18 +74,23 @@ def _coordinates(table: LabelTable) -> list[str]:
     is_a_box = sorted(bare) == ["x1", "x2", "y1", "y2"]
     others = [name for name in table.columns if name not in bare]
     for names in [others, bare] if is_a_box else [bare, others]:
-        numbered = [match for name in names for spelling in NUMBERED if (match := spelling.fullmatch(name))]
-        named = [match for name in names if (match := NAMED.fullmatch(name))]
-        if len(numbered) >= 4:
-            numbers = [int(match["number"]) for match in numbered]
-            points = range(min(1, *numbers), max(numbers) + 1)
-            return _in_order(
-                table, list(points), [(n, m["axis"], m[0]) for n, m in zip(numbers, numbered, strict=True)]
-            )
-        if len(named) >= 4:
-            found = [(match["name"], match["axis"], match[0]) for match in named]
+        if len(found := _numbered(names)) >= 4:
+            numbers = [number for number, _, _ in found]
+            return _in_order(table, list(range(min(1, *numbers), max(numbers) + 1)), found)
+        if len(found := _named(names)) >= 4:
             return _in_order(table, list(dict.fromkeys(name for name, _, _ in found)), found)
     raise UserError(f"{table.path} needs the columns {COLUMNS}. It has {quoted(table.header)}.")
+
+
+def _numbered(names: list[str]) -> list[Coordinate]:
+    matches = (spelling.fullmatch(name) for name in names for spelling in NUMBERED)
+    return [(int(match["number"]), match["axis"], match[0]) for match in matches if match]
+
+
+def _named(names: list[str]) -> list[Coordinate]:
+    """Only pairs count: `nose_visibility` ends in a y too."""
+    matches, known = map(NAMED.fullmatch, names), set(names)
+    return [(m["name"], m["axis"], m[0]) for m in matches if m and {f"{m['name']}x", f"{m['name']}y"} <= known]
 
 
 def _set_aside_3d(table: LabelTable) -> None:
@@ -81,16 +101,14 @@ def _set_aside_3d(table: LabelTable) -> None:
             table.columns[index] += "in3d"
 
 
-def _in_order(table: LabelTable, points: list[Any], found: list[tuple[Any, str, str]]) -> list[str]:
-    """`found` has each column's point, axis and name."""
+def _in_order(table: LabelTable, points: list[Any], found: list[Coordinate]) -> list[str]:
     columns: dict[tuple[Any, str], str] = {}
     for point, axis, name in found:
         if (other := columns.setdefault((point, axis), name)) != name:
             both = " and ".join(table.header[table.columns.index(column)] for column in (other, name))
             raise UserError(f"{table.path} needs one column for the {axis} of point {point}, and has {both}.")
     wanted = [(point, axis) for point in points for axis in "xy"]
-    lacking = [(point, axis) for point, axis in wanted if (point, axis) not in columns]
-    if missing := [f"{axis}{point}" if isinstance(point, int) else f"{point}_{axis}" for point, axis in lacking]:
+    if missing := [f"{axis}{point}" for point, axis in wanted if (point, axis) not in columns]:
         raise UserError(f"{table.path} lacks the column {', '.join(missing[:8])}. It has {quoted(table.header)}.")
     return [columns[key] for key in wanted]
 
@@ -114,7 +132,7 @@ def _in_pixels(sample: Sample, units: str) -> Sample:
 FORMAT = Format(
     name="landmark-table",
     layout=f"a CSV or Parquet table with the columns {COLUMNS}",
-    detect=lambda root: bool(table_files(root, has_labels)),
+    detect=detect,
     read=read,
     options=("scheme", "units"),
     general=True,

@@ -83,7 +83,8 @@ def test_several_tables_need_their_splits_in_their_names(tmp_path, table):
 def test_a_trackers_points_are_passed_over_and_what_may_be_a_screen_is_not_taken_for_a_box(tmp_path):
     header, row = "image,person,pitch_deg,yaw_deg", "a.png,anna,10,20,1,2,30,40"
     write(tmp_path / "a.csv", [f"{header},left_eye_x,left_eye_y,right_eye_x,right_eye_y", row])
+    write(tmp_path / "eyes.csv", ["image,left_eye_x,left_eye_y,right_eye_x,right_eye_y", "a.png,1,2,3,4"])
     assert read(tmp_path).samples[0].box is None
-    write(tmp_path / "a.csv", [f"{header},face_x,face_y,face_w,face_h", row])
+    write(tmp_path / "a.csv", [f"{header},face_x,face_y,face_width,face_height,x,y,w,h", f"{row},5,6,7,8"])
     assert read(tmp_path).samples[0].box.tolist() == [1, 2, 31, 42]
     assert "put box_ before" in refusal(write(tmp_path / "a.csv", [f"{header},x,y,width,height", row]))

@@ -100,3 +100,13 @@ def test_a_label_files_name_or_folder_gives_the_split(tmp_path, files, tested):
     assert [sample.group for sample in dataset.samples if sample.split == "test"] == tested
     assert (len(dataset.samples), dataset.problems) == (3, [])
     assert all(sample.image.is_relative_to(tmp_path / "Image") for sample in dataset.samples)
+
+
+def test_each_split_may_be_a_whole_dataset_with_the_same_names(tmp_path):
+    for split in ("train", "test"):
+        label_file(tmp_path / split / "Label/a.label", "a")
+        (tmp_path / split / "Image").mkdir()
+    assert [(sample.split, sample.image.parts[-5]) for sample in read(tmp_path).samples] == [
+        ("train",) * 2,
+        ("test",) * 2,
+    ]

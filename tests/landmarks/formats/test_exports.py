@@ -22,7 +22,7 @@ NUMBERED = [f"{axis}{number}" for number in range(5) for axis in "xy"]
 BOXES = {
     "xmin,ymin,xmax,ymax,width,height": lambda face: [*face.box(1.2), writers.WIDTH, writers.HEIGHT],
     "bbox_x1,bbox_y1,bbox_x2,bbox_y2": lambda face: face.box(1.2),
-    "X,Y,W,H": lambda face: [*face.box(1.2)[:2], *(face.box(1.2)[2:] - face.box(1.2)[:2])],
+    "Width,Height,X,Y,W,H": lambda face: [150, 130, *face.box(1.2)[:2], *(face.box(1.2)[2:] - face.box(1.2)[:2])],
     "x_center,y_center,width,height": lambda face: [*face.points[:2].mean(0), *np.ptp(face.points, axis=0) * 1.2],
 }
 
@@ -71,7 +71,9 @@ def test_the_split_is_found_under_any_name(tmp_path, column, train, test):
         ("usage", "Training", "PublicTest", "a.csv", "usage is 'PublicTest'"),
         ("partition", "0", "2", "a.csv", "partition is '2'"),
         ("set,phase", "train,train", "train,test", "a.csv", "set is 'train', but phase is 'test'"),
-        ("phase", "train", "train", "test.csv", "but the file's name says test"),
+        ("set", "dev", "test", "a.csv", "set is 'dev'"),
+        ("is_valid", "False", "True", "a.csv", "is_valid is 'False'"),
+        ("set", "train", "train", "test.csv", "but the file's name says test"),
     ],
 )
 def test_a_split_that_is_unclear_is_quoted(tmp_path, columns, train, test, name, message):
@@ -81,18 +83,32 @@ def test_a_split_that_is_unclear_is_quoted(tmp_path, columns, train, test, name,
 
 def test_the_images_folders_give_the_split_unless_a_column_does(tmp_path):
     assert splits(table(tmp_path, folder=lambda face: f"{face.split}/"), units="pixels") == writers.SPLITS
+    rewrite(tmp_path / "a.csv", "test/", "extra/")
+    assert "extra/photo 2é.png in neither" in refusal(tmp_path, units="pixels")
     table(tmp_path, more="split", cells=lambda face: ["train"], folder=lambda face: f"{face.split}/")
     assert splits(tmp_path, units="pixels") == ("train",) * 4
 
 
 def test_a_dataset_in_a_folder_named_test_and_a_column_of_other_things_are_no_split(tmp_path):
-    table(tmp_path / "test", more="set", cells=lambda face: [face.index % 2])
+    table(tmp_path / "test", more="set,status,test", cells=lambda face: [face.index % 2, "valid", ""])
     assert splits(tmp_path / "test", units="pixels") == ("train",) * 4
 
 
-def test_each_split_may_have_its_own_folder_and_label_file(tmp_path):
+def test_a_file_of_all_faces_in_a_splits_folder_is_not_read_beside_the_named_ones(tmp_path):
+    for name, faces in {"all": FACES, "faces_train": FACES[:2], "faces_test": FACES[2:]}.items():
+        coco(tmp_path / f"training/{name}.json", faces)
+    (tmp_path / "testing").mkdir()
+    assert sorted(splits(tmp_path / "training")) == sorted(writers.SPLITS)
+    table(tmp_path / "tables/test")
+    for name in ("a.csv", "old.csv"):
+        table(tmp_path / "tables/train", name=name)
+    assert "holds a.csv, old.csv" in refusal(tmp_path / "tables", units="pixels")
+
+
+@pytest.mark.parametrize("file", ["_annotations.coco.json", "annotations/coco.json"])
+def test_each_split_may_have_its_own_folder_and_label_file(tmp_path, file):
     for folder, faces in {"train": FACES[:2], "valid": FACES[2:3], "test": FACES[3:]}.items():
-        coco(tmp_path / folder / "_annotations.coco.json", faces)
+        coco(tmp_path / folder / file, faces)
         for face in faces:
             save(tmp_path / folder / face.name, face.photo)
     assert prepare(tmp_path).labels.split.tolist() == ["train", "train", "test"]
@@ -142,7 +158,7 @@ def test_only_the_faces_of_several_categories_are_read(tmp_path, names, same_poi
     ],
 )
 def test_points_may_be_spelled_in_other_ways_beside_a_detectors_box(tmp_path, header):
-    table(tmp_path, header, "x1,y1,x2,y2", lambda face: face.box(1.2), image="image_id")
+    table(tmp_path, header, "x1,y1,x2,y2,nose_visibility", lambda face: [*face.box(1.2), 1], image="image_id")
     samples = read(tmp_path, units="pixels").samples
     assert np.array([sample.label for sample in samples]) == pytest.approx(np.array([face.points for face in FACES]))
     assert samples[0].box == pytest.approx(FACES[0].box(1.2))
