@@ -174,3 +174,12 @@ def test_a_released_study_opens_with_its_names_costs_evaluation_and_binned_model
     scores = StudyState.read(Location.parse("runs/study/study.json")).steps[-1].evaluation
     assert Evaluation.read(Location.parse(file)).result == scores
     assert facetasks.evaluate("runs/study-bins", "drawn-faces")["score"] == pytest.approx(scores["score"], abs=1e-2)
+
+
+@pytest.mark.parametrize(("task", "score", "seen"), [("gaze", 14.4282, 12), ("landmark", 51.2405, 0)])
+def test_a_released_quick_model_scores_as_it_did_also_with_missing_points(task, score, seen, tmp_path):
+    with tarfile.open(FIRST.with_name("0.7.0") / "quick.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store = FIRST / "gaze-store" if task == "gaze" else tmp_path / "missing-store"
+    result = facetasks.evaluate(tmp_path / f"{task}-model", store)
+    assert (result["score"], result["trained_on"]) == (pytest.approx(score, abs=1e-2), seen)

@@ -51,9 +51,11 @@ def detect(root: Path) -> bool:
 def read(root: Path, settings: LandmarkRead) -> Dataset:
     found, scheme = LandmarkFindings(), None
     people: dict[str, str] = {}
+    orders: dict[frozenset[str], list[str]] = {}
     is_labels = has_plain_labels if table_files(root, has_plain_labels) else has_labels
     for table in tables_at(root, is_labels, COLUMNS, found):
         file, columns = table.path, _coordinates(table)
+        columns = orders.setdefault(frozenset(columns), columns)  # named points keep the first table's order
         if settings.units not in UNITS:
             choices = "; ".join(f"{name} ({meaning})" for name, meaning in UNITS.items())
             raise UserError(f"{file}: state the points' units with {LandmarkRead.spelling('units')}: {choices}.")

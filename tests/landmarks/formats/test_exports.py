@@ -164,6 +164,13 @@ def test_points_may_be_spelled_in_other_ways_beside_a_detectors_box(tmp_path, he
     assert samples[0].box == pytest.approx(FACES[0].box(1.2))
 
 
+def test_named_points_have_one_order_in_all_tables(tmp_path):
+    write(tmp_path / "scheme.yaml", ["points: 2", "mirror: [[0, 1]]", "normaliser: [0, 1]"])
+    write(tmp_path / "test.csv", ["image,left_eye_x,left_eye_y,right_eye_x,right_eye_y", "a.png,1,2,30,40"])
+    write(tmp_path / "train.csv", ["image,right_eye_x,right_eye_y,left_eye_x,left_eye_y", "b.png,30,40,1,2"])
+    assert [sample.label.tolist() for sample in read(tmp_path, units="pixels").samples] == [[[1, 2], [30, 40]]] * 2
+
+
 def test_points_in_3d_are_passed_over_and_two_sets_in_2d_are_quoted(tmp_path):
     table(tmp_path, more=",".join(f"{axis}{n}" for axis in "XYZ" for n in range(5)), cells=lambda face: [7] * 15)
     assert read(tmp_path, units="pixels").samples[0].label == pytest.approx(FACES[0].points)
