@@ -11,7 +11,8 @@ from facetasks.training.device import Worker, resolve_precision
 from facetasks.training.gpu import default_device
 
 SPACE = "landmarks-quick"
-LONGER = ["model.image_size=128", "train.epochs=5"]
+LONGER = ["model.image_size=160", "train.epochs=9", "augment.colour=0.2"]
+AS_IN_0_6 = ["model.frozen_stages=0", "model.flip_test=false", "train.epochs=4", "resources.ray_train=true"]
 
 
 def ours(data, *overrides):
@@ -33,6 +34,7 @@ def plain(data, *options):
 def compare(data):
     sides = {
         "Plain loop": lambda: plain(data),
+        f"{SPACE} as release 0.6.0 had it": lambda: ours(data, *AS_IN_0_6),
         SPACE: lambda: ours(data),
         f"{SPACE} {' '.join(LONGER)}": lambda: ours(data, *LONGER),
     }
