@@ -1,4 +1,4 @@
-# Good landmarks in about a minute on a laptop: `facetasks train landmarks-quick data=PATH`. It is no paper's recipe.
+# Good landmarks in a minute or two on a laptop: `facetasks train landmarks-quick data=PATH`. It is no paper's recipe.
 # With more time, raise model.image_size first, and then train.epochs.
 task: landmarks
 model:

@@ -11,7 +11,7 @@ train:  # the paper gives AdamW, the rate, L1 and the epochs; the rest is our ch
   batch_size: 128
   weight_decay: 0.01
   schedule: constant
-  warmup: 0
+  warmup: 0.1  # with none, Res-Swin-GE does not recover from its first steps
 augment: {mirror: 0, colour: 0}
 search:
   race: false

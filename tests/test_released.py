@@ -5,6 +5,7 @@ import shutil
 import tarfile
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +17,7 @@ from facetasks.results.study import Evaluation, StudyState
 from facetasks.runtime.fit import FitRun, take_resources
 from facetasks.runtime.job import Job, Resources
 from facetasks.search.from_sweep import space_of_configuration
+from facetasks.search.outdated import outdated_fits
 from facetasks.search.space.space import load_space
 from facetasks.storage.location import Location
 from facetasks.training.checkpoint import Checkpoints, finish_writing, restore
@@ -54,6 +56,7 @@ def test_settings_added_since_leave_the_released_ids_as_they_were():
         "paper-gaze-windows": "cf7d8a70fa",
     }
     as_then = {"paper-tcam": ["model.tcam.global_attention=standard"], "landmarks": []}
+    as_then["paper-gaze-windows"] = ["model.drop_path=0", "train.warmup=0"]
     assert {name: load_space(name, as_then.get(name, ["model.drop_path=0"])).base.id for name in released} == released
 
 
@@ -69,7 +72,7 @@ def test_settings_added_since_leave_the_released_ids_as_they_were():
 )
 def test_only_the_networks_that_changed_have_new_ids(space, overrides, unchanged):
     released = json.loads((SECOND / "ids.json").read_text())[space]
-    today = load_space(space, overrides).grid(100)
+    today = load_space(space, [*overrides, "train.warmup=0"]).grid(100)
     assert [next(iter(c.params.values())) for c in today if c.id in released] == unchanged
 
 
@@ -94,6 +97,15 @@ def test_a_released_sweep_says_which_fits_no_longer_match_and_its_winner_is_trai
     assert reused("model.drop_path=0") == 1
     assert "with faulty shifted windows" in caplog.text and "drop_path" not in caplog.text
     assert reused() == 0 and "trained them with model.drop_path=0.0" in caplog.text
+
+
+def test_a_released_sweep_of_the_paper_with_no_warm_up_is_told_so_and_of_no_other_fault():
+    space, then = (load_space("paper-gaze-windows", overrides) for overrides in ([], ["train.warmup=0"]))
+    rows = [configuration.row() for configuration in then.grid(7)]
+    rows = [row.replace(settings={k: v for k, v in row.settings.items() if k != "model.flip_test"}) for row in rows]
+    earlier = SimpleNamespace(task="gaze", rows=rows, fits={f"key{number}": (number, 0) for number in range(7)})
+    (note,) = outdated_fits(earlier, space, reused=[])
+    assert note.startswith("7 of") and "with train.warmup=0.0. " in note
 
 
 @pytest.mark.parametrize(

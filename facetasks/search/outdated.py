@@ -11,6 +11,9 @@ from facetasks.results.records import Record
 from facetasks.results.snapshot import Row
 from facetasks.search.space.space import Space
 
+SINCE_0_3 = ("model.drop_path", "model.tcam.global_attention")
+CHANGED_IN_SPACES = ("train.warmup",)  # of the bundled ones
+
 
 def is_trusted(record: Record) -> bool:
     """Whether it stands for its key. Before 0.3.0, code compiled for one placement of TCAM could serve another."""
@@ -52,13 +55,13 @@ def outdated_fits(earlier: SweepManifest, space: Space, reused: Collection[str])
 def _reason(row: Row, kind: type[Recipe], today: dict[str, object]) -> str | None:
     settings = as_stored(kind, row.settings)
     recipe = build(kind, settings)
-    if corrections := recipe.corrections():
+    is_before_0_3 = any(key in today and key not in row.settings for key in SINCE_0_3)
+    if is_before_0_3 and (corrections := recipe.corrections()):
         return f"with faulty {' and '.join(corrections)}."
-    if recipe.model.has_own_input_scale:
+    if is_before_0_3 and recipe.model.has_own_input_scale:
         return "on ImageNet's input scale, which is not their backbone's."
     if _had_hooked_blocks(row.settings):
         return "on a GPU, where TCAM blocks could be left out of this backbone."
-    changed = " ".join(
-        f"{key}={settings[key]}" for key in today if key not in row.settings and settings[key] != today[key]
-    )
+    moved = [key for key in today if key not in row.settings or (key in CHANGED_IN_SPACES and key not in row.params)]
+    changed = " ".join(f"{key}={settings[key]}" for key in moved if settings[key] != today[key])
     return f"with {changed}. Their records stay, and CHANGELOG.md says how to go on from them." if changed else None

@@ -39,7 +39,7 @@ def test_each_loss_learns_and_its_model_predicts_the_same_and_can_start_another(
     curve, _ = finish(training)
     assert curve[-1] < 0.7 * curve[0]
     save_model(Location(str(tmp_path)), training, {})
-    inputs = training.loader, training.fold.held_out, 32, 16
+    inputs = training.loader, training.fold.held_out, training.recipe.model, 16
     assert predict(load_model(str(tmp_path)).network, *inputs) == pytest.approx(predict(training.network, *inputs))
     with_l1 = start(gaze_store, model__name="plain", model__start_from=str(tmp_path))
     start_from(with_l1.network, with_l1.recipe, gaze_store.manifest)

@@ -34,7 +34,8 @@ def test_the_papers_spaces_train_every_cell_of_their_tables():
 def test_the_rate_of_each_epoch_is_the_papers(name):
     train = load_space(name).base.recipe.train
     rates = [train.lr * rate_factor(train, epoch, train.epochs) for epoch in range(train.epochs)]
-    assert rates == pytest.approx([5e-4] * 30 if "gaze" in name else [1e-3] * 40 + [1e-4] * 25 + [1e-5] * 15)
+    warmed_up = [5e-4 / 3, 5e-4 * 2 / 3] + [5e-4] * 28
+    assert rates == pytest.approx(warmed_up if "gaze" in name else [1e-3] * 40 + [1e-4] * 25 + [1e-5] * 15)
 
 
 @pytest.mark.slow
