@@ -26,15 +26,20 @@ class Sizes:
     base_epochs: int  # of the `gaze` space and the plain script
     short: list[str]  # gaze-quick in a fifth of the base configuration's time
     long: list[str]  # and in all of it
+    searched: list[str]  # in a search that takes under a tenth of the plain script's time
 
     @property
     def base(self):
         return ["model.image_size=64", "train.batch_size=32", f"train.epochs={self.base_epochs}"]
 
 
+def _size(pixels, epochs):
+    return [f"model.image_size={pixels}", f"train.epochs={epochs}"]
+
+
 DATASETS = {
-    "pointing04": Sizes(5, ["model.image_size=48", "train.epochs=2"], ["model.image_size=64", "train.epochs=8"]),
-    "ut-eyes": Sizes(2, ["model.image_size=40", "train.epochs=1"], ["model.image_size=64", "train.epochs=3"]),
+    "pointing04": Sizes(5, short=_size(48, 2), long=_size(64, 8), searched=_size(64, 4)),
+    "ut-eyes": Sizes(2, short=_size(40, 1), long=_size(64, 3), searched=_size(64, 1)),
 }
 
 

@@ -24,7 +24,7 @@ ON_THE_CPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 def ours(data, folder):
     """Its seconds and summary, and its winner's mean error on the later half of the people."""
-    settings = [*DATASETS[data.name].short, "train.precision=fp32"]
+    settings = [*DATASETS[data.name].searched, "train.precision=fp32"]
     command = ["sweep", "gaze-quick", f"data={data}", f"storage={folder}", f"search.max_configs={CONFIGURATIONS}"]
     environment = ON_THE_CPU | {"FACETASKS_CACHE": str(folder / "cache")}
     seconds, _ = timed("facetasks", *command, *settings, environment=environment)
