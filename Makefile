@@ -2,7 +2,7 @@
 PYTHON ?= $(or $(shell command -v python$(file <.python-version)),python3)
 BIN := .venv/bin
 READY := .venv/.ready
-BENCHMARKS := $(addprefix bench-,quick predict scale sweep study prepare report)
+BENCHMARKS := $(addprefix bench-,quick predict photos scale sweep study prepare report)
 
 .PHONY: setup demo test test-slow test-cluster test-null-gpu test-cuda lint bench bench-step bench-race $(BENCHMARKS) constraints
 

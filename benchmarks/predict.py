@@ -104,7 +104,8 @@ def disagreement(ours_file, plain_file):
 def compare(folder, name, images, batch_sizes, rounds):
     """A table row for each batch size of the plain loop. The sides take turns, and the best round counts."""
     model, boxes = folder / "model", [folder / "boxes.csv"] * (name == "landmarks")
-    ours = ["facetasks", "predict", model, images, "--out", folder / "ours.csv", *(f"--boxes={file}" for file in boxes)]
+    ours = ["facetasks", "predict", model, images, "--out", folder / "ours.csv"]
+    ours += [option for file in boxes for option in (f"--boxes={file}", "--crop=box")]  # the plain loop refines none
     plain = [["benchmarks.plain.predict", model, images, folder / f"{size}.csv", size, *boxes] for size in batch_sizes]
     our_time, *times = np.min([[seconds(*command) for command in (ours, *plain)] for _ in range(rounds)], axis=0)
     for size, plain_time in zip(batch_sizes, times, strict=True):

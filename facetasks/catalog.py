@@ -12,7 +12,7 @@ from pydantic import create_model
 from facetasks.config import ANY_CASE, Flag, ReadSettings, Recipe, RunSettings, build, fields_of
 from facetasks.data import store as stores
 from facetasks.data.benchmark import Benchmark
-from facetasks.data.dataset import Dataset, Format
+from facetasks.data.dataset import Dataset, FaceFinder, Format
 from facetasks.data.destination import replacing_store
 from facetasks.data.ingest.detect import find_dataset
 from facetasks.data.ingest.files import LITTER, files_at
@@ -207,7 +207,12 @@ def read_for_model(data: str, task: Task, read: ReadSettings, wanted: str) -> Re
 
 
 def prepare(
-    source: str, out: str, size: int | None = None, read: ReadSettings | None = None, task: Task | None = None
+    source: str,
+    out: str,
+    size: int | None = None,
+    read: ReadSettings | None = None,
+    task: Task | None = None,
+    finder: FaceFinder | None = None,
 ) -> Store:
     """Write a store at `out`, in place of an earlier one. With no `task`, the format tells which bundled one it is."""
     settings, origin, target = read or ReadSettings(), Location.parse(source), Location.parse(out)
@@ -215,7 +220,7 @@ def prepare(
         raise UserError(f"{out} holds the dataset itself. Choose a new folder for its store.")
 
     def write(folder: Path) -> None:
-        dataset = read_dataset(_on_disk(source), settings, task)
+        dataset = read_dataset(_on_disk(source), settings, task, finder)
         owner = task or TASKS[dataset.task]
         _require_task(source, dataset.task, owner)
         _write(dataset, folder, size or dataset.size, settings, owner)
@@ -235,8 +240,10 @@ def prepare(
             return Store(Path(scratch))
 
 
-def read_dataset(root: Path, read: ReadSettings | None = None, task: Task | None = None) -> Dataset:
-    """The labels, with no image read. The task's formats are tried first, and then the bundled ones."""
+def read_dataset(
+    root: Path, read: ReadSettings | None = None, task: Task | None = None, finder: FaceFinder | None = None
+) -> Dataset:
+    """The labels, with no image read but by `finder`. The task's formats are tried first, and then the bundled ones."""
     read, preferred = read or ReadSettings(), task.formats if task else ()
     by_name = FORMATS | {format.name: format for format in preferred}
     if read.format is not None and read.format not in by_name:
@@ -248,11 +255,24 @@ def read_dataset(root: Path, read: ReadSettings | None = None, task: Task | None
             settings = read if isinstance(read, kind) else kind.model_construct(**read.given())
             local = {name: str(_on_disk(path)) for name, path in settings.files().items()}
             if formats and (dataset := find_dataset(root, formats, settings.model_copy(update=local))):
-                return dataset
+                return _with_faces_found(dataset, root, finder)
     if files_at(root, TABLE_NAME) and root.is_file():
-        known = [format for format in known if format.name.endswith("-table")] or known
+        known = [format for format in known if format.name.endswith(("-table", "-recordings"))] or known
     layouts = "".join(f"\n  {format.name}: {format.layout}" for format in known)
     raise UserError(f"{root} is not a whole store, nor a dataset laid out as:{layouts}")
+
+
+def _with_faces_found(dataset: Dataset, root: Path, finder: FaceFinder | None) -> Dataset:
+    if finder and dataset.with_faces_found:
+        return dataset.with_faces_found(finder)
+    if finder:
+        raise UserError(f"{root} is {dataset.format} data, which takes no --landmarks. That is for own recordings.")
+    if dataset.with_faces_found:
+        raise UserError(
+            f"{root} holds recordings, whose faces a landmark model must find. Make a store of them, and use that:\n"
+            f"  facetasks prepare {root} --out STORE --landmarks MODEL"
+        )
+    return dataset
 
 
 def _on_disk(data: str) -> Path:

@@ -6,14 +6,14 @@ settings and data are checked at once, and a sweep's driver stays light.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.config import ReadSettings, Recipe, SearchSettings
 from facetasks.data.benchmark import Benchmark
-from facetasks.data.dataset import Dataset, Format
+from facetasks.data.dataset import Dataset, Format, View
 from facetasks.data.folds import Fold
 from facetasks.data.store import Labels, Manifest
 
@@ -77,6 +77,56 @@ class Task(Protocol):
 
     def network(self, recipe: Any, data: Manifest, weights: Path | None) -> "Network":
         """A new network, its backbone started from the `weights` file."""
+
+
+class BoxRule(Protocol):
+    """How a landmark model's training boxes lay round their points."""
+
+    spans_face: bool  # else a detector's box says little of where this one lies
+
+    def boxes(self, points: Floats) -> Floats:
+        """From (faces, points, 2) to each face's left, top, right and bottom."""
+
+
+class NormalisedFace(Protocol):
+    """A face in a photo, as the virtual camera that a gaze model was trained with sees it."""
+
+    @property
+    def view(self) -> View: ...
+
+    @property
+    def head(self) -> Floats:
+        """The values of `Normaliser.head_columns`."""
+
+    def in_camera_frame(self, label: Floats) -> Floats: ...
+
+
+class Normaliser(Protocol):
+    """From a face's landmarks in a photo to the crop that a gaze model was trained on."""
+
+    @property
+    def head_columns(self) -> Sequence[str]: ...
+
+    def face(self, points: Floats, size: tuple[int, int]) -> NormalisedFace:
+        """`size` is the photo's width and height. Raises a ValueError if no head fits the points."""
+
+
+@runtime_checkable
+class GivesBoxes(Protocol):
+    """A task whose answers say where the face's box should have been, so that `predict` can find faces for it."""
+
+    def box_rule(self, data: Manifest, constant: Floats) -> BoxRule: ...
+
+
+@runtime_checkable
+class TakesNormalisedFaces(Protocol):
+    """A task that `predict` can give whole photos, with the help of a landmark model."""
+
+    def is_normalised(self, data: Manifest) -> bool:
+        """Whether its training faces are known to have been."""
+
+    def normaliser(self, data: Manifest, scheme: str, camera: Path | None, assume: bool) -> Normaliser:
+        """For landmarks of `scheme`. Unless it may `assume` the usual crop, it refuses data whose crop is unknown."""
 
 
 def baseline(task: Task, constant: Floats, labels: Labels, convention: str) -> float:

@@ -55,17 +55,30 @@ class Sweep:
         return self.path
 
 
-def prepare(source: Place, out: Place, size: int | None = None, task: str | None = None, **read: Any) -> "Store":
+def prepare(
+    source: Place,
+    out: Place,
+    size: int | None = None,
+    task: str | None = None,
+    landmarks: Place | None = None,
+    detector: Place | None = None,
+    **read: Any,
+) -> "Store":
     """Decode and crop a dataset once. `read` takes the options of `facetasks prepare`, such as `skip_bad=True`.
 
-    `task` is needed only for your own, as `module:Class`.
+    `task` is needed only for your own, as `module:Class`, and `landmarks`, a MODEL, only for own recordings.
     """
     from facetasks import catalog
     from facetasks.models.allowed_code import note_named
 
     chosen = catalog.task_named(task) if task else None
     note_named([task] if task else [])
-    return catalog.prepare(str(source), str(out), size, catalog.parse_read_options(chosen, read), chosen)
+    settings, finder = catalog.parse_read_options(chosen, read), None
+    if landmarks:
+        from facetasks.inference.faces.finder import LandmarkFinder
+
+        finder = LandmarkFinder(load_model(landmarks).saved, str(landmarks), detector)
+    return catalog.prepare(str(source), str(out), size, settings, chosen, finder)
 
 
 def plan(space: Place | Sweep, settings: Settings = None, **keys: Any) -> "Plan":

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 import facetasks
 from facetasks.cli.arguments import AsJson, complete_path
-from facetasks.cli.use import AllowCode
+from facetasks.cli.use import AllowCode, DetectorName, Landmarks
 from facetasks.errors import UserError
 from facetasks.runtime.memory import keep_freed_memory
 
@@ -63,13 +63,15 @@ def prepare(
     task: Annotated[
         str | None, typer.Option(metavar="MODULE:CLASS", help="Your own task. [default: told from the layout]")
     ] = None,
+    landmarks: Landmarks = None,
+    detector: DetectorName = None,
     read: OwnOptions = None,
 ) -> None:
     """Decode and crop a dataset once, into a store."""
     from facetasks.catalog import task_named
     from facetasks.report.console.datasets import describe_store
 
-    store = facetasks.prepare(source, out, size, task, **_read_options(context, read))
+    store = facetasks.prepare(source, out, size, task, landmarks, detector, **_read_options(context, read))
     print(*describe_store(store, task_named(task or store.manifest.task), out), sep="\n")
 
 

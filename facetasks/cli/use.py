@@ -13,17 +13,36 @@ from facetasks.runtime.memory import keep_freed_memory
 AllowCode = Annotated[
     list[str] | None, typer.Option(metavar="MODULE:CLASS", help="Let the model import and run this class.")
 ]
+Landmarks = Annotated[
+    str | None,
+    typer.Option(metavar="MODEL", help="For gaze in whole photos: a landmark model, to find each head's pose."),
+]
+DetectorName = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FILE", help="yunet, cascade, or YuNet's ONNX file. [default: yunet, if it downloads]"),
+]
 
 
 def predict(
     model: ModelName,
     images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE|FOLDER...", help="Face crops, or photos with --boxes.")
+        list[Path], typer.Argument(metavar="IMAGE|VIDEO|FOLDER...", help="Photos, videos, or crops of faces.")
     ],
     boxes: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="image, left, top, right, bottom.")] = None,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .json file. [default: print]")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="JSON instead of CSV.")] = False,
     draw: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also draw the arrows or points.")] = None,
+    landmarks: Landmarks = None,
+    camera: Annotated[Path | None, typer.Option(metavar="FILE", help="With --landmarks: its calibration.")] = None,
+    crop: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOW",
+            help="image: each is one face. box: use each box as it is. normalised: as MPIIFaceGaze is. "
+            "[default: as the model was trained]",
+        ),
+    ] = None,
+    detector: DetectorName = None,
     allow_code: AllowCode = None,
 ) -> None:
     """Predict for each face: angles in degrees, or points in its image's own pixels."""
@@ -31,17 +50,20 @@ def predict(
 
     target = PredictionFile(out, boxes) if out else None
     saved = facetasks.load_model(model, allow_code=allow_code or ()).saved
+    finder = facetasks.load_model(landmarks, allow_code=allow_code or ()).saved if landmarks else None
+    from facetasks.inference.cropping import Options
     from facetasks.inference.photos import find_photos
-    from facetasks.inference.prediction_rows import find_answers
+    from facetasks.inference.prediction_rows import PredictionRows
 
     keep_freed_memory()
-    found = find_answers(saved, find_photos(images, boxes), draw)  # Model.predict would import pandas, slowly
-    text = found.as_json() if as_json or str(out).lower().endswith(".json") else found.as_csv()
+    options = Options(crop=crop, landmarks=finder, camera=camera, detector=detector)
+    rows = PredictionRows(saved, find_photos(images, boxes), options, draw)
+    write = rows.write_json if as_json or str(out).lower().endswith(".json") else rows.write_csv
     if target is None:
-        sys.stdout.write(text)
+        write(sys.stdout)
         return
-    target.write(text.encode(errors="replace"))
-    print(f"Wrote {len(found.images)} faces to {out}.")
+    target.write(write)
+    print(f"Wrote {rows.count} faces to {out}.")
 
 
 def export(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,24 @@ class Sample:
     upright: tuple[complex, complex] | None = None  # a square round the face, as x + iy: its top side, and its centre
 
 
+@dataclass(frozen=True)
+class Sighting:
+    """The landmarks of the faces in one photo or frame."""
+
+    size: tuple[int, int]  # its width and height
+    points: NDArray[np.floating[Any]]  # (faces, points, x and y)
+
+
+class FaceFinder(Protocol):
+    """A landmark model and a face detector, lent to a reader whose dataset says nothing of where the faces are."""
+
+    scheme: str
+    identity: dict[str, Any]  # which they are, for the store to record
+
+    def find(self, samples: Sequence[Sample]) -> list[Sighting | str]:
+        """For each sample, what its image holds, or what is wrong with that image."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     """Labels, and where their images lie. Pixel (0, 0) is the centre of an upright image's first pixel."""
@@ -76,6 +94,8 @@ class Dataset:
     skipped: dict[str, int] = field(default_factory=dict)  # what the format's protocol leaves out, by reason
     notes: list[str] = field(default_factory=list)
     official: dict[str, int] = field(default_factory=dict)  # published counts: of "train", "test", "people", a subset
+    made_with: dict[str, Any] = field(default_factory=dict)  # what `predict` needs to crop a photo in the same way
+    with_faces_found: "Callable[[FaceFinder], Dataset] | None" = None  # until then, the samples are whole photos
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from facetasks.errors import UserError
 from facetasks.storage.cache import files_state, is_remembered, remember
 from facetasks.versioning import digest, dump_versioned, load_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no `made_with`
 MANIFEST, IMAGES, LABELS = "manifest.json", "images.arrow", "labels.parquet"
 CONTACT_SHEET, SKIPPED = "contact-sheet.png", "skipped.txt"
 FILES = (IMAGES, LABELS, CONTACT_SHEET, SKIPPED, MANIFEST)  # a folder is no store until the last is there
@@ -46,6 +46,7 @@ class Manifest:
     skipped: dict[str, int] = field(default_factory=dict)  # how many rows were left out, by reason
     notes: list[str] = field(default_factory=list)
     official: dict[str, int] = field(default_factory=dict)  # the published counts of the dataset
+    made_with: dict[str, Any] = field(default_factory=dict)  # of own recordings: the landmark model and the camera
 
     @property
     def box_share(self) -> float:

@@ -10,7 +10,7 @@ from facetasks.task import Floats
 
 FOCAL_PIXELS, DISTANCE_MM, SIDE = 960, 600, 224
 VIRTUAL_CAMERA = np.array([[FOCAL_PIXELS, 0, SIDE / 2], [0, FOCAL_PIXELS, SIDE / 2], [0, 0, 1]])
-NEAREST_MM, FARTHEST_MM = 50, 10_000
+NEAREST_MM, FARTHEST_MM, MAX_MM = 50, 50_000, 1e6
 CROP_RULE = f"normalised to a camera {DISTANCE_MM} mm away, with a focal length of {FOCAL_PIXELS} px at {SIDE} px"
 
 
@@ -32,20 +32,31 @@ class Camera:
 
 def normalise(camera: Camera, head: Floats, centre: Floats, target: Floats, convention: str) -> tuple[View, Floats]:
     """The view of the face and its pitch and yaw, from the head's rotation matrix and two points in mm."""
-    if not (NEAREST_MM <= centre[2] <= FARTHEST_MM and max(np.abs(centre).max(), np.abs(target).max()) < 1e6):
+    view, to_virtual = virtual_camera(camera, head, centre, convention)
+    return view, gaze_at(target, centre, to_virtual)
+
+
+def virtual_camera(camera: Camera, head: Floats, centre: Floats, convention: str) -> tuple[View, Floats]:
+    """Its view of the face, and the matrix that takes a gaze there from the real camera's frame."""
+    if not (NEAREST_MM <= centre[2] <= FARTHEST_MM and np.abs(centre).max() < MAX_MM):
         raise ValueError(f"the face is {centre[2]:g} mm before the camera, and should be {NEAREST_MM} to {FARTHEST_MM}")
     distance = np.linalg.norm(centre)
     forward = centre / distance
     down = _unit(np.cross(forward, head[:, 0]), "the head's x axis points at the camera")
     rotation = np.stack([np.cross(down, forward), down, forward])
     scaled = np.diag([1, 1, DISTANCE_MM / distance]) @ rotation
-    gaze = _unit((scaled if convention == SCALED else rotation) @ (target - centre), "the target is the face's centre")
     view = View(
         matrix=VIRTUAL_CAMERA @ scaled @ np.linalg.inv(camera.matrix),
         side=SIDE,
         lens=None if camera.distortion is None else (camera.matrix, camera.distortion),
     )
-    return view, to_angles(gaze)
+    return view, scaled if convention == SCALED else rotation
+
+
+def gaze_at(target: Floats, centre: Floats, to_virtual: Floats) -> Floats:
+    if not np.abs(target).max() < MAX_MM:
+        raise ValueError(f"the target should lie within {MAX_MM:g} mm of the camera")
+    return to_angles(_unit(to_virtual @ (target - centre), "the target is the face's centre"))
 
 
 def _unit(vector: Floats, why_zero: str) -> Floats:

@@ -123,6 +123,9 @@ class GazeRead(ReadSettings):
         str | None, Flag("For raw MPIIFaceGaze: MPIIGaze's lists of 3,000 rows a person.", "FOLDER")
     ] = None
     undistort: Annotated[bool, Flag("For raw MPIIFaceGaze: remove the lens's distortion.")] = False
+    camera: Annotated[str | None, Flag("For own recordings: the camera's calibration.", "FILE"), ADDED] = None
+    screen: Annotated[str | None, Flag("For own recordings: where the screen lies.", "FILE"), ADDED] = None
 
     def files(self) -> dict[str, str]:
-        return super().files() | ({"sample_lists": self.sample_lists} if self.sample_lists else {})
+        named = {"sample_lists": self.sample_lists, "camera": self.camera, "screen": self.screen}
+        return super().files() | {name: path for name, path in named.items() if path}

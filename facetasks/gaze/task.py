@@ -12,12 +12,13 @@ from facetasks.data.dataset import Dataset, Format, natural_order
 from facetasks.data.folds import chosen_folds, hold_out
 from facetasks.data.store import Labels, Manifest
 from facetasks.errors import UserError
-from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze
+from facetasks.gaze.formats import eyediap, gazehub, hdf5_faces, mpiifacegaze, recordings
 from facetasks.gaze.formats import gaze_table as table
 from facetasks.gaze.geometry import angular_error, to_vector
+from facetasks.gaze.photos.normaliser import normaliser_for
 from facetasks.gaze.published import benchmark_of
 from facetasks.gaze.settings import GazeRead, GazeRecipe
-from facetasks.task import Floats, Fold
+from facetasks.task import Floats, Fold, Normaliser
 
 if TYPE_CHECKING:
     from facetasks.exhibits import Analysis
@@ -43,6 +44,7 @@ class GazeTask:
         hdf5_faces.XGAZE,
         eyediap.FORMAT,
         table.FORMAT,
+        recordings.FORMAT,
     )
 
     def folds(self, labels: Labels, search: SearchSettings) -> list[Fold]:
@@ -83,6 +85,12 @@ class GazeTask:
     def ranges(self, labels: Labels) -> dict[str, Floats]:
         pitch, yaw = np.degrees(labels.label).T
         return {"pitch in degrees": pitch, "yaw in degrees": yaw}
+
+    def is_normalised(self, data: Manifest) -> bool:
+        return data.format in {format.name for format in self.formats} - {table.FORMAT.name}
+
+    def normaliser(self, data: Manifest, scheme: str, camera: Path | None, assume: bool) -> Normaliser:
+        return normaliser_for(data, scheme, camera, assume)
 
     def analyses(self) -> Mapping[str, "Analysis"]:
         from facetasks.gaze.figures import ANALYSES

@@ -1,13 +1,18 @@
 """The files that `predict` and `export` write. Each may replace only an empty file, or an earlier one of its kind."""
 
+import hashlib
 import struct
+import tempfile
 import zlib
 from collections.abc import Callable
+from io import BufferedReader
 from pathlib import Path
+from typing import TextIO
 
 from facetasks.data.ingest.predictions import STARTS, is_predictions, note_predictions
 from facetasks.errors import UserError
 from facetasks.storage.location import Location, wrap_io_errors
+from facetasks.versioning import file_digest
 
 ONNX_NOTES = {"task", "labels", "crop"}  # in every export's metadata
 ONNX_START = b"\x08"  # its first field, the version
@@ -27,15 +32,21 @@ class PredictionFile:
             raise UserError(f"--out would overwrite the boxes in {boxes}.")
         _require_replaceable(self.target, "what `predict` wrote there", STARTS)
 
-    def write(self, content: bytes) -> None:
+    def write(self, fill: Callable[[TextIO], None]) -> None:
         """A table of labels can have the very same columns, so the cache must know the file, or it must not change."""
 
-        def is_ours(earlier: bytes) -> bool:
-            return earlier == content or is_predictions(self.target.url, earlier)
+        def is_ours(stream: BufferedReader) -> bool:
+            earlier = hashlib.file_digest(stream, "sha256").hexdigest()
+            return earlier == written or is_predictions(self.target.url, earlier)
 
-        _require_replaceable(self.target, "what `predict` wrote there from this machine", STARTS, is_ours)
-        _write(self.target, content)
-        note_predictions(self.target.url, content)
+        with tempfile.TemporaryDirectory(prefix="facetasks-") as scratch:
+            with (rows := Path(scratch, "rows")).open("w", encoding="utf-8", errors="replace", newline="") as stream:
+                fill(stream)
+            written = file_digest(rows)
+            _require_replaceable(self.target, "what `predict` wrote there from this machine", STARTS, is_ours)
+            with wrap_io_errors(self.target):
+                self.target.write_from(rows)
+        note_predictions(self.target.url, written)
 
 
 def write_onnx(target: Location, make: Callable[[], bytes]) -> None:
@@ -43,18 +54,22 @@ def write_onnx(target: Location, make: Callable[[], bytes]) -> None:
     _write(target, make())
 
 
-def _is_export(content: bytes) -> bool:
+def _is_export(stream: BufferedReader) -> bool:
     import onnx
 
     try:
-        return {note.key for note in onnx.load_model_from_string(content).metadata_props} >= ONNX_NOTES
+        return {note.key for note in onnx.load_model_from_string(stream.read()).metadata_props} >= ONNX_NOTES
     except Exception:  # protobuf's, for what is no graph
         return False
 
 
 def write_picture(target: Location, png: bytes) -> None:
     """With a mark, by which `is_drawn` knows it. Earlier releases wrote none."""
-    _require_replaceable(target, "a picture that `predict` drew", (b"",), lambda old: _is_marked(old) or old == png)
+
+    def is_ours(stream: BufferedReader) -> bool:
+        return _is_marked(earlier := stream.read()) or earlier == png
+
+    _require_replaceable(target, "a picture that `predict` drew", (b"",), is_ours)
     _write(target, png[:PNG_HEADER_BYTES] + PICTURE_MARK + png[PNG_HEADER_BYTES:])
 
 
@@ -73,7 +88,7 @@ def _is_marked(png: bytes) -> bool:
 
 
 def _require_replaceable(
-    target: Location, kind: str, starts: tuple[bytes, ...], is_ours: Callable[[bytes], bool] | None = None
+    target: Location, kind: str, starts: tuple[bytes, ...], is_ours: Callable[[BufferedReader], bool] | None = None
 ) -> None:
     """The whole file is read only if it has one of the `starts`: it may be a store's gigabytes."""
     with wrap_io_errors(target):
@@ -82,8 +97,9 @@ def _require_replaceable(
         if target.filesystem.isfile(target.url):
             with target.filesystem.open(target.url, "rb") as stream:
                 start = stream.read(max(1, *map(len, starts)))
-            if not start or (start.startswith(starts) and (is_ours is None or is_ours(target.read()))):
-                return
+                stream.seek(0)
+                if not start or (start.startswith(starts) and (is_ours is None or is_ours(stream))):
+                    return
     raise UserError(f"{target} exists, and is not {kind}. Choose another name, or delete it first.")
 
 

@@ -1,4 +1,4 @@
-"""The faces to predict: whole images, or the boxes that a CSV file gives."""
+"""The photos and videos to predict on, and the boxes that a CSV file gives."""
 
 import logging
 from collections import defaultdict
@@ -16,6 +16,7 @@ from facetasks.data.ingest.columns import BOXES_WANTED, BoxColumns, column_names
 from facetasks.data.ingest.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.files import entries, folded, portable
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES
+from facetasks.data.ingest.video import is_video
 from facetasks.data.store import is_store
 from facetasks.errors import UserError, refuse_problems
 from facetasks.inference.outputs import is_drawn
@@ -28,11 +29,12 @@ Box = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Photo:
-    """An image to predict on, and where its faces are."""
+    """An image or video to predict on, and where its faces are, if the user has said."""
 
     path: Path
-    boxes: list[Box] | None = None  # None: the whole image is one face
+    boxes: list[Box] | None = None
     pixels: Image | None = None  # of an image that is no file. Its `path` is then its number
+    frames: set[int] | None = None  # of a video. None: all
 
 
 def photos_of_arrays(images: Any, boxes: Any) -> list[Photo]:
@@ -75,22 +77,20 @@ def find_photos(places: Iterable[str | Path], boxes: str | Path | None = None) -
         log.info("Left out %d pictures that `predict` drew, such as %s.", len(drawn), min(drawn))
         files = [file for file in files if file not in drawn]
     if not files:
-        raise UserError(f"There are no images in {', '.join(map(str, places))}.")
+        raise UserError(f"There are no images or videos in {', '.join(map(str, places))}.")
     if boxes is None:
         return [Photo(file) for file in files]
-    found = _read_boxes(Path(boxes).expanduser(), files)
+    if videos := [place for place in places if is_video(place) and not place.is_dir()]:
+        raise UserError(f"--boxes is for photos. Without it, the faces of {videos[0]} are found.")
+    found = _read_boxes(Path(boxes).expanduser(), [file for file in files if not is_video(file)])
     if without := [file for file in files if file not in found]:
         log.warning("%s has no box for %d of the images, such as %s.", boxes, len(without), without[0])
     return [Photo(file, found[file]) for file in files if file in found]
 
 
-def count_faces(photos: list[Photo]) -> int:
-    return sum(len(photo.boxes or [None]) for photo in photos)
-
-
 def _walk(folder: Path, depth: int = 0) -> Iterable[Path]:
     for entry in entries(folder):
-        if entry.suffix.lower() in IMAGE_SUFFIXES:
+        if entry.suffix.lower() in IMAGE_SUFFIXES or (is_video(entry) and not entry.is_dir()):
             yield entry
         elif depth < MAX_DEPTH and entry.is_dir() and not is_store(entry):  # its contact sheet is no face
             yield from _walk(entry, depth + 1)

@@ -9,6 +9,7 @@ import numpy as np
 from facetasks.data.contact_sheet import BOX, MARK, draw_lines
 from facetasks.data.images import ImageFile
 from facetasks.data.store import Labels
+from facetasks.inference.faces.tracking import Scene
 from facetasks.inference.outputs import write_picture
 from facetasks.inference.photos import Photo
 from facetasks.storage.location import Location
@@ -24,16 +25,16 @@ class Pictures:
         self.folder, self.task = Location.parse(folder), task
         self.root = Path(os.path.commonpath([photo.path.resolve().parent for photo in photos]))
 
-    def draw(self, predicted: Labels) -> None:
-        for name in dict.fromkeys(predicted.name.tolist()):
-            faces = predicted[np.flatnonzero(predicted.name == name)]
-            image = ImageFile(Path(name)).decode().pixels
-            zoom = max(1, SMALLEST_SIDE / max(image.shape[:2]))
-            picture = cv2.resize(image, None, fx=zoom, fy=zoom)
-            for box, marks in zip(faces.box, self.task.marks(faces), strict=True):
-                corner, extent = (box[:2] + 0.5) * zoom - 0.5, (box[2:] - box[:2]) * zoom
-                top_left, bottom_right = np.round([corner, corner + extent]).astype(int).tolist()
-                cv2.rectangle(picture, top_left, bottom_right, BOX)
-                draw_lines(picture, corner + np.clip(marks, -9, 9) * extent, MARK, max(1, extent.min() / SMALLEST_SIDE))
-            target = self.folder / f"{Path(name).resolve().relative_to(self.root).as_posix()}.png"
-            write_picture(target, cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
+    def draw(self, scene: Scene, faces: Labels) -> None:
+        image = scene.picture.pixels if scene.picture.reduction == 1 else ImageFile(scene.path).decode().pixels
+        zoom = max(1, SMALLEST_SIDE / max(image.shape[:2]))
+        picture = cv2.resize(image, None, fx=zoom, fy=zoom)
+        for box, marks in zip(faces.box, self.task.marks(faces), strict=True):
+            corner, extent = (box[:2] + 0.5) * zoom - 0.5, (box[2:] - box[:2]) * zoom
+            top_left, bottom_right = np.round([corner, corner + extent]).astype(int).tolist()
+            cv2.rectangle(picture, top_left, bottom_right, BOX)
+            weight = max(1, extent.min() / SMALLEST_SIDE)
+            draw_lines(picture, corner + np.clip(marks, -9, 9) * extent, MARK, weight)
+        name = scene.path.resolve().relative_to(self.root).as_posix()
+        target = self.folder / (f"{name}.png" if scene.frame is None else f"{name}.frames/{scene.frame:06}.png")
+        write_picture(target, cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

@@ -1,41 +1,63 @@
-"""A model's predictions for photos or crops, in batches, while other threads decode the next photos."""
+"""A model's predictions for photos, videos or crops, in batches, while other threads decode the next ones."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from facetasks.data.crop import crop, lies_outside, whole_box
-from facetasks.data.dataset import Image
-from facetasks.data.images import DecodedImage, ImageFile
-from facetasks.data.store import Images, Labels, Manifest
-from facetasks.data.threads import cores, in_order
-from facetasks.inference.photos import Box, Photo, count_faces
+from facetasks.catalog import runs_own_code
+from facetasks.data.crop import crop, render, whole_box
+from facetasks.data.ingest.video import is_video
+from facetasks.data.store import Images, Labels
+from facetasks.errors import UserError
+from facetasks.inference.cropping import Cropping
+from facetasks.inference.faces.refining import PASSES_A_FACE, Refiner
+from facetasks.inference.faces.scenes import Clip, Scenes, batches
+from facetasks.inference.faces.tracking import Scene
+from facetasks.inference.photos import Photo
+from facetasks.inference.pictures import Pictures
 from facetasks.inference.runner import Runner, running
-from facetasks.task import Floats
+from facetasks.task import Floats, Normaliser
 from facetasks.training.saved_model import SavedModel
 
-PHOTOS_AHEAD = 64
+FACES_A_VIDEO = 1000  # a guess, which only tells a large job from a small one
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class FaceCrop:
-    """One face cut from a photo, ready for the network."""
+class Answers:
+    """The rows of `predict` for a few images."""
 
-    path: Path
-    box: Box
-    pixels: Image
+    images: int
+    places: list[tuple[str, int | None]]  # each face's file and frame
+    values: Floats  # its box, the task's answers, and the head's pose if that was found
 
 
-def predict_photos(model: SavedModel, photos: list[Photo]) -> Generator[Labels, None, None]:
-    """A batch at a time, with each photo's path as `name` and the prediction as `label`."""
-    with running(model, count_faces(photos)) as runner:
-        cut = in_order(partial(_cut, data=model.data), photos, cores(), PHOTOS_AHEAD)  # OpenCV releases the GIL
-        yield from runner.map(partial(_predict, model, runner), _batches(cut, runner.batch_size))
+def predict_photos(
+    model: SavedModel, photos: list[Photo], cropping: Cropping, pictures: Pictures | None
+) -> Generator[Answers, None, None]:
+    faces = sum(FACES_A_VIDEO if is_video(photo.path) else len(photo.boxes or [None]) for photo in photos)
+    if cropping.landmarks:  # one network of the user's own keeps both to one thread
+        faces *= 0 if runs_own_code(cropping.landmarks[0].recipe) else PASSES_A_FACE
+    scenes = Scenes(cropping.search, None if cropping.normaliser else model.data.size, _name_unreadable)
+    with ExitStack() as stack:
+        runner, refiner = stack.enter_context(running(model, faces)), None
+        if cropping.landmarks:
+            finder, rule = cropping.landmarks
+            own = runner if finder is model else stack.enter_context(running(finder, faces))
+            refiner = Refiner(own, rule, finder.data.size)
+        clips = stack.enter_context(closing(scenes.clips(photos)))
+        predictor = _Predictor(model, runner, refiner, cropping, pictures)
+        yield from runner.map(predictor.answers, batches(clips, runner.batch_size))
+    if not scenes.tally:
+        raise UserError("None of the images could be read, or has a box inside it.")
+    for kind in ("photos", "frames"):
+        if empty := scenes.tally[f"{kind} with no face"]:
+            advice = " If each is one face's crop, add --crop image." if empty == scenes.tally[kind] else ""
+            log.warning("No face was found in %d of %d %s.%s", empty, scenes.tally[kind], kind, advice)
 
 
 def predict_crops(model: SavedModel, crops: Images) -> Floats:
@@ -57,42 +79,73 @@ def as_labels(model: SavedModel, predictions: Floats, boxes: Floats, names: list
     return replace(frames, label=model.task.to_labels(predictions, frames).astype(float))
 
 
-def _predict(model: SavedModel, runner: Runner, faces: list[FaceCrop]) -> Labels:
-    predictions = runner.predict(np.stack([face.pixels for face in faces]), model.data.size / len(faces[0].pixels))
-    return as_labels(model, predictions, np.array([face.box for face in faces]), [str(face.path) for face in faces])
+def _name_unreadable(path: Path, trouble: str) -> None:
+    log.warning("%s %s: %s.", "Could not read all of" if is_video(path) else "Skipped", path, trouble)
 
 
-def _batches(photos: Iterable[list[FaceCrop]], size: int) -> Iterator[list[FaceCrop]]:
-    """A photo's faces stay together."""
-    batch: list[FaceCrop] = []
-    for faces in photos:
-        batch += faces
-        if len(batch) >= size:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+_Predicted = tuple[list[Scene], Labels, Floats]  # for each face: its scene, its prediction, and its head's pose
 
 
-def _decoded(photo: Photo, size: int) -> DecodedImage:
-    if photo.pixels is not None:
-        return DecodedImage.of(photo.pixels)
-    file = ImageFile(photo.path)
-    return file.decode(min(file.spare(box, size) for box in photo.boxes or [None]))  # type: ignore[list-item]
+@dataclass(frozen=True)
+class _Predictor:
+    model: SavedModel
+    runner: Runner
+    refiner: Refiner | None
+    cropping: Cropping
+    pictures: Pictures | None
 
+    def answers(self, scenes: Clip) -> Answers:
+        photos = (scene for scene in scenes if len(scene.boxes) and not (scene.is_crop or scene.is_given))
+        if self.cropping.refusal and (photo := next(photos, None)):
+            raise UserError(
+                f"{photo.path} is a whole photo, and {self.cropping.refusal}. "
+                "If the training images were like this one, add --crop image."
+            )
+        if not (found := self._predict(scenes)):
+            return Answers(len(scenes), [], np.empty((0, 0)))
+        owners, faces, heads = found
+        if self.pictures:
+            for scene in dict.fromkeys(owners):
+                self.pictures.draw(scene, faces[np.flatnonzero([owner is scene for owner in owners])])
+        values = np.column_stack([faces.box, self.model.task.answers(faces).reshape(len(faces), -1), heads])
+        return Answers(len(scenes), [(str(scene.path), scene.frame) for scene in owners], values)
 
-def _cut(photo: Photo, data: Manifest) -> list[FaceCrop]:
-    """Cut as the model's store was, so that the network sees what `evaluate` shows it."""
-    try:
-        picture = _decoded(photo, data.size)
-    except ValueError as error:
-        log.warning("Skipped %s: %s.", photo.path, error)
-        return []
-    side = data.side if photo.boxes else data.size  # a bare crop has no surroundings to give a margin
-    frame, faces = whole_box(*picture.size), []
-    for box in photo.boxes or [frame]:
-        if lies_outside(box, frame):
-            log.warning("Skipped a box of %s: it lies outside the image.", photo.path)
+    def _predict(self, scenes: Clip) -> _Predicted | None:
+        if not (owners := [scene for scene in scenes for _ in scene.boxes]):
+            return None
+        if self.refiner:
+            self.refiner.refine(scenes)
+        if self.cropping.normaliser:
+            return self._normalised(scenes, self.cropping.normaliser)
+        boxes, names = np.concatenate([scene.boxes for scene in scenes]), [str(scene.path) for scene in owners]
+        if self.refiner:
+            points = np.concatenate([scene.points for scene in scenes if len(scene.boxes)])
+            faces = replace(as_labels(self.model, points, boxes, names), label=points)
         else:
-            faces.append(FaceCrop(photo.path, box, crop(picture.pixels, picture.reduce(box), data.size, side)))
-    return faces
+            faces = as_labels(self.model, self._as_boxed(owners, boxes), boxes, names)
+        return owners, faces, np.empty((len(owners), 0))
+
+    def _as_boxed(self, owners: list[Scene], boxes: Floats) -> Floats:
+        """Cut as the model's store was, so that the network sees what `evaluate` shows it."""
+        data = self.model.data
+        side = data.size if owners[0].is_crop else data.side  # a bare crop has no surroundings to give a margin
+        pairs = zip((scene.picture for scene in owners), boxes, strict=True)
+        crops = np.stack([crop(picture.pixels, picture.reduce(box), data.size, side) for picture, box in pairs])
+        return self.runner.predict(crops, data.size / side)
+
+    def _normalised(self, scenes: Clip, normaliser: Normaliser) -> _Predicted | None:
+        size, posed = self.model.data.size, []
+        for scene in scenes:
+            for box, points in zip(scene.boxes, scene.points, strict=True):
+                try:
+                    posed.append((scene, box, normaliser.face(points, scene.picture.size)))
+                except ValueError as error:
+                    log.warning("Skipped a face of %s: %s.", scene.path, error)
+        if not posed:
+            return None
+        owners, boxes, faces = map(list, zip(*posed, strict=True))
+        views = (render(scene.picture.pixels, face.view, size) for scene, _, face in posed)
+        crops = np.stack([crop(view, whole_box(*view.shape[:2]), size, size) for view in views])
+        labels = as_labels(self.model, self.runner.predict(crops), np.array(boxes))
+        gaze = np.array([face.in_camera_frame(label) for face, label in zip(faces, labels.label, strict=True)])
+        return owners, replace(labels, label=gaze), np.array([face.head for face in faces])

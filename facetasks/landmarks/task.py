@@ -15,10 +15,11 @@ from facetasks.errors import UserError
 from facetasks.landmarks import metrics
 from facetasks.landmarks.formats import coco, cofw, dlib, ibug300w, wflw
 from facetasks.landmarks.formats import landmark_table as table
+from facetasks.landmarks.formats.box_rule import box_rule
 from facetasks.landmarks.published import benchmark_of
 from facetasks.landmarks.schemes import scheme_of
 from facetasks.landmarks.settings import LandmarkRead, LandmarkRecipe
-from facetasks.task import Floats, Fold
+from facetasks.task import BoxRule, Floats, Fold
 from facetasks.versioning import digest
 
 if TYPE_CHECKING:
@@ -77,6 +78,9 @@ class LandmarkTask:
 
     def ranges(self, labels: Labels) -> dict[str, Floats]:
         return {"box width in pixels": labels.box[:, 2] - labels.box[:, 0]}
+
+    def box_rule(self, data: Manifest, constant: Floats) -> BoxRule:
+        return box_rule(data.crop_rule, constant)
 
     def analyses(self) -> Mapping[str, "Analysis"]:
         from facetasks.landmarks.figures import ANALYSES

@@ -12,7 +12,7 @@ from facetasks.models.seen import SeenFaces
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.versioning import dump_versioned, load_versioned
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CARD, WEIGHTS = "model.json", "model.safetensors"
 ModelCard = dict[str, Any]
 _trained_on: dict[str, SeenFaces] = {}  # by the weights' hash

@@ -34,7 +34,7 @@ class Row(Stored):
 class Question(Stored):
     """What a sweep asks, and how far it has come. Its manifest and its snapshot both begin with this."""
 
-    FORMAT_VERSION: ClassVar[int] = 2  # 1 had no groups
+    FORMAT_VERSION: ClassVar[int] = 3  # 1 had no groups, and the data of 2 no `made_with`
 
     id: str  # tells this sweep from an earlier one of the same name
     name: str

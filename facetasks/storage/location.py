@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -138,6 +139,16 @@ class Location:
             return
         with self._replacing() as partial, partial.open("wb") as file:
             file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def write_from(self, source: Path) -> None:
+        """As `write`, for a file that may not fit in memory."""
+        if not self.is_local:
+            self._call("put_file", str(source), self.url)
+            return
+        with self._replacing() as partial, partial.open("wb") as file, source.open("rb") as content:
+            shutil.copyfileobj(content, file)
             file.flush()
             os.fsync(file.fileno())
 

@@ -11,8 +11,18 @@ BOX = ("left", "top", "right", "bottom")
 ALIASES = {
     **dict.fromkeys(("imagepath", "imagefile", "imagename", "path", "file", "filename", "filepath"), "image"),
     **dict.fromkeys(("personid", "subject", "subjectid", "participant", "participantid"), "person"),
+    **dict.fromkeys(("framenumber", "frameindex", "frameidx", "frameno", "frameid"), "frame"),
 }
-MAY_BE_THE_IMAGE = ("img", "imgpath", "imgname", "photo", "imageid")  # where no other column is
+MAY_BE_THE_IMAGE = (
+    "img",
+    "imgpath",
+    "imgname",
+    "photo",
+    "imageid",
+    "video",
+    "videofile",
+    "videopath",
+)  # where no other column is
 BOX_PREFIX = re.compile("(?:bbox|facebox|box|face|rect)(.+)")
 CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE = range(3)
 SIZES = ("w h", "width height")

@@ -1,8 +1,10 @@
 """Cut every sample's crop, in order, on all cores and with a few in memory at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
+from operator import call
 
 import cv2
 import numpy as np
@@ -18,6 +20,7 @@ from facetasks.data.threads import cores, in_order
 JOB_SAMPLES = 8
 UPRIGHT_SIDE = 128
 MAX_FACES_A_DECODE = 64
+LONG_VIDEO = 512  # samples. A job holds all its crops until it ends
 JOBS_AHEAD = 4  # beyond one a core, so that no core waits while a chunk is written
 
 
@@ -43,34 +46,44 @@ class Cutter:
 
     def __iter__(self) -> Iterator[Cut | str]:
         """For each sample its crop, or what is wrong with it."""
-        for cuts in in_order(self._run, self._jobs(), cores(), JOBS_AHEAD):  # OpenCV and hashlib release the GIL
+        for cuts in in_order(call, self._jobs(), cores(), JOBS_AHEAD):  # OpenCV and hashlib release the GIL
             yield from cuts
 
-    def _jobs(self) -> Iterator[list[list[Sample]]]:
-        """A job is a few runs of samples, each from one file."""
+    def _jobs(self) -> Iterator[Callable[[], list[Cut | str]]]:
+        """A job is a few runs of samples, each from one file. Or it is one frame of a long video, decoded here."""
         dataset = self.dataset
-        longest = len(dataset.samples) if dataset.sequential else JOB_SAMPLES if dataset.unpack else MAX_FACES_A_DECODE
+        longest = LONG_VIDEO if dataset.sequential else JOB_SAMPLES if dataset.unpack else MAX_FACES_A_DECODE
         job: list[list[Sample]] = []
-        for _, of_file in groupby(dataset.samples, lambda sample: sample.image):
+        for path, of_file in groupby(dataset.samples, lambda sample: sample.image):
             samples = list(of_file)
+            if dataset.sequential and dataset.unpack and len(samples) > longest:
+                yield partial(self._run, job)
+                job = []
+                for pair in zip(samples, dataset.unpack(path, [s.frame for s in samples]), strict=True):
+                    yield partial(self._unpacked, [pair])
+                continue
             for start in range(0, len(samples), longest):
                 job.append(samples[start : start + longest])
                 if sum(map(len, job)) >= JOB_SAMPLES:
-                    yield job
+                    yield partial(self._run, job)
                     job = []
-        yield job
+        yield partial(self._run, job)
 
     def _run(self, job: list[list[Sample]]) -> list[Cut | str]:
         return [cut for samples in job for cut in self._from_file(samples)]
 
+    def _unpacked(self, images: Iterable[tuple[Sample, Image | str]]) -> list[Cut | str]:
+        return [
+            f"{sample.origin}: {image}"
+            if isinstance(image, str)
+            else self._cut(sample, DecodedImage.of(image), image_hash(image.data))
+            for sample, image in images
+        ]
+
     def _from_file(self, samples: list[Sample]) -> Iterator[Cut | str]:
         path = samples[0].image
-        if self.dataset.unpack:
-            for sample, image in zip(samples, self.dataset.unpack(path, [s.frame for s in samples]), strict=True):
-                if isinstance(image, str):
-                    yield f"{sample.origin}: {image}"
-                else:
-                    yield self._cut(sample, DecodedImage.of(image), image_hash(image.data))
+        if self.dataset.unpack and not (self.dataset.sequential and samples[0].frame is None):  # a photo among videos
+            yield from self._unpacked(zip(samples, self.dataset.unpack(path, [s.frame for s in samples]), strict=True))
             return
         try:
             file = ImageFile(path)

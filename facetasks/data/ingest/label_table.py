@@ -81,12 +81,23 @@ class LabelTable:
 
         `people` keeps each one's first spelling.
         """
-        box = self.box(labels)
+        return (sample for sample, _ in self.rows(labels, self.box(labels), (), found, people, may_be_empty))
+
+    def rows(
+        self,
+        labels: Sequence[str],
+        box: BoxColumns | None,
+        others: Sequence[str],
+        found: Findings,
+        people: dict[str, str],
+        may_be_empty: bool = False,
+    ) -> Iterator[tuple[Sample, dict[str, str]]]:
+        """As `samples`, with the text of those `others` that the table has."""
         numeric = [self._index(name) for name in (*labels, *(box.names if box else ()))]
         optional = set(numeric[: len(labels)] if may_be_empty else ())
-        texts = {name: self._index(name) for name in ("image", "person", "subset") if name in self.columns}
+        texts = {name: self._index(name) for name in ("image", "person", "subset", *others) if name in self.columns}
         commas = self._csv.has_decimal_commas(numeric) if self._csv else False
-        names, values = self._survey(numeric)
+        names, values = self._survey([*numeric, *(texts[name] for name in others if name in texts)])
         split_columns, split_of = self._splits(names, values)
         texts = {name: index for name, index in texts.items() if index not in split_columns}
         folder = self.path.parent
@@ -95,7 +106,7 @@ class LabelTable:
         for line, row in found.each(self.path, self._rows([*numeric, *texts.values(), *split_columns], malformed)):
             with found.at(origin := f"{self.path}:{line}"):
                 text = {name: row[index] for name, index in texts.items()}
-                if empty := [name for name, value in text.items() if not value and name != "subset"]:
+                if empty := [name for name, value in text.items() if not value and name in ("image", "person")]:
                     raise ValueError(f"{empty[0]} is empty")
                 name, person, split = portable(text["image"]), text.get("person"), split_of(row)
                 numbers = np.array(
@@ -106,7 +117,7 @@ class LabelTable:
                         for i in numeric
                     ]
                 )
-                yield Sample(
+                sample = Sample(
                     image=finder.find(name),
                     name=name,
                     origin=origin,
@@ -116,12 +127,13 @@ class LabelTable:
                     split=split,
                     subset=text.get("subset", ""),
                 )
+                yield sample, text
         found.problems += [f"{self.path}:{line}: {problem}" for line, problem in malformed]
 
-    def _survey(self, numeric: list[int]) -> tuple[list[str], dict[int, set[str]]]:
+    def _survey(self, taken: list[int]) -> tuple[list[str], dict[int, set[str]]]:
         """Every row's image, and the first few values of each column that may hold the split."""
         image, names = self._index("image"), []
-        others = (i for i, name in enumerate(self.columns) if i not in numeric and name not in ("image", "person"))
+        others = (i for i, name in enumerate(self.columns) if i not in taken and name not in ("image", "person"))
         values: dict[int, set[str]] = {index: set() for index in others}
         for _, row in self._rows([image, *values], []):
             names.append(portable(row[image]))

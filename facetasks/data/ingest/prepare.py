@@ -22,7 +22,7 @@ from facetasks.versioning import digest
 log = logging.getLogger(__name__)
 BAD_ROWS = f"bad rows (see {SKIPPED})"
 SECONDS_BETWEEN_LINES = 15
-DESCRIBED = ("task", "format", "convention", "crop_rule", "scheme", "grouped_by", "official")
+DESCRIBED = ("task", "format", "convention", "crop_rule", "scheme", "grouped_by", "official", "made_with")
 
 
 def write_store(dataset: Dataset, folder: Path, size: int, skip_bad: bool = False) -> None:

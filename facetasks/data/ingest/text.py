@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import yaml
+
 from facetasks.errors import UserError
 
 MAX_LABEL_FILE_BYTES = 2**30
+MAX_YAML_BYTES, MAX_NESTING = 2**16, 8
 MAX_NUMBER = 1e15  # products must stay finite
 
 
@@ -32,6 +35,19 @@ def open_text(path: Path, max_bytes: int = MAX_LABEL_FILE_BYTES) -> Iterator[Tex
 def read_text(path: Path, max_bytes: int = MAX_LABEL_FILE_BYTES) -> str:
     with open_text(path, max_bytes) as file:
         return file.read()
+
+
+def parse_yaml(text: str, path: Path) -> object:
+    """Every value stays text: the reader decides what it means."""
+    depth = 0
+    try:
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.AliasEvent) or depth > MAX_NESTING:  # either could expand without bound
+                raise UserError(f"{path} may have no aliases, and no deep nesting.")
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not YAML: {error}") from None
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

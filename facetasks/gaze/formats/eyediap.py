@@ -1,16 +1,15 @@
 """Raw EYEDIAP, to GazeHub's protocol: every 15th frame of the screen sessions, normalised here."""
 
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from facetasks.data.dataset import Dataset, Findings, Format, Image, Sample
+from facetasks.data.dataset import Dataset, Findings, Format, Sample
 from facetasks.data.ingest.files import child, entries
 from facetasks.data.ingest.text import numbers, read_lines
-from facetasks.data.limits import require_few_pixels
+from facetasks.data.ingest.video import video_frames
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY
@@ -149,27 +148,6 @@ def _calibration(file: Path) -> CameraRig:
         return CameraRig(camera, (width, height), section("R", 9).reshape(3, 3), section("T", 3))
     except ValueError as error:
         raise UserError(f"{file}: {error}") from None
-
-
-def video_frames(path: Path, frames: Sequence[int]) -> Iterator[Image | str]:
-    """Decodes in order, because seeking lands on the wrong frame in many files."""
-    import cv2
-
-    video, position = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG), 0
-    try:
-        require_few_pixels(int(video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT)))
-        for frame in frames:
-            while position <= frame and video.grab():
-                position += 1
-            is_read, pixels = video.retrieve() if position == frame + 1 else (False, None)
-            if is_read and pixels is not None:
-                yield np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
-            else:
-                yield f"{path} ends after {position} frames, or is damaged"
-    except ValueError as error:
-        raise UserError(f"{path}: {error}") from None
-    finally:
-        video.release()
 
 
 FORMAT = Format(

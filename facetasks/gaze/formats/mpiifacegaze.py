@@ -9,10 +9,10 @@ import numpy as np
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
 from facetasks.data.ingest.files import Finder, child, entries, folded, portable
 from facetasks.data.ingest.text import numbers, read_lines
-from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.geometry import ROTATION_ONLY, rotation_matrix
 from facetasks.gaze.normalise import CROP_RULE, Camera, normalise
+from facetasks.gaze.photos.rig import read_calibration
 from facetasks.gaze.settings import GazeRead
 
 NUMBERS = 26  # between the path and the side
@@ -49,15 +49,8 @@ def read(root: Path, settings: GazeRead) -> Dataset:
 
 
 def _camera(folder: Path, undistort: bool) -> Camera:
-    from scipy.io import loadmat
-
-    file = child(child(folder, "Calibration"), "Camera.mat")
-    try:
-        content = loadmat(str(file), variable_names=["cameraMatrix", "distCoeffs"])
-        distortion = np.array(content["distCoeffs"], float).ravel() if undistort else None
-        return Camera(np.array(content["cameraMatrix"], float), distortion)
-    except Exception as error:  # SciPy has no one error for a damaged file
-        raise UserError(f"{file} should be a MATLAB file with cameraMatrix and distCoeffs: {error}") from error
+    camera = read_calibration(child(child(folder, "Calibration"), "Camera.mat")).camera
+    return camera if undistort else replace(camera, distortion=None)
 
 
 def _rows(file: Path, fields_after_path: int, found: Findings) -> Iterator[tuple[str, str, list[str]]]:

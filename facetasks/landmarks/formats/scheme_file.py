@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-import yaml
 from pydantic import Field, ValidationError
 
 from facetasks.config import Section
 from facetasks.data.ingest.files import files_at
 from facetasks.data.ingest.splits import split_of_word
-from facetasks.data.ingest.text import read_text
+from facetasks.data.ingest.text import MAX_YAML_BYTES, parse_yaml, read_text
 from facetasks.errors import UserError, refuse_problems
 from facetasks.landmarks.schemes import SCHEMES, Scheme
 from facetasks.landmarks.settings import LandmarkRead
 
-MAX_BYTES, MAX_POINTS, MAX_NESTING = 2**16, 1000, 8
+MAX_POINTS = 1000
 EXAMPLE = "points: 5\n  mirror: [[0, 1], [3, 4]]\n  normaliser: [0, 1]"
 
 End = int | list[int]  # a point, or the mean of several
@@ -47,7 +46,7 @@ def choose_scheme(given: str | None, labels: Path, count: int, root: Path | None
 def read_scheme(path: Path) -> Scheme:
     if not path.exists():
         raise UserError(f"The scheme {path} is neither a file nor one of {', '.join(SCHEMES)}.")
-    content = _parse(path)
+    content = parse_yaml(read_text(path, MAX_YAML_BYTES), path)
     if not isinstance(content, dict):
         raise UserError(f"{path} should be like:\n  {EXAMPLE}")
     try:
@@ -68,18 +67,6 @@ def read_scheme(path: Path) -> Scheme:
     ]
     refuse_problems(path, problems)
     return Scheme.named_by_content(written.points, written.mirror, normaliser, pupils)
-
-
-def _parse(path: Path) -> object:
-    text, depth = read_text(path, MAX_BYTES), 0
-    try:
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if isinstance(event, yaml.AliasEvent) or depth > MAX_NESTING:  # either could expand without bound
-                raise UserError(f"{path}: a scheme has no aliases, and no deep nesting.")
-        return yaml.load(text, yaml.BaseLoader)  # all text: the fields' types decide what it means
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not YAML: {error}") from None
 
 
 def _ends(ends: tuple[End, End]) -> tuple[list[int], list[int]]:

@@ -1,0 +1,1 @@
+"""`predict` on whole photos and videos."""

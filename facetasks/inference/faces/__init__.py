@@ -1,0 +1,1 @@
+"""Where the faces are, in photos and videos."""
