@@ -25,9 +25,10 @@ def isolated_environment(tmp_path_factory):
     """No test may reach the developer's cluster, server, bucket or cache."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("RAY_", "MLFLOW_", "AWS_", "FACETASKS_")) and name != "FACETASKS_TEST_DATA":
+            if name.startswith(("RAY_", "MLFLOW_", "AWS_", "FACETASKS_")) and not name.startswith("FACETASKS_TEST_"):
                 patch.delenv(name)
         patch.setenv("FACETASKS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("FACETASKS_DETECTOR", "cascade")  # it asks no hub
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield

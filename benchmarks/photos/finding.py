@@ -33,7 +33,7 @@ def measure(model, options):
     print(f"|{'---|' * 7}")
     for name, detector in (("yunet", options.yunet), ("cascade", "cascade")):
         start = time.perf_counter()
-        table = model.predict(images, detector=detector)
+        table = model.predict(images, detector=detector).copy()
         seconds = time.perf_counter() - start
         table.insert(1, "fit", overlap(table.loc[:, "left":"bottom"].to_numpy(), boxes[table["image"]]))
         found = table[table["fit"] >= 0.5].sort_values("fit").groupby("image").tail(1)

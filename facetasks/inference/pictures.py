@@ -16,6 +16,7 @@ from facetasks.storage.location import Location
 from facetasks.task import Task
 
 SMALLEST_SIDE = 224  # a smaller photo is enlarged, so that the marks do not hide it
+THINNEST = 0.5  # of the usual mark, on a small face
 
 
 class Pictures:
@@ -33,7 +34,7 @@ class Pictures:
             corner, extent = (box[:2] + 0.5) * zoom - 0.5, (box[2:] - box[:2]) * zoom
             top_left, bottom_right = np.round([corner, corner + extent]).astype(int).tolist()
             cv2.rectangle(picture, top_left, bottom_right, BOX)
-            weight = max(1, extent.min() / SMALLEST_SIDE)
+            weight = max(THINNEST, extent.min() / SMALLEST_SIDE)
             draw_lines(picture, corner + np.clip(marks, -9, 9) * extent, MARK, weight)
         name = scene.path.resolve().relative_to(self.root).as_posix()
         target = self.folder / (f"{name}.png" if scene.frame is None else f"{name}.frames/{scene.frame:06}.png")

@@ -40,8 +40,8 @@ def predict_photos(
     model: SavedModel, photos: list[Photo], cropping: Cropping, pictures: Pictures | None
 ) -> Generator[Answers, None, None]:
     faces = sum(FACES_A_VIDEO if is_video(photo.path) else len(photo.boxes or [None]) for photo in photos)
-    if cropping.landmarks:  # one network of the user's own keeps both to one thread
-        faces *= 0 if runs_own_code(cropping.landmarks[0].recipe) else PASSES_A_FACE
+    shares_threads = not (cropping.landmarks and runs_own_code(cropping.landmarks[0].recipe))
+    faces *= (PASSES_A_FACE if cropping.landmarks else 1) if shares_threads else 0
     scenes = Scenes(cropping.search, None if cropping.normaliser else model.data.size, _name_unreadable)
     with ExitStack() as stack:
         runner, refiner = stack.enter_context(running(model, faces)), None
@@ -49,6 +49,7 @@ def predict_photos(
             finder, rule = cropping.landmarks
             own = runner if finder is model else stack.enter_context(running(finder, faces))
             refiner = Refiner(own, rule, finder.data.size)
+            scenes.drop_false_faces = refiner.drop_false_faces if shares_threads else None
         clips = stack.enter_context(closing(scenes.clips(photos)))
         predictor = _Predictor(model, runner, refiner, cropping, pictures)
         yield from runner.map(predictor.answers, batches(clips, runner.batch_size))

@@ -19,6 +19,7 @@ from facetasks.task import Floats
 YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 YUNET_REVISION = "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310"
 MAX_WEIGHTS_BYTES = 2**26
+SMALLEST_FACE = 16  # pixels. Landmarks mean nothing on a smaller one
 SAME_FACE = 0.5  # of the smaller box, shared
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class Detector(ABC):
     name: str
     longest_side: int  # a larger image is reduced to this
     to_tight: tuple[float, float, float, float]  # where the tight box's edges lie, in 0-1 across this detector's
+    finds_false_faces = False  # so often that a landmark model should check each
 
     def __init__(self) -> None:
         self._of_thread = threading.local()
@@ -67,7 +69,7 @@ class YuNet(Detector):
     """Wu, Peng and Yu (2023), run by OpenCV. It learnt faces of 10 to 300 px, so it also sees a small copy."""
 
     name, longest_side, to_tight = "yunet", 1024, (-0.04, 0.21, 1.06, 1.05)
-    SMALL_SIDE, BORDER, LEAST_SCORE = 192, 32, 0.7
+    SMALL_SIDE, BORDER, LARGE, LEAST_SCORE = 192, 32, 0.15, 0.7
 
     def __init__(self, weights: Path) -> None:
         super().__init__()
@@ -81,8 +83,11 @@ class YuNet(Detector):
             raise UserError(f"--detector {weights} is not yunet, cascade, or a copy of {YUNET[1]}.") from None
 
     def _find(self, image: Image) -> Floats:
-        large = [self._scaled(image, self.longest_side)] if max(image.shape) > self.SMALL_SIDE + self.BORDER else []
-        return np.concatenate([self._scaled(image, self.SMALL_SIDE, self.BORDER), *large])
+        coarse = self._scaled(image, self.SMALL_SIDE, self.BORDER)
+        if (side := max(image.shape[:2])) <= self.SMALL_SIDE + self.BORDER:
+            return coarse
+        is_large = area(coarse) >= (self.LARGE * side) ** 2  # there, small neighbours run together
+        return np.concatenate([coarse[is_large], self._scaled(image, self.longest_side)])
 
     def _engine(self) -> Any:
         return cv2.FaceDetectorYN.create("onnx", self.weights, np.empty(0, np.uint8), (64, 64), self.LEAST_SCORE)
@@ -96,8 +101,9 @@ class YuNet(Detector):
 class Cascade(Detector):
     """OpenCV's LBP cascade, as scikit-image carries it. It needs no download, and finds only upright, frontal faces."""
 
-    name, longest_side, to_tight = "cascade", 640, (0, 0.14, 1.03, 1.18)
-    WINDOW, STEP, NEIGHBOURS, SMALLEST = 24, 1.15, 4, 0.05
+    name, longest_side, to_tight = "cascade", 512, (0.06, 0.19, 1.02, 1.13)
+    finds_false_faces = True
+    WINDOW, STEP, NEIGHBOURS, SMALLEST = 24, 1.12, 3, 0.06
 
     def _find(self, image: Image) -> Floats:
         boxes = self._scaled(image, self.longest_side, min(*image.shape[:2], self.longest_side) // 5)
@@ -111,7 +117,10 @@ class Cascade(Detector):
     def _run(self, engine: Any, picture: Any) -> Any:
         if (side := min(picture.shape[:2])) <= self.WINDOW:
             return []
-        grey, sizes = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), ((max(self.WINDOW, int(side * self.SMALLEST)),) * 2, (side, side))
+        grey, sizes = (
+            cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY),
+            ((max(self.WINDOW, int(side * self.SMALLEST)),) * 2, (side, side)),
+        )
         faces = engine.detect_multi_scale(grey, self.STEP, 1, *sizes, self.NEIGHBOURS)
         return [(face["c"], face["r"], face["width"], face["height"]) for face in faces]
 
@@ -159,7 +168,7 @@ def overlap(first: Floats, second: Floats) -> Floats:
 def distinct(boxes: Floats) -> Floats:
     """The first box of each face."""
     kept = np.empty((0, 4))
-    for box in boxes[area(boxes) >= 1]:
+    for box in boxes[area(boxes) >= SMALLEST_FACE**2]:
         if not (shared_area(kept, box) > SAME_FACE * np.minimum(area(kept), area(box))).any():
             kept = np.vstack([kept, box])
     return kept

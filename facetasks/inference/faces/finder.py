@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from facetasks.catalog import runs_own_code
 from facetasks.data.dataset import Sample, Sighting
 from facetasks.inference.faces.detectors import open_detector
 from facetasks.inference.faces.progress import counting
@@ -42,7 +43,8 @@ class LandmarkFinder:
             running(self.model, PASSES_A_FACE * len(samples)) as runner,
             counting("Finding faces", len(samples)) as add,
         ):
-            look = partial(_sightings, Refiner(runner, self.rule, self.model.data.size))
+            look = partial(_sightings, refiner := Refiner(runner, self.rule, self.model.data.size))
+            scenes.drop_false_faces = None if runs_own_code(self.model.recipe) else refiner.drop_false_faces
             for found in runner.map(look, batches(scenes.clips(photos), runner.batch_size)):
                 seen |= found
                 add(len(found))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facetasks.data.crop import crop
 from facetasks.data.images import DecodedImage
@@ -14,10 +15,11 @@ from facetasks.task import BoxRule, Floats, GivesBoxes
 from facetasks.training.saved_model import SavedModel
 
 MAX_PASSES, PASSES_A_FACE = 5, 2
-SETTLED = 0.025  # of the box: no edge would move further
-# A network partly follows its box, so its points ask for too small a move.
-OVERSHOOT = 1.4
-STRAYED = 0.15  # the overlap with the first box, below which the points are of no face, or of another
+SETTLED = 0.02  # of the box: no edge would move further
+OUTWARD, OVERSHOOT = np.array([-1, -1, 1, 1]), 2  # points stay in their box, so they ask it to grow too little
+NUDGE, FOLLOWING = 0.06, 0.55  # of a box, and of that. Faces' points moved by under 0.3 of it, and others' by about 1
+# Past these, the points are of no face, or of another: the overlap with the first box, and the change of its shape.
+LEAST_OVERLAP, MOST_STRETCH = 0.15, 1.6
 
 
 def require_face_rule(model: SavedModel) -> BoxRule:
@@ -43,6 +45,14 @@ class Refiner:
                 scene.boxes = scene.on_the_way(*scene.between)
         self._refine([scene for scene in scenes if scene.between])
 
+    def drop_false_faces(self, scene: Scene) -> None:
+        """When its box is nudged, a face's points stay on it. Where there is no face, they go with the box."""
+        self._refine([scene])
+        nudge = NUDGE * np.tile(scene.boxes[:, 2:] - scene.boxes[:, :2], 2)
+        before, after = (self._points([scene.picture] * len(nudge), scene.boxes + way * nudge) for way in (-1, 1))
+        followed = ((after - before).mean(axis=1) / (2 * nudge[:, :2])).mean(axis=1)
+        scene.boxes = scene.boxes[followed < FOLLOWING]
+
     def _refine(self, scenes: list[Scene]) -> None:
         if not (faces := [scene for scene in scenes for _ in scene.boxes]):
             return
@@ -54,17 +64,24 @@ class Refiner:
                 break
             move = self.rule.boxes(points[moving]) - boxes[moving]
             is_far = np.abs(move / np.tile(boxes[moving, 2:] - boxes[moving, :2], 2)).max(axis=1) > SETTLED
-            boxes[moving] += OVERSHOOT * move
-            if len(moving := moving[is_far & (overlap(boxes[moving], first[moving]) > STRAYED)]):
+            boxes[moving] += np.where(move * OUTWARD > 0, OVERSHOOT * move, move)
+            if len(moving := moving[is_far & _is_near(boxes[moving], first[moving])]):
                 points[moving] = self._points([faces[face].picture for face in moving], boxes[moving])
         ends = np.cumsum([len(scene.boxes) for scene in scenes])
         for scene, own in zip(scenes, np.split(points, ends[:-1]), strict=True):
             scene.points = own
             if len(own) and not (scene.is_given or scene.is_crop):
                 redone = self.rule.boxes(own)
-                scene.boxes = np.where((overlap(redone, scene.boxes) > STRAYED)[:, None], redone, scene.boxes)
+                scene.boxes = np.where(_is_near(redone, scene.boxes)[:, None], redone, scene.boxes)
 
     def _points(self, pictures: list[DecodedImage], boxes: Floats) -> Floats:
         pairs = zip(pictures, boxes, strict=True)
         crops = np.stack([crop(picture.pixels, picture.reduce(box), self.size, self.size) for picture, box in pairs])
         return boxes[:, None, :2] + self.runner.predict(crops) * (boxes[:, 2:] - boxes[:, :2])[:, None]
+
+
+def _is_near(boxes: Floats, first: Floats) -> NDArray[np.bool_]:
+    across, down = ((boxes[:, 2:] - boxes[:, :2]) / (first[:, 2:] - first[:, :2])).T
+    return (overlap(boxes, first) > LEAST_OVERLAP) & (
+        np.maximum(across, down) < MOST_STRETCH * np.minimum(across, down)
+    )

@@ -49,6 +49,7 @@ class Scenes:
     search: Search
     size: int | None  # the most pixels across a face that are needed, where a photo's boxes are known. None: all
     on_unreadable: Callable[[Path, str], None]
+    drop_false_faces: Callable[[Scene], None] | None = None
     tally: Counter[str] = field(default_factory=Counter)
     _detector: Detector | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -122,7 +123,10 @@ class Scenes:
         if search.detector and not (is_small and search.trusts_size):
             with self._lock:  # opened only now, so that crops need no download
                 detector = self._detector = self._detector or search.detector()
-            scene.boxes = boxes = detector.find(scene.picture.pixels)
+            scene.boxes = detector.find(scene.picture.pixels)
+            if len(scene.boxes) and detector.finds_false_faces and self.drop_false_faces:
+                self.drop_false_faces(scene)
+            boxes = scene.boxes
             if search.crop_share is None:
                 return
             if not (shared_area(boxes, frame).max() >= search.crop_share * area(frame) if len(boxes) else is_small):
