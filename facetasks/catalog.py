@@ -16,7 +16,7 @@ from facetasks.data.dataset import Dataset, FaceFinder, Format
 from facetasks.data.destination import replacing_store
 from facetasks.data.ingest.detect import find_dataset
 from facetasks.data.ingest.files import LITTER, files_at
-from facetasks.data.ingest.label_table import TABLE_NAME
+from facetasks.data.ingest.tables.label_table import TABLE_NAME
 from facetasks.data.store import Store, is_intact, is_store, mark_verified, verify_store
 from facetasks.errors import UnheededOption, UserError, suggest
 from facetasks.gaze.task import GazeTask

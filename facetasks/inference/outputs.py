@@ -9,7 +9,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import TextIO
 
-from facetasks.data.ingest.predictions import STARTS, is_predictions, note_predictions
+from facetasks.data.ingest.tables.predictions import STARTS, is_predictions, note_predictions
 from facetasks.errors import UserError
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.versioning import file_digest

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import Image, require_box
-from facetasks.data.ingest.columns import BOXES_WANTED, BoxColumns, column_names
-from facetasks.data.ingest.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.files import entries, folded, portable
+from facetasks.data.ingest.tables.columns import BOXES_WANTED, BoxColumns, column_names
+from facetasks.data.ingest.tables.csv_file import CsvFile, parse_number
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES
 from facetasks.data.ingest.video import is_video
 from facetasks.data.store import is_store

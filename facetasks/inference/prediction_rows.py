@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
-from facetasks.data.ingest.columns import BOX
-from facetasks.data.ingest.csv_file import as_text
+from facetasks.data.ingest.tables.columns import BOX
+from facetasks.data.ingest.tables.csv_file import as_text
 from facetasks.data.ingest.video import is_video
 from facetasks.inference.cropping import Options, choose_cropping
 from facetasks.inference.faces.progress import counting

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from facetasks.data.dataset import natural_order
-from facetasks.data.ingest.csv_file import as_text
+from facetasks.data.ingest.tables.csv_file import as_text
 from facetasks.report.advice import advise, next_command, winners_baseline
 from facetasks.report.names import short_path, show
 from facetasks.results.folder import RESULTS, SUMMARY, SweepFolder

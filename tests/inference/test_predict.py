@@ -51,7 +51,7 @@ def boxes_file(path, labels, name=lambda name: name):
 
 def test_landmarks_from_boxes_score_as_evaluate_does(landmark_model, landmark_store, landmark_data, held, tmp_path):
     table = landmark_model.predict(
-        landmark_data / "lfpw/testset", boxes_file(tmp_path / "boxes.csv", held), tmp_path / "drawn"
+        landmark_data / "lfpw/testset", boxes_file(tmp_path / "boxes.csv", held), tmp_path / "drawn", crop="box"
     )
     points = table.loc[:, "x0":].to_numpy().reshape(-1, 68, 2)
     errors = np.linalg.norm(points - held.label, axis=2).mean(1) / np.linalg.norm(
@@ -73,11 +73,11 @@ def test_gaze_is_in_degrees_and_scores_as_evaluate_does(gaze_model, gaze_store, 
 def test_many_photos_give_the_rows_that_few_do(landmark_model, landmark_data, landmark_store, tmp_path, monkeypatch):
     labels = landmark_store.labels
     boxes = boxes_file(tmp_path / "boxes.csv", labels[np.r_[: len(labels), :5]])  # some photos have two faces
-    plain = landmark_model.predict(landmark_data, boxes)
+    plain = landmark_model.predict(landmark_data, boxes, crop="box")
     monkeypatch.setattr(runner, "FEWEST_TO_PACK", 1)
     monkeypatch.setattr(runner, "MAX_BATCH_SIZE", 3)
     threads = torch.get_num_threads()
-    fast = landmark_model.predict(landmark_data, boxes)
+    fast = landmark_model.predict(landmark_data, boxes, crop="box")
     assert fast["image"].equals(plain["image"]) and len(fast) == len(labels) + 5
     assert fast.loc[:, "left":].to_numpy() == pytest.approx(plain.loc[:, "left":].to_numpy(), abs=1e-3)
     assert torch.get_num_threads() == threads

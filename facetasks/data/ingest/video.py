@@ -27,6 +27,7 @@ def read_video(path: Path, wanted: set[int] | None = None) -> Generator[tuple[in
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "0")  # our message names the file, and FFmpeg's do not
     import cv2
 
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     if not path.is_file():
         raise ValueError("there is no such video")
     video, count = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG), 0

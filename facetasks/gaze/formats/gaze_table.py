@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from facetasks.data.dataset import Dataset, Findings, Format, Sample, require_box
-from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
+from facetasks.data.ingest.tables.label_table import LabelTable, table_files, tables_at
 from facetasks.errors import UserError
 from facetasks.gaze.formats.checks import gaze_dataset
 from facetasks.gaze.settings import GazeRead

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from facetasks.data.dataset import Dataset, Findings, Format, Sample
-from facetasks.data.ingest.csv_file import MAX_TITLE_ROWS
 from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
 from facetasks.data.ingest.splits import here_or_by_split, split_of_file, split_of_folder
+from facetasks.data.ingest.tables.csv_file import MAX_TITLE_ROWS
 from facetasks.data.ingest.text import numbers, read_lines
 from facetasks.errors import UserError
 from facetasks.gaze.formats import eyediap, mpiifacegaze

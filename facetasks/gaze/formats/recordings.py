@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from facetasks.data.dataset import Dataset, FaceFinder, Findings, Format, Sample, Sighting
-from facetasks.data.ingest.columns import quoted
 from facetasks.data.ingest.files import Finder, files_at, portable
-from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
+from facetasks.data.ingest.tables.columns import quoted
+from facetasks.data.ingest.tables.label_table import LabelTable, table_files, tables_at
 from facetasks.data.ingest.video import is_video, video_frames
 from facetasks.errors import UserError
 from facetasks.gaze.formats import gaze_table

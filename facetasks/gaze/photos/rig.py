@@ -147,7 +147,7 @@ def _read_arrays(path: Path) -> dict[str, Any]:
     try:
         return dict(np.load(path, allow_pickle=False)) if path.suffix.lower() == ".npz" else loadmat(str(path))
     except Exception as error:  # neither has one error for a damaged file
-        raise ValueError(f"it cannot be read ({error})") from error
+        raise ValueError(f"it is no whole {path.suffix} file ({error})") from error
 
 
 def _numbers(written: Any, count: int | None, what: str) -> Floats:

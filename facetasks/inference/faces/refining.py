@@ -15,7 +15,7 @@ from facetasks.task import BoxRule, Floats, GivesBoxes
 from facetasks.training.saved_model import SavedModel
 
 MAX_PASSES, PASSES_A_FACE = 5, 2
-SETTLED = 0.02  # of the box: no edge would move further
+SETTLED, UNSETTLED = 0.02, 0.06  # of the box: how far an edge would still move
 OUTWARD, OVERSHOOT = np.array([-1, -1, 1, 1]), 2  # points stay in their box, so they ask it to grow too little
 NUDGE, FOLLOWING = 0.06, 0.55  # of a box, and of that. Faces' points moved by under 0.3 of it, and others' by about 1
 # Past these, the points are of no face, or of another: the overlap with the first box, and the change of its shape.
@@ -56,23 +56,32 @@ class Refiner:
     def _refine(self, scenes: list[Scene]) -> None:
         if not (faces := [scene for scene in scenes for _ in scene.boxes]):
             return
-        first = np.concatenate([scene.boxes for scene in scenes])
-        boxes, points = first.copy(), self._points([scene.picture for scene in faces], first)
-        moving = np.flatnonzero([not scene.is_crop for scene in faces])
-        for _ in range(MAX_PASSES - 1):
-            if not len(moving):
-                break
-            move = self.rule.boxes(points[moving]) - boxes[moving]
-            is_far = np.abs(move / np.tile(boxes[moving, 2:] - boxes[moving, :2], 2)).max(axis=1) > SETTLED
-            boxes[moving] += np.where(move * OUTWARD > 0, OVERSHOOT * move, move)
-            if len(moving := moving[is_far & _is_near(boxes[moving], first[moving])]):
-                points[moving] = self._points([faces[face].picture for face in moving], boxes[moving])
+        boxes = np.concatenate([scene.boxes for scene in scenes])
+        points = self._settled([scene.picture for scene in faces], boxes, [not scene.is_crop for scene in faces])
         ends = np.cumsum([len(scene.boxes) for scene in scenes])
         for scene, own in zip(scenes, np.split(points, ends[:-1]), strict=True):
             scene.points = own
             if len(own) and not (scene.is_given or scene.is_crop):
                 redone = self.rule.boxes(own)
                 scene.boxes = np.where(_is_near(redone, scene.boxes)[:, None], redone, scene.boxes)
+
+    def _settled(self, pictures: list[DecodedImage], first: Floats, may_move: list[bool]) -> Floats:
+        """A face whose box strays, or is far from settling, keeps the points of its first box."""
+        first_points = self._points(pictures, first)
+        boxes, points, moving = first.copy(), first_points.copy(), np.flatnonzero(may_move)
+        for passes in range(1, MAX_PASSES + 1):
+            if not len(moving):
+                break
+            move = self.rule.boxes(points[moving]) - boxes[moving]
+            distance = np.abs(move / np.tile(boxes[moving, 2:] - boxes[moving, :2], 2)).max(axis=1)
+            boxes[moving] += np.where(move * OUTWARD > 0, OVERSHOOT * move, move)
+            is_last = passes == MAX_PASSES
+            moving = moving[distance > (UNSETTLED if is_last else SETTLED)]
+            is_lost = is_last | ~_is_near(boxes[moving], first[moving])
+            points[moving[is_lost]] = first_points[moving[is_lost]]
+            if len(moving := moving[~is_lost]):
+                points[moving] = self._points([pictures[face] for face in moving], boxes[moving])
+        return points
 
     def _points(self, pictures: list[DecodedImage], boxes: Floats) -> Floats:
         pairs = zip(pictures, boxes, strict=True)

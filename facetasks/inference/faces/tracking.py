@@ -36,16 +36,14 @@ class Scene:
 
 def track(clip: list[Scene], find_faces: Callable[[Scene], None]) -> None:
     """Give each frame its boxes. Where the ends differ, or a face between looks unlike both, the clip is halved."""
-
-    def fill(first: int, last: int) -> None:
-        if last - first > 1 and not _follow(clip[first], clip[first + 1 : last], clip[last]):
-            find_faces(clip[middle := (first + last) // 2])
-            fill(first, middle)
-            fill(middle, last)
-
     for end in {0, len(clip) - 1}:
         find_faces(clip[end])
-    fill(0, len(clip) - 1)
+    spans = [(0, len(clip) - 1)]
+    while spans:
+        first, last = spans.pop()
+        if last - first > 1 and not _follow(clip[first], clip[first + 1 : last], clip[last]):
+            find_faces(clip[middle := (first + last) // 2])
+            spans += [(first, middle), (middle, last)]
 
 
 def _follow(first: Scene, between: list[Scene], last: Scene) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from facetasks.data.dataset import Dataset, Format, Sample
-from facetasks.data.ingest.columns import quoted
-from facetasks.data.ingest.label_table import LabelTable, table_files, tables_at
+from facetasks.data.ingest.tables.columns import quoted
+from facetasks.data.ingest.tables.label_table import LabelTable, table_files, tables_at
 from facetasks.errors import UserError
 from facetasks.landmarks.formats.annotations import LandmarkFindings, without_placeholders
 from facetasks.landmarks.formats.scheme_file import choose_scheme

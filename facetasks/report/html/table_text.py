@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from facetasks.data.ingest.csv_file import as_text
+from facetasks.data.ingest.tables.csv_file import as_text
 from facetasks.exhibits import MeanAndSd, Table, Value
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

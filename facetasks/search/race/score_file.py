@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facetasks.data.ingest.csv_file import CsvFile, parse_number
+from facetasks.data.ingest.tables.csv_file import CsvFile, parse_number
 from facetasks.errors import UserError, refuse_problems, suggest
 from facetasks.results.score_table import Column, ScoreTable, column_order
 

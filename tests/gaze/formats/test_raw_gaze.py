@@ -34,7 +34,7 @@ def test_bad_mpiifacegaze_rows_and_calibration_are_named(tmp_path):
     said = refusal(root)
     assert "p01.txt:1: the line holds 'nan'" in said and "p02.txt:3: has 26 fields" in said
     (root / "p01/Calibration/Camera.mat").write_bytes(b"not a mat file")
-    assert "Camera.mat should be a MATLAB file" in refusal(root)
+    assert "Camera.mat: it is no whole .mat file" in refusal(root)
 
 
 def test_one_persons_folder_is_that_person_alone(tmp_path):
@@ -59,7 +59,7 @@ def test_eyediap_counts_the_frames_it_skips_and_names_bad_ones(tmp_path):
     rewrite(second / "head_pose.txt", r"\n30;[^;]*", "\n30;nan")
     (first / "rgb_vga.mov").write_bytes(b"")
     said = refusal(root)
-    assert "head_pose.txt:32: the line holds 'nan'" in said and "rgb_vga.mov ends after 0 frames" in said
+    assert "head_pose.txt:32: the line holds 'nan'" in said and "rgb_vga.mov: it is damaged" in said
 
 
 def test_hdf5_problems_name_their_file_and_row(tmp_path):

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from facetasks.data.dataset import Findings, Sample, Split, require_few_enough
 from facetasks.data.ingest import splits
-from facetasks.data.ingest.columns import BOXES_WANTED, ONLY_OF_A_BOX, BoxColumns, column_names, quoted
-from facetasks.data.ingest.csv_file import CsvFile, CsvRow, parse_number
 from facetasks.data.ingest.files import Finder, child, files_at, folded, portable
-from facetasks.data.ingest.predictions import holds_predictions
+from facetasks.data.ingest.tables.columns import BOXES_WANTED, ONLY_OF_A_BOX, BoxColumns, column_names, quoted
+from facetasks.data.ingest.tables.csv_file import CsvFile, CsvRow, parse_number
+from facetasks.data.ingest.tables.predictions import holds_predictions
 from facetasks.data.ingest.text import MAX_LABEL_FILE_BYTES, require_small_enough
 from facetasks.errors import UserError
 
