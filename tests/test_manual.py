@@ -51,14 +51,14 @@ def test_an_own_format_is_prepared_with_its_own_option(tmp_path):
 
 @pytest.mark.slow
 def test_the_python_example_sweeps_and_trains_in_one_process(tmp_path):
-    (tmp_path / "example.py").write_text(examples("using.md", "python")[1])
+    (tmp_path / "example.py").write_text(examples("using.md", "python")[0])
     output = facetasks(cwd=tmp_path, program=[sys.executable, "example.py"]).stdout
     assert "models:/pilot/1" in output and 0 < float(output.split()[-1]) < 20
 
 
 def test_the_normalising_example_gives_the_crop_that_prepare_does(real_data):
     namespace = {}
-    exec(examples("using.md", "python")[0], namespace)
+    exec(examples("photos.md", "python")[0], namespace)
     camera = scipy.io.loadmat(real_data / "mpiifacegaze/Camera00.mat")["cameraMatrix"]
     photo = np.zeros((720, 1280, 3), np.uint8)
     cv2.circle(photo, (594, 366), 3, (255, 255, 255), -1)

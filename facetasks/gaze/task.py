@@ -87,7 +87,7 @@ class GazeTask:
         return {"pitch in degrees": pitch, "yaw in degrees": yaw}
 
     def is_normalised(self, data: Manifest) -> bool:
-        return data.format in {format.name for format in self.formats} - {table.FORMAT.name}
+        return data.format in {format.name for format in GazeTask.formats} - {table.FORMAT.name}
 
     def normaliser(self, data: Manifest, scheme: str, camera: Path | None, assume: bool) -> Normaliser:
         return normaliser_for(data, scheme, camera, assume)

@@ -38,7 +38,8 @@ def test_yunet_finds_each_face_of_a_group_once(real_data, yunet, zoom):
         found = open_detector(yunet.parent).find(
             cv2.resize(cv2.imread(file, cv2.IMREAD_COLOR_RGB), None, None, zoom, zoom)
         )
-        assert len(found) == len(boxes) and (overlap(found[:, None] / zoom, boxes).max(axis=0) > 0.4).all(), file
+        assert ((overlap(found[:, None] / zoom, boxes) > 0.4).sum(axis=0) == 1).all(), file
+        assert zoom > 1 or len(found) == len(boxes)  # enlarged, the unlabelled heads far behind are found too
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 3000), (3000, 3), (480, 640)])
