@@ -68,6 +68,7 @@ class FaceFinder(Protocol):
 
     scheme: str
     identity: dict[str, Any]  # which they are, for the store to record
+    notes: list[str]  # what the user should know of the last search
 
     def find(self, samples: Sequence[Sample]) -> list[Sighting | str]:
         """For each sample, what its image holds, or what is wrong with that image."""

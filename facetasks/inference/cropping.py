@@ -9,15 +9,15 @@ from pathlib import Path
 from facetasks.data.images import ImageFile
 from facetasks.data.ingest.video import is_video
 from facetasks.errors import UserError, suggest
+from facetasks.inference.faces.crop_or_photo import LOOSE, NORMALISED, TIGHT, is_small
 from facetasks.inference.faces.detectors import open_detector
 from facetasks.inference.faces.refining import require_face_rule
-from facetasks.inference.faces.scenes import Search, has_size_of_crop
+from facetasks.inference.faces.scenes import Search
 from facetasks.inference.photos import Photo
 from facetasks.task import BoxRule, GivesBoxes, Normaliser, TakesNormalisedFaces
 from facetasks.training.saved_model import SavedModel, load_model
 
 CROPS = ("image", "box", "normalised")
-TIGHT_CROP, LOOSE_CROP = 0.7, 0.25  # of an image, filled by its face. Only a landmark model can mend a loose crop
 log = logging.getLogger(__name__)
 
 
@@ -52,6 +52,8 @@ def choose_cropping(model: SavedModel, photos: list[Photo], options: Options) ->
     if isinstance(task, TakesNormalisedFaces) and crop in (None, "normalised"):
         if not landmarks and (crop or has_boxes or options.camera or _is_a_photo(photos[0])):
             landmarks = _recorded_landmarks(model)
+        elif landmarks and model.data.made_with.get("landmarks_sha256") not in (None, landmarks.card["weights_sha256"]):
+            log.warning("The model's training faces were found by another landmark model, so the crops may differ.")
         if landmarks:
             rule, camera = require_face_rule(landmarks), Path(options.camera).expanduser() if options.camera else None
             normaliser = task.normaliser(model.data, landmarks.data.convention, camera, assume=bool(crop))
@@ -62,11 +64,11 @@ def choose_cropping(model: SavedModel, photos: list[Photo], options: Options) ->
         )
     if crop:
         return Cropping(search=Search(detector=detector if crop == "box" else None))
-    crops_only = Search(detector=detector, crop_share=LOOSE_CROP, trusts_size=True)
+    crops_only = Search(detector=detector, crops=LOOSE)
     if isinstance(task, GivesBoxes):
         rule = task.box_rule(model.data, model.constant)
         if rule.spans_face or has_boxes:
-            return Cropping(search=Search(detector=detector, crop_share=TIGHT_CROP), landmarks=(model, rule))
+            return Cropping(search=Search(detector=detector, crops=TIGHT), landmarks=(model, rule))
         return Cropping(search=crops_only, refusal="this model's few points cover only a part of a face. Give --boxes")
     if not isinstance(task, TakesNormalisedFaces):
         return Cropping(search=Search(detector=None))
@@ -76,14 +78,14 @@ def choose_cropping(model: SavedModel, photos: list[Photo], options: Options) ->
     advice = "this model needs normalised faces. Give --landmarks MODEL, which finds the head's pose"
     if has_boxes:
         raise UserError(f"Boxes are not enough: {advice}. To use the boxes as they are, add --crop box.")
-    return Cropping(search=crops_only, refusal=advice)
+    return Cropping(search=Search(detector=detector, crops=NORMALISED), refusal=advice)
 
 
 def _is_a_photo(photo: Photo) -> bool:
     if photo.pixels is not None:
-        return not has_size_of_crop(*photo.pixels.shape[1::-1])
+        return not is_small((photo.pixels.shape[1], photo.pixels.shape[0]))
     with suppress(ValueError):
-        return is_video(photo.path) or not has_size_of_crop(*ImageFile(photo.path).size)
+        return is_video(photo.path) or not is_small(ImageFile(photo.path).size)
     return True
 
 
@@ -99,5 +101,5 @@ def _recorded_landmarks(model: SavedModel) -> SavedModel | None:
         ):
             log.warning("The faces are found by %s, as the model's training faces were.", place)
             return found
-    log.warning("The model's training faces were found by %s, which is gone or has changed.", place)
+    log.warning("The model's training faces were found by %s, which is not on this disk as it was then.", place)
     return None

@@ -5,12 +5,14 @@ import struct
 import tempfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import TextIO
 
 from facetasks.data.ingest.tables.predictions import STARTS, is_predictions, note_predictions
 from facetasks.errors import UserError
+from facetasks.storage.cache import cache_root
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.versioning import file_digest
 
@@ -43,9 +45,16 @@ class PredictionFile:
             with (rows := Path(scratch, "rows")).open("w", encoding="utf-8", errors="replace", newline="") as stream:
                 fill(stream)
             written = file_digest(rows)
-            _require_replaceable(self.target, "what `predict` wrote there from this machine", STARTS, is_ours)
-            with wrap_io_errors(self.target):
-                self.target.write_from(rows)
+            try:
+                _require_replaceable(self.target, "what `predict` wrote there from this machine", STARTS, is_ours)
+                with wrap_io_errors(self.target):
+                    self.target.write_from(rows)
+            except UserError as error:  # the rows may have taken hours
+                spare = Location.parse(cache_root() / "predictions" / f"{written[:8]}-{self.target.name}")
+                with suppress(OSError):
+                    spare.write_from(rows)
+                    error = UserError(f"{error} The rows are in {spare}")
+                raise error from None
         note_predictions(self.target.url, written)
 
 

@@ -53,8 +53,10 @@ def predict_photos(
         clips = stack.enter_context(closing(scenes.clips(photos)))
         predictor = _Predictor(model, runner, refiner, cropping, pictures)
         yield from runner.map(predictor.answers, batches(clips, runner.batch_size))
-    if not scenes.tally:
+    if not scenes.tally.total():
         raise UserError("None of the images could be read, or has a box inside it.")
+    if doubtful := scenes.tally["doubtful crops"]:
+        log.warning("No face was found in %d small images, so each was taken for one face's crop.", doubtful)
     for kind in ("photos", "frames"):
         if empty := scenes.tally[f"{kind} with no face"]:
             advice = " If each is one face's crop, add --crop image." if empty == scenes.tally[kind] else ""
@@ -81,7 +83,7 @@ def as_labels(model: SavedModel, predictions: Floats, boxes: Floats, names: list
 
 
 def _name_unreadable(path: Path, trouble: str) -> None:
-    log.warning("%s %s: %s.", "Could not read all of" if is_video(path) else "Skipped", path, trouble)
+    log.warning("%s%s: %s.", "" if is_video(path) else "Skipped ", path, trouble)
 
 
 _Predicted = tuple[list[Scene], Labels, Floats]  # for each face: its scene, its prediction, and its head's pose

@@ -49,7 +49,7 @@ def test_a_calibration_reads_the_same_as_every_tool_writes_it(tmp_path):
     (tmp_path / "old.yml").write_text("%YAML:1.0\n" + (tmp_path / "opencv.yml").read_text().partition("\n")[2])
     savemat(tmp_path / "mpii.mat", {"cameraMatrix": MATRIX, "distCoeffs": LENS})
     np.savez(tmp_path / "tutorial.npz", mtx=MATRIX, dist=LENS[None])
-    (tmp_path / "own.json").write_text(json.dumps({"K": MATRIX.tolist(), "D": LENS.tolist()}, indent="\t"))
+    (tmp_path / "own.json").write_text(json.dumps({"K": MATRIX.tolist(), "dist_coeff": LENS.tolist()}, indent="\t"))
     named = zip(["FX", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3"], [900, 910, 630, 350, *LENS], strict=True)
     (tmp_path / "typed.yaml").write_text("".join(f"{name}: {value}\r\n" for name, value in named))
     for file in tmp_path.iterdir():
@@ -61,7 +61,7 @@ def test_a_calibration_is_scaled_with_the_image_and_refused_for_another_shape():
     sized = Calibration(Camera(MATRIX), (1280, 720))
     assert sized.at_size((640, 360)).matrix[0].tolist() == [450, 0, 314.75]
     for calibration, size in ((sized, (640, 480)), (Calibration(Camera(MATRIX)), (640, 360))):
-        with pytest.raises(ValueError, match="640x"):
+        with pytest.raises(UserError, match="640x"):
             calibration.at_size(size)
 
 
@@ -70,6 +70,7 @@ def test_a_calibration_is_scaled_with_the_image_and_refused_for_another_shape():
     [
         ([-250, 0, 0], [250, 0, 0], [-250, 300, 0], "faces away from the person"),
         ([0.25, 0, 0], [-0.25, 0, 0], [0.25, 0.3, 0], "is 0.5 by 0.3 mm"),
+        ([30, 0, 0], [-30, 0, 0], [30, 34, 0], "is 60 by 34 mm"),
         ([250, 0, 0], [-250, 0, 0], [-250, 300, 0], "no right angle"),
         ([250, 0], [-250, 0, 0], [250, 300, 0], "top_left should be 3 numbers"),
     ],

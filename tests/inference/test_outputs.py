@@ -55,8 +55,9 @@ def test_predictions_replace_earlier_ones_until_they_are_edited(tmp_path, monkey
     predict("photos", "--out", out)
     assert "1.jpg" in file.read_text()
     file.write_text(corrected := file.read_text().replace("63.5", "60.0"))
-    with pytest.raises(facetasks.UserError, match="Choose another name"):
+    with pytest.raises(facetasks.UserError, match="Choose another name") as refusal:
         predict("photos", "--out", out)
+    assert "63.5" in (tmp_path / str(refusal.value).partition("The rows are in ")[2]).read_text()
     assert file.read_text() == corrected
 
 

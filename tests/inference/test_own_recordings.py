@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 import facetasks
@@ -14,11 +15,13 @@ from facetasks.gaze.normalise import Camera, normalise
 from facetasks.inference import cropping, runner
 from facetasks.inference.faces.finder import LandmarkFinder
 from facetasks.inference.model import Model
+from facetasks.landmarks.formats.annotations import tight_box
 from facetasks.storage.location import Location
 from facetasks.training.saved_model import save_model
 from tests.data.support import joined, pixels, save, write
 from tests.fits import start
-from tests.inference.marked_faces import MATRIX, centre_of, photo, write_video
+from tests.gaze.formats import writers
+from tests.inference.marked_faces import MATRIX, Blobs, Spots, centre_of, landmarks, photo, write_video
 
 pytestmark = pytest.mark.usefixtures("blobs")
 HEADS = [([0.1 * n - 0.2, 0.3 - 0.12 * n, 0.05 * n], [40 * n - 90, -60, 480 + 25 * n]) for n in range(6)]
@@ -108,6 +111,29 @@ def test_frames_with_no_one_face_are_counted_and_a_bystander_is_passed_over(lab,
     assert angular_error(store.labels.label, true_labels()[2:]).max() < 0.5
 
 
+def test_a_face_that_the_landmark_model_rejects_is_no_face(lab, prepare, monkeypatch):
+    monkeypatch.setattr(Blobs, "finds_false_faces", True)
+    monkeypatch.setattr(runner, "MAX_BATCH_SIZE", 1)
+    for number in range(4):  # a whole batch, of walls whose spots go wherever the box does
+        save(lab / f"{number}.png", np.full((480, 640, 3), 127, np.uint8))
+    monkeypatch.setattr(Spots, "features", on_walls_follows_the_box(Spots.features))
+    assert prepare(lab).manifest.skipped == {"frames with no face": 4}
+
+
+def on_walls_follows_the_box(real):
+    points = landmarks(*HEADS[2])
+    low, high = tight_box(points).reshape(2, 2)
+    mean_face = torch.tensor((points - low) / (high - low), dtype=torch.float32)
+    return lambda self, images: torch.where(
+        (found := real(self, images)).std((1, 2), keepdim=True) < 0.01, mean_face, found
+    )
+
+
+def test_a_table_of_targets_beside_a_gaze_table_is_not_another_dataset(tmp_path):
+    write((root := writers.csv_in_degrees(tmp_path)) / "targets.csv", ["id,screen_x,screen_y", "1,20,30"])
+    assert catalog.read_dataset(root).format == "gaze-table"
+
+
 def test_with_no_calibration_the_store_says_what_it_assumed(lab, prepare):
     (lab / "camera.yaml").unlink()
     manifest = prepare(lab).manifest
@@ -117,7 +143,9 @@ def test_with_no_calibration_the_store_says_what_it_assumed(lab, prepare):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ([IN_MM, "0.png,p0,0.1,0.2,0"], "should be in mm"),
+        ([IN_MM, "0.png,p0,0.1,0.2,0"], "no target is larger than 0.2"),
+        (["image,person,target_x,target_y,target_z", "0.png,p0,25,28,0"], "needs the columns .*target_x_mm"),
+        ([f"camera,{IN_MM}", "a,0.png,p0,100,20,0", "b,1.png,p0,100,20,0"], "the column camera holds a, b"),
         ([IN_MM, "gone.png,p0,100,20,0"], r"csv:2: .*gone.png: there is no such image"),
         ([IN_MM, "a.avi,p0,100,20,0"], "a video needs a whole number"),
         ([f"frame,{IN_MM}", "9,a.avi,p0,100,20,0"], "it has no frame 9"),
@@ -165,6 +193,9 @@ def test_a_gaze_model_refuses_what_it_cannot_crop_as_it_was_trained(gaze_store, 
     ):
         with pytest.raises(facetasks.UserError, match=message):
             refuses.predict(picture, **options)
+    for selfie in (np.full((480, 640, 3), 127, np.uint8), picture[:, :480].copy()):
+        with pytest.raises(facetasks.UserError, match="is a whole photo"):
+            model.predict(selfie)
     for options in ({"crop": "image"}, {"crop": "box"}, {"boxes": [9, 9, 99, 99]}):
         assert of_a_table.predict(picture, **options).shape == (1, 7)
     assert of_a_table.predict(picture, landmarks=spots, crop="normalized").shape == (1, 13)

@@ -83,6 +83,15 @@ def test_a_video_is_tracked_and_a_face_that_goes_has_no_rows(spots, tmp_path, ca
     assert Blobs.runs < 25 and "No face was found in 2 of 60 frames." in caplog.text
 
 
+def test_a_face_that_shows_briefly_in_an_empty_video_is_found(spots, tmp_path):
+    write_video(tmp_path / "a.avi", [photo(LEFT) if n in (3, 4) else photo() for n in range(24)])
+    assert spots.predict(tmp_path)["frame"].tolist() == [3, 4] and Blobs.runs < 12
+
+
+def test_a_small_image_with_no_face_is_taken_for_a_crop_and_counted(spots, caplog):
+    assert len(spots.predict(photo()[:99, :99])) == 1 and "No face was found in 1 small images" in caplog.text
+
+
 def test_a_damaged_video_is_named_and_the_rest_go_on(spots, tmp_path, caplog):
     whole = write_video(tmp_path / "c.avi", [photo(LEFT)] * 20).read_bytes()
     (tmp_path / "a.mp4").write_text("no video")
@@ -90,7 +99,7 @@ def test_a_damaged_video_is_named_and_the_rest_go_on(spots, tmp_path, caplog):
     rows_of(spots, tmp_path).write_csv(text := io.StringIO())
     header, *lines = text.getvalue().splitlines()
     assert header.startswith("image,frame,left") and lines[-1].startswith(f"{tmp_path}/c.avi,19,") and len(lines) > 20
-    assert "a.mp4: it is damaged" in caplog.text and "of its 20 frames can be read" in caplog.text
+    assert "a.mp4: it is damaged" in caplog.text and "b.avi: it may be damaged: it states 20 frames" in caplog.text
 
 
 def test_memory_does_not_grow_with_a_video(spots, tmp_path, monkeypatch):

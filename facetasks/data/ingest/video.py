@@ -11,7 +11,7 @@ from facetasks.data.dataset import Image
 from facetasks.data.limits import require_few_pixels
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
-# Some containers state only a duration, from which the count of frames is an estimate.
+# The stated count is an estimate. A whole video that was trimmed, or whose rate varies, can be further off than this.
 SLACK_FRAMES, SLACK_SHARE = 2, 0.01
 
 
@@ -20,7 +20,7 @@ def is_video(path: Path) -> bool:
 
 
 def read_video(path: Path, wanted: set[int] | None = None) -> Generator[tuple[int, Image], None, None]:
-    """Each wanted frame, with its number. After the last that can be read, a ValueError says if "it" is damaged.
+    """Each wanted frame, with its number. After the last that can be read, a ValueError says if some may be lost.
 
     It never seeks, which lands on the wrong frame in many files.
     """
@@ -44,7 +44,7 @@ def read_video(path: Path, wanted: set[int] | None = None) -> Generator[tuple[in
         if not count:
             raise ValueError("it is damaged, or is no video that OpenCV can read")
         if count < (stated := video.get(cv2.CAP_PROP_FRAME_COUNT)) * (1 - SLACK_SHARE) - SLACK_FRAMES:
-            raise ValueError(f"it is damaged: only {count} of its {stated:.0f} frames can be read")
+            raise ValueError(f"it may be damaged: it states {stated:.0f} frames, and {count} can be read")
     finally:
         video.release()
 

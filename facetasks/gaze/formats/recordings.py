@@ -37,14 +37,17 @@ class _Row:
 
 
 def has_labels(columns: list[str]) -> bool:
-    """A table of gaze angles may also note its targets."""
-    axes = {match[1] for column in columns if (match := TARGET.fullmatch(column))}
-    return axes >= {"x", "y"} and not gaze_table.has_labels(columns)
+    return "image" in columns and {match[1] for name in columns if (match := TARGET.fullmatch(name))} >= {"x", "y"}
+
+
+def _has_only_targets(columns: list[str]) -> bool:
+    """A table of gaze angles may also note its targets. It is then a gaze table."""
+    return has_labels(columns) and not gaze_table.has_labels(columns)
 
 
 def read(root: Path, settings: GazeRead) -> Dataset:
     found, people = Findings(), dict[str, str]()
-    tables = tables_at(root, has_labels, COLUMNS, found)
+    tables = tables_at(root, _has_only_targets, COLUMNS, found)
     rows = [row for table in tables for row in _rows(table, root, settings, found, people)]
     files = {path: order for order, path in enumerate(dict.fromkeys(row.sample.image for row in rows))}
     rows.sort(key=lambda row: (files[row.sample.image], row.sample.frame or 0))  # a video is read once, in order
@@ -68,8 +71,14 @@ def _rows(table: LabelTable, root: Path, settings: GazeRead, found: Findings, pe
 
     def rig_file(kind: str, named: str | None, option: str | None) -> Path | None:
         """The row's own, else the option's, else one beside the table."""
-        if named or option:
-            return finder.find(portable(named)) if named else Path(str(option))
+        if named and re.fullmatch(RIG_FILE.format(".*"), named, re.IGNORECASE):
+            return finder.find(portable(named))
+        if named and len(labels := {text[kind] for _, text in written}) > 1:
+            raise UserError(
+                f"{table.path}: the column {kind} holds {quoted(sorted(labels))}. It should name each one's file."
+            )
+        if option:
+            return Path(option)
         beside = [file for folder in {table.path.parent, root} for file in files_at(folder, RIG_FILE.format(kind))]
         if len(beside) > 1:
             raise UserError(f"The {kind} may be {beside[0]} or {beside[1]}. Name it with --{kind}.")
@@ -90,7 +99,7 @@ def _rows(table: LabelTable, root: Path, settings: GazeRead, found: Findings, pe
 
     written = list(table.rows(columns, None, ("frame", "camera", "screen"), found, people))
     if 0 < (largest := max((np.abs(sample.label).max() for sample, _ in written), default=0)) * (to_mm or 1) <= 2:
-        raise UserError(f"{table.path}: no target is larger than {largest:g}. They should be in mm, or in pixels.")
+        raise UserError(f"{table.path}: no target is larger than {largest:g}. Are they in another unit?")
     rows = []
     for sample, text in written:
         with found.at(sample.origin):
@@ -106,8 +115,8 @@ def _target_columns(table: LabelTable) -> tuple[list[str], int | None]:
     matches = sorted(filter(None, map(TARGET.fullmatch, table.columns)), key=lambda match: match[1])
     for z in (match for match in matches if match[1] == "z"):
         names = [z[0][: z.start(1)] + axis + (z[2] or "") for axis in "xyz"]
-        if set(names) <= set(table.columns) and (z[2] or "mm") in MM:
-            return names, MM[z[2] or "mm"]
+        if set(names) <= set(table.columns) and z[2] in MM:
+            return names, MM[z[2]]
     if len(matches) != 2 or any(match[2] in MM for match in matches):
         raise UserError(f"{table.path} needs the columns {COLUMNS}, the last in pixels. It has {quoted(table.header)}.")
     return [match[0] for match in matches], None
@@ -135,6 +144,7 @@ def _normalised(rows: list[_Row], found: Findings, convention: str, finder: Face
             )
             given = row.calibration
             cameras[given and given.source, seen.size] = given and Calibration(given.at_size(seen.size), seen.size)
+    found.notes += finder.notes
     if None in cameras.values():
         found.notes.append(f"{USUAL_CAMERA} The labels are off by as much as that is.")
     only = next(iter(cameras.values())) if len(cameras) == 1 else None
@@ -162,8 +172,8 @@ def _subject(seen: Sighting) -> int | str:
 
 FORMAT = Format(
     name="gaze-recordings",
-    layout=f"a CSV or Parquet table with the columns {COLUMNS}",
-    detect=lambda root: bool(table_files(root, has_labels)),
+    layout=f"a CSV or Parquet table with the columns {COLUMNS}, and no pitch or yaw",
+    detect=lambda root: bool(table_files(root, _has_only_targets)),
     read=read,
     options=("convention", "camera", "screen"),
     general=True,

@@ -14,14 +14,14 @@ from facetasks.task import Floats
 
 USUAL_DEGREES = 65  # across the longer side, as for most webcams and phones
 MATRIX = ("cameramatrix", "matrix", "intrinsics", "k", "mtx")
-DISTORTION = ("distcoeffs", "distortioncoefficients", "distortion", "dist", "d")
+DISTORTION = re.compile(r"d|dist(ortion)?(coef\w*|param\w*)?")
 CAMERA_EXAMPLE = "camera_matrix: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], and perhaps distortion, width and height"
 SCREEN_EXAMPLE = """
   pixels: [1920, 1080]
   top_left: [265, 10, 0]
   top_right: [-265, 10, 0]
   bottom_left: [265, 308, 0]"""
-SMALLEST_SCREEN_MM = 30
+SMALLEST_SCREEN_MM, SMALLEST_PIXEL_MM = 100, 0.035  # its longer side; a screen in cm falls short of one
 MAX_ARRAY_BYTES = 2**24  # a calibration may keep its chessboards' corners
 
 
@@ -43,14 +43,14 @@ class Calibration:
         matrix, found = self.camera.matrix, "x".join(map(str, size))
         if self.size is None:
             if (np.abs(matrix[:2, 2] / size - 0.5) > 0.15).any():
-                raise ValueError(
+                raise UserError(
                     f"{self.source} has its centre at {matrix[0, 2]:.0f}, {matrix[1, 2]:.0f}, which does not suit a "
-                    f"{found} image. Add the width and height that it was made at"
+                    f"{found} image. Add the width and height that it was made at."
                 )
             return self.camera
         scale = size[0] / self.size[0]
         if abs(scale * self.size[1] - size[1]) > 1:
-            raise ValueError(f"{self.source} is for {self.size[0]}x{self.size[1]} images, and this one is {found}")
+            raise UserError(f"{self.source} is for {self.size[0]}x{self.size[1]} images, and one is {found}.")
         shift = (scale - 1) / 2
         return Camera(np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]]) @ matrix, self.camera.distortion)
 
@@ -71,14 +71,16 @@ class Calibration:
             written = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
         if str(first("distortionmodel") or "").lower() in ("equidistant", "fisheye"):
             raise ValueError("a fisheye lens is not supported")
-        lens = first(*DISTORTION)
+        lens = first(*filter(DISTORTION.fullmatch, content))
         if lens is None and "k1" in content:
             lens = [content.get(name, 0) for name in ("k1", "k2", "p1", "p2", "k3")]
         distortion = None if lens is None else _numbers(lens, None, "the distortion")
         matrix = _numbers(written, 9, "the camera matrix").reshape(3, 3)
         camera = Camera(matrix, distortion if distortion is not None and distortion.any() else None)
         sides = [first(name, f"image{name}") for name in ("width", "height")]
-        if all(side is None for side in sides):
+        if (both := first("imagesize", "resolution", "size")) is not None:
+            sides = both
+        elif all(side is None for side in sides):
             return cls(camera, None, source)
         width, height = map(int, _numbers(sides, 2, "width and height"))
         if min(width, height) < 1:
@@ -116,7 +118,7 @@ def read_screen(path: Path) -> Screen:
         )
         sides = np.array(ends) - corner
         lengths = np.linalg.norm(sides, axis=1)
-        if lengths.min() < SMALLEST_SCREEN_MM or pixels.min() < 1:
+        if lengths.max() < SMALLEST_SCREEN_MM or pixels.min() < 1 or (lengths / pixels).min() < SMALLEST_PIXEL_MM:
             raise ValueError("the screen is {:g} by {:g} mm, and {:g} by {:g} pixels".format(*lengths, *pixels))
         across, down = sides / lengths[:, None]
         if abs(across @ down) > 0.1:

@@ -25,6 +25,7 @@ class LandmarkFinder:
 
     def __init__(self, model: SavedModel, place: str, detector: str | Path | None) -> None:
         self.model, self.rule, self.detector = model, require_face_rule(model), open_detector(detector)
+        self.notes: list[str] = []
         self.scheme = model.data.convention
         weights = model.card["weights_sha256"]
         place = place if place.startswith("models:/") else Location.parse(place).url
@@ -35,7 +36,7 @@ class LandmarkFinder:
         for sample in samples:
             frames[sample.image].add(sample.frame)
         photos = [Photo(path, frames={n for n in numbers if isinstance(n, int)}) for path, numbers in frames.items()]
-        troubles: dict[Path, str] = {}  # a video that has lost frames has lost their numbers too
+        troubles: dict[Path, str] = {}
         scenes = Scenes(Search(detector=lambda: self.detector), None, troubles.__setitem__)
         seen: dict[tuple[Path, object], Sighting] = {}
         log.info("Finding the faces in %d images.", len(samples))
@@ -48,8 +49,12 @@ class LandmarkFinder:
             for found in runner.map(look, batches(scenes.clips(photos), runner.batch_size)):
                 seen |= found
                 add(len(found))
+        self.notes = [
+            f"{path}: {troubles[path]}. Check that the table numbers its frames in the order in which they are read."
+            for path in sorted(troubles.keys() & {path for path, _ in seen})
+        ]
         return [
-            troubles.get(sample.image) or seen.get((sample.image, sample.frame), f"it has no frame {sample.frame}")
+            seen.get((sample.image, sample.frame)) or troubles.get(sample.image, f"it has no frame {sample.frame}")
             for sample in samples
         ]
 

@@ -51,7 +51,7 @@ class Refiner:
         nudge = NUDGE * np.tile(scene.boxes[:, 2:] - scene.boxes[:, :2], 2)
         before, after = (self._points([scene.picture] * len(nudge), scene.boxes + way * nudge) for way in (-1, 1))
         followed = ((after - before).mean(axis=1) / (2 * nudge[:, :2])).mean(axis=1)
-        scene.boxes = scene.boxes[followed < FOLLOWING]
+        scene.boxes, scene.points = scene.boxes[followed < FOLLOWING], scene.points[followed < FOLLOWING]
 
     def _refine(self, scenes: list[Scene]) -> None:
         if not (faces := [scene for scene in scenes for _ in scene.boxes]):

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from operator import call
@@ -16,21 +16,17 @@ from facetasks.data.crop import lies_outside, whole_box
 from facetasks.data.images import DecodedImage, ImageFile
 from facetasks.data.ingest.video import is_video, read_video
 from facetasks.data.threads import cores, in_order
-from facetasks.inference.faces.detectors import Detector, area, shared_area
+from facetasks.inference.faces.crop_or_photo import CropTest
+from facetasks.inference.faces.detectors import Detector
 from facetasks.inference.faces.tracking import Scene, track
 from facetasks.inference.photos import Box, Photo
 
 CLIP_FRAMES = 12  # at most this many are tracked at once, between two runs of the detector
 CLIP_PIXELS, BATCH_PIXELS = 2**25, 2**23
-PHOTOS_A_JOB = 4
+PHOTOS_A_JOB, LARGE_FILE_BYTES = 4, 2**19
 JOBS_AHEAD, MOST_THREADS = 2, 16  # each job holds its whole images
-CROP_SIDE, SQUARE_CROP_SIDE = 256, 512  # the largest images that are taken for crops when no face is found in them
 log = logging.getLogger(__name__)
 Clip = list[Scene]
-
-
-def has_size_of_crop(width: int, height: int) -> bool:
-    return max(width, height) <= (SQUARE_CROP_SIDE if width == height else CROP_SIDE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +34,7 @@ class Search:
     """How to treat an image that comes with no box."""
 
     detector: Callable[[], Detector] | None  # None: every image is one face's crop
-    crop_share: float | None = None  # an image that a face fills this much of is a crop. None: no image is
-    trusts_size: bool = False  # an image of a crop's size is not searched
+    crops: CropTest | None = None  # None: every image is a photo
 
 
 @dataclass
@@ -59,6 +54,7 @@ class Scenes:
             for scene in clip:
                 kind = "photos" if scene.frame is None else "frames"
                 self.tally.update([kind, f"{kind} with no face"] if not len(scene.boxes) else [kind])
+                self.tally["doubtful crops"] += scene.is_doubtful
             yield clip
 
     def _jobs(self, photos: Iterable[Photo]) -> Iterator[Callable[[], Clip]]:
@@ -68,7 +64,7 @@ class Scenes:
                 yield partial(self._stills, stills)
                 stills = []
                 yield from (partial(self._tracked, clip) for clip in self._frames(photo))
-            elif len(stills := [*stills, photo]) == PHOTOS_A_JOB:
+            elif len(stills := [*stills, photo]) == PHOTOS_A_JOB or _is_large(photo):
                 yield partial(self._stills, stills)
                 stills = []
         yield partial(self._stills, stills)
@@ -119,19 +115,17 @@ class Scenes:
         return file.decode(min(file.spare(box, self.size) for box in photo.boxes or [None]))  # type: ignore[list-item]
 
     def _find_faces(self, scene: Scene) -> None:
-        search, frame, is_small = self.search, whole_box(*scene.picture.size), has_size_of_crop(*scene.picture.size)
-        if search.detector and not (is_small and search.trusts_size):
+        search, size = self.search, scene.picture.size
+        if search.detector and not (search.crops and search.crops.is_plainly_a_crop(size)):
             with self._lock:  # opened only now, so that crops need no download
                 detector = self._detector = self._detector or search.detector()
             scene.boxes = detector.find(scene.picture.pixels)
             if len(scene.boxes) and detector.finds_false_faces and self.drop_false_faces:
                 self.drop_false_faces(scene)
-            boxes = scene.boxes
-            if search.crop_share is None:
+            if not (search.crops and search.crops.is_a_crop(size, scene.boxes, is_frame=scene.frame is not None)):
                 return
-            if not (shared_area(boxes, frame).max() >= search.crop_share * area(frame) if len(boxes) else is_small):
-                return
-        scene.boxes, scene.is_crop = frame[None], True
+            scene.is_doubtful = not len(scene.boxes)
+        scene.boxes, scene.is_crop = whole_box(*size)[None], True
 
 
 def batches(clips: Iterable[Clip], faces: int) -> Iterator[Clip]:
@@ -145,6 +139,12 @@ def batches(clips: Iterable[Clip], faces: int) -> Iterator[Clip]:
             batch = []
     if batch:
         yield batch
+
+
+def _is_large(photo: Photo) -> bool:
+    with suppress(OSError, ValueError):  # reading it reports that
+        return photo.pixels is None and photo.path.stat().st_size > LARGE_FILE_BYTES
+    return False
 
 
 def _is_outside(box: Box, scene: Scene) -> bool:

@@ -14,6 +14,7 @@ from facetasks.task import Floats
 
 SAME_PLACE = 0.5  # the overlap of a face's boxes in two frames
 LOOK_SIDE, SAME_LOOK = 16, 0.8  # the correlation of its thumbnails
+CHANGE = 16  # grey levels, as the mean over a part of a frame
 
 
 @dataclass(eq=False)
@@ -26,6 +27,7 @@ class Scene:
     boxes: Floats = field(default_factory=lambda: np.empty((0, 4)))
     is_given: bool = False  # the user gave the boxes
     is_crop: bool = False  # the one box is the whole image
+    is_doubtful: bool = False  # it is taken for a crop, though no face was found in it
     between: tuple["Scene", "Scene"] | None = None  # the boxes lie on the way between those of these frames
     points: Floats = field(default_factory=lambda: np.empty((0, 0, 2)))  # each face's landmarks, once they are found
 
@@ -51,6 +53,8 @@ def _follow(first: Scene, between: list[Scene], last: Scene) -> bool:
         return False
     if (overlap(first.boxes, last.boxes) < SAME_PLACE).any():
         return False
+    if not len(first.boxes):
+        return not any(_has_changed(scene, first) and _has_changed(scene, last) for scene in between)
     ends = np.array([_looks(end, end.boxes) for end in (first, last)])
     for scene in between:
         if ((ends * _looks(scene, scene.on_the_way(first, last))).sum(axis=2).max(axis=0) < SAME_LOOK).any():
@@ -58,6 +62,12 @@ def _follow(first: Scene, between: list[Scene], last: Scene) -> bool:
     for scene in between:
         scene.boxes, scene.is_crop, scene.between = scene.on_the_way(first, last), first.is_crop, (first, last)
     return True
+
+
+def _has_changed(scene: Scene, other: Scene) -> bool:
+    """Enough, anywhere, for a face to have come."""
+    first, second = (cv2.resize(each.picture.pixels, (8 * LOOK_SIDE,) * 2) for each in (scene, other))
+    return bool(cv2.resize(cv2.absdiff(first, second), (LOOK_SIDE,) * 2, interpolation=cv2.INTER_AREA).max() > CHANGE)
 
 
 def _looks(scene: Scene, boxes: Floats) -> Floats:
