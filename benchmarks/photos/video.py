@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.photos.faces import backdrop, held_out_faces, nme, paste, points_of
 from benchmarks.timing import timed
 
-VIDEOS = [((640, 480), 100), ((640, 480), 1500), ((1280, 720), 600)]
+VIDEOS = [((640, 480), 100), ((640, 480), 1500), ((1280, 720), 800)]
 SHOT_FRAMES = 100
 
 
@@ -74,7 +74,7 @@ def measure(model, options):
                 ours = ours or seconds
                 speed = f"{seconds:.1f} | {frames / seconds:.0f} | {seconds / ours:.2f}x"
                 print(f"| {size[0]}x{size[1]}, {frames} frames | {name} | {speed} | {error(out, truth)} |", flush=True)
-        for frames in (500, 5000):
+        for frames in (500, 4000):
             out.unlink()
             write_video(video, options.data, (640, 480), frames)
             print(f"Peak memory for {frames} frames: {peak_memory(*commands['predict']):.0f} MiB", flush=True)

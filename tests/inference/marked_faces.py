@@ -61,9 +61,9 @@ class Blobs(Detector):
     name, longest_side, to_tight = "blobs", 640, (-0.1, -0.12, 1.04, 1.1)
     runs = 0
 
-    def _find(self, image):
+    def _find(self, image, longest_side):
         Blobs.runs += 1
-        return self._scaled(image, self.longest_side)
+        return self._scaled(image, longest_side)
 
     def _engine(self):
         return None

@@ -19,6 +19,7 @@ from facetasks.task import Floats
 YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 YUNET_REVISION = "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310"
 MAX_WEIGHTS_BYTES = 2**26
+FRAME_SIDE = 640  # a video has too many frames to search each for tiny faces
 SMALLEST_FACE = 16  # pixels. Landmarks mean nothing on a smaller one
 SAME_FACE = 0.5  # of the smaller box, shared
 log = logging.getLogger(__name__)
@@ -35,8 +36,8 @@ class Detector(ABC):
     def __init__(self) -> None:
         self._of_thread = threading.local()
 
-    def find(self, image: Image) -> Floats:
-        found = self._find(image)
+    def find(self, image: Image, is_frame: bool = False) -> Floats:
+        found = self._find(image, min(self.longest_side, FRAME_SIDE) if is_frame else self.longest_side)
         corner, extent = np.tile(found[:, :2], 2), np.tile(found[:, 2:] - found[:, :2], 2)
         boxes = distinct(corner + extent * self.to_tight)
         return boxes[np.argsort(boxes[:, 0] + boxes[:, 2])]
@@ -54,7 +55,7 @@ class Detector(ABC):
         return (np.hstack([corner, corner + extent]) - border) * np.tile(size / smaller, 2) - 0.5
 
     @abstractmethod
-    def _find(self, image: Image) -> Floats:
+    def _find(self, image: Image, longest_side: int) -> Floats:
         """The likeliest first."""
 
     @abstractmethod
@@ -82,12 +83,12 @@ class YuNet(Detector):
         except (cv2.error, OSError, ValueError):
             raise UserError(f"--detector {weights} is not yunet, cascade, or a copy of {YUNET[1]}.") from None
 
-    def _find(self, image: Image) -> Floats:
+    def _find(self, image: Image, longest_side: int) -> Floats:
         coarse = self._scaled(image, self.SMALL_SIDE, self.BORDER)
         if (side := max(image.shape[:2])) <= self.SMALL_SIDE + self.BORDER:
             return coarse
         is_large = area(coarse) >= (self.LARGE * side) ** 2  # there, small neighbours run together
-        return np.concatenate([coarse[is_large], self._scaled(image, self.longest_side)])
+        return np.concatenate([coarse[is_large], self._scaled(image, longest_side)])
 
     def _engine(self) -> Any:
         return cv2.FaceDetectorYN.create("onnx", self.weights, np.empty(0, np.uint8), (64, 64), self.LEAST_SCORE)
@@ -105,8 +106,8 @@ class Cascade(Detector):
     finds_false_faces = True
     WINDOW, STEP, NEIGHBOURS, SMALLEST = 24, 1.12, 3, 0.06
 
-    def _find(self, image: Image) -> Floats:
-        boxes = self._scaled(image, self.longest_side, min(*image.shape[:2], self.longest_side) // 5)
+    def _find(self, image: Image, longest_side: int) -> Floats:
+        boxes = self._scaled(image, longest_side, min(*image.shape[:2], longest_side) // 5)
         return boxes[np.argsort(boxes[:, 0] - boxes[:, 2])]
 
     def _engine(self) -> Any:

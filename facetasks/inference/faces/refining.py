@@ -16,6 +16,7 @@ from facetasks.training.saved_model import SavedModel
 
 MAX_PASSES, PASSES_A_FACE = 5, 2
 SETTLED, UNSETTLED = 0.02, 0.06  # of the box: how far an edge would still move
+NEAR_ENOUGH = 0.045  # in a frame between two whose boxes have settled
 OUTWARD, OVERSHOOT = np.array([-1, -1, 1, 1]), 2  # points stay in their box, so they ask it to grow too little
 NUDGE, FOLLOWING = 0.06, 0.55  # of a box, and of that. Faces' points moved by under 0.3 of it, and others' by about 1
 # Past these, the points are of no face, or of another: the overlap with the first box, and the change of its shape.
@@ -43,7 +44,7 @@ class Refiner:
         for scene in scenes:
             if scene.between:
                 scene.boxes = scene.on_the_way(*scene.between)
-        self._refine([scene for scene in scenes if scene.between])
+        self._refine([scene for scene in scenes if scene.between], NEAR_ENOUGH)
 
     def drop_false_faces(self, scene: Scene) -> None:
         """When its box is nudged, a face's points stay on it. Where there is no face, they go with the box."""
@@ -53,11 +54,13 @@ class Refiner:
         followed = ((after - before).mean(axis=1) / (2 * nudge[:, :2])).mean(axis=1)
         scene.boxes, scene.points = scene.boxes[followed < FOLLOWING], scene.points[followed < FOLLOWING]
 
-    def _refine(self, scenes: list[Scene]) -> None:
+    def _refine(self, scenes: list[Scene], settled: float = SETTLED) -> None:
         if not (faces := [scene for scene in scenes for _ in scene.boxes]):
             return
         boxes = np.concatenate([scene.boxes for scene in scenes])
-        points = self._settled([scene.picture for scene in faces], boxes, [not scene.is_crop for scene in faces])
+        points = self._settled(
+            [scene.picture for scene in faces], boxes, [not scene.is_crop for scene in faces], settled
+        )
         ends = np.cumsum([len(scene.boxes) for scene in scenes])
         for scene, own in zip(scenes, np.split(points, ends[:-1]), strict=True):
             scene.points = own
@@ -65,7 +68,7 @@ class Refiner:
                 redone = self.rule.boxes(own)
                 scene.boxes = np.where(_is_near(redone, scene.boxes)[:, None], redone, scene.boxes)
 
-    def _settled(self, pictures: list[DecodedImage], first: Floats, may_move: list[bool]) -> Floats:
+    def _settled(self, pictures: list[DecodedImage], first: Floats, may_move: list[bool], settled: float) -> Floats:
         """A face whose box strays, or is far from settling, keeps the points of its first box."""
         first_points = self._points(pictures, first)
         boxes, points, moving = first.copy(), first_points.copy(), np.flatnonzero(may_move)
@@ -76,7 +79,7 @@ class Refiner:
             distance = np.abs(move / np.tile(boxes[moving, 2:] - boxes[moving, :2], 2)).max(axis=1)
             boxes[moving] += np.where(move * OUTWARD > 0, OVERSHOOT * move, move)
             is_last = passes == MAX_PASSES
-            moving = moving[distance > (UNSETTLED if is_last else SETTLED)]
+            moving = moving[distance > (UNSETTLED if is_last else settled)]
             is_lost = is_last | ~_is_near(boxes[moving], first[moving])
             points[moving[is_lost]] = first_points[moving[is_lost]]
             if len(moving := moving[~is_lost]):

@@ -115,14 +115,14 @@ class Scenes:
         return file.decode(min(file.spare(box, self.size) for box in photo.boxes or [None]))  # type: ignore[list-item]
 
     def _find_faces(self, scene: Scene) -> None:
-        search, size = self.search, scene.picture.size
+        search, size, is_frame = self.search, scene.picture.size, scene.frame is not None
         if search.detector and not (search.crops and search.crops.is_plainly_a_crop(size)):
             with self._lock:  # opened only now, so that crops need no download
                 detector = self._detector = self._detector or search.detector()
-            scene.boxes = detector.find(scene.picture.pixels)
+            scene.boxes = detector.find(scene.picture.pixels, is_frame)
             if len(scene.boxes) and detector.finds_false_faces and self.drop_false_faces:
                 self.drop_false_faces(scene)
-            if not (search.crops and search.crops.is_a_crop(size, scene.boxes, is_frame=scene.frame is not None)):
+            if not (search.crops and search.crops.is_a_crop(size, scene.boxes, is_frame)):
                 return
             scene.is_doubtful = not len(scene.boxes)
         scene.boxes, scene.is_crop = whole_box(*size)[None], True
