@@ -195,3 +195,11 @@ def test_a_released_quick_model_scores_as_it_did_also_with_missing_points(task, 
     store = FIRST / "gaze-store" if task == "gaze" else tmp_path / "missing-store"
     result = facetasks.evaluate(tmp_path / f"{task}-model", store)
     assert (result["score"], result["trained_on"]) == (pytest.approx(score, abs=1e-2), seen)
+
+
+def test_a_released_store_and_model_of_own_recordings_keep_their_camera(tmp_path):
+    with tarfile.open(FIRST.with_name("0.8.0") / "recordings.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = facetasks.load_model(tmp_path / "model")
+    assert model.evaluate(tmp_path / "store")["score"] == pytest.approx(11.4154, abs=1e-2)
+    assert model.saved.data.made_with["camera"]["matrix"][0] == [700, 0, 330]

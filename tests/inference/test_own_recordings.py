@@ -91,7 +91,7 @@ def test_video_frames_and_a_screen_give_what_photos_and_mm_do(lab, prepare, monk
     from_photos = prepare(lab)
     labels, crops = from_photos.labels.label.copy(), pixels(from_photos)
     write_video(lab / "a.avi", [photo(head) for head in HEADS[:5] for _ in range(13)])
-    rows = [f"a.avi;{13 * n};p{n // 3};{joined(PIXELS[n], ';')}" for n in (4, 0, 1, 2, 3)]
+    rows = [f"a.avi;{13 * n};p{n // 3}{'.' * (n % 2)};{joined(PIXELS[n], ';')}" for n in (4, 0, 1, 2, 3)]
     write(
         lab / "labels.csv", ["Video;Frame No;Subject;Screen X;Screen Y", *rows, f"5.png;;p1;{joined(PIXELS[5], ';')}"]
     )
@@ -100,6 +100,7 @@ def test_video_frames_and_a_screen_give_what_photos_and_mm_do(lab, prepare, monk
     write(lab / "screen.yaml", [yaml.safe_dump(SCREEN)])
     store = prepare(lab)
     assert store.labels.label == pytest.approx(labels, abs=1e-6) and np.array_equal(pixels(store), crops)
+    assert len(set(store.labels.group)) == 2  # a stray full stop makes no new person
 
 
 def test_frames_with_no_one_face_are_counted_and_a_bystander_is_passed_over(lab, prepare):
@@ -148,6 +149,7 @@ def test_with_no_calibration_the_store_says_what_it_assumed(lab, prepare):
         ([f"camera,{IN_MM}", "a,0.png,p0,100,20,0", "b,1.png,p0,100,20,0"], "the column camera holds a, b"),
         ([IN_MM, "gone.png,p0,100,20,0"], r"csv:2: .*gone.png: there is no such image"),
         ([IN_MM, "a.avi,p0,100,20,0"], "a video needs a whole number"),
+        ([f"frame,{IN_MM}", "1.000,a.avi,p0,100,20,0"], "not '1.000'"),
         ([f"frame,{IN_MM}", "9,a.avi,p0,100,20,0"], "it has no frame 9"),
         (["image,person,screen_x,screen_y", "0.png,p0,2000,20"], "outside the 1920x1080 screen"),
         (["image,person,target_x_mm,target_y_mm", "0.png,p0,20,20"], "the last in pixels"),

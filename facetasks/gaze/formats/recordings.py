@@ -26,7 +26,6 @@ TARGET = re.compile("(?:gaze)?(?:target|screen)([xyz])(mm|cm|m|px|pixels?)?")
 MM = {"mm": 1, "cm": 10, "m": 1000}
 COLUMNS = "image or video, person, and target_x_mm, target_y_mm, target_z_mm or screen_x, screen_y"
 RIG_FILE = r"{}\.(ya?ml|json|mat|npz)"
-MAX_FRAME = 10**8
 RIVAL_SHARE = 0.7  # of the largest face's size. A smaller one is a bystander's
 
 
@@ -123,7 +122,7 @@ def _target_columns(table: LabelTable) -> tuple[list[str], int | None]:
 
 
 def _frame(written: str) -> int:
-    if not ((whole := re.fullmatch(r"([0-9]{1,9})([.,]0*)?", written)) and int(whole[1]) < MAX_FRAME):
+    if not (whole := re.fullmatch(r"([0-9]{1,9})(?!.000$)([.,]0*)?", written)):  # 1.000 may be a thousand
         raise ValueError(f"a video needs a whole number from 0 in the column frame, not {written!r}")
     return int(whole[1])
 

@@ -121,7 +121,7 @@ class LabelTable:
                     image=finder.find(name),
                     name=name,
                     origin=origin,
-                    group=people.setdefault(folded(person), person) if person else name,
+                    group=people.setdefault(folded(person).rstrip(".\0"), person) if person else name,
                     label=numbers[: len(labels)],
                     box=box.corners(numbers[len(labels) :]) if box else None,
                     split=split,
