@@ -1,4 +1,4 @@
-"""Measure `gaze-quick` and `landmarks-quick` on real people. All three parts take about an hour on 2 cores.
+"""Measure `gaze-quick` and `landmarks-quick` on real people. All three parts take about 90 minutes on 2 cores.
 
 recipe     gaze-quick beside the `gaze` space's base configuration: error against training time
 search     a LOPO search of 16 configurations, from command to answer, beside a plain script
