@@ -1,10 +1,16 @@
 """From an image to one square crop."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from facetasks.data.dataset import Image, View
+
+if TYPE_CHECKING:
+    from facetasks.data.images import DecodedImage
 
 
 def whole_box(width: int, height: int) -> NDArray[np.float64]:
@@ -26,6 +32,12 @@ def render(image: Image, view: View, size: int) -> Image:
         maps = cv2.initUndistortRectifyMap(camera, distortion, matrix @ camera, np.eye(3), (side, side), cv2.CV_32FC1)
         picture = cv2.remap(image, *maps, cv2.INTER_LINEAR)
     return cv2.flip(picture, 1) if view.mirrored else picture  # type: ignore[return-value]
+
+
+def crop_faces(pictures: Iterable["DecodedImage"], boxes: Iterable[Any], size: int, side: int) -> NDArray[np.uint8]:
+    """A crop from each picture. The boxes are of the full-size images."""
+    pairs = zip(pictures, boxes, strict=True)
+    return np.stack([crop(picture.pixels, picture.reduce(box), size, side) for picture, box in pairs])
 
 
 def crop(image: Image, box: NDArray[np.float64], size: int, side: int) -> Image:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from facetasks.catalog import runs_own_code
-from facetasks.data.crop import crop, render, whole_box
+from facetasks.data.crop import crop, crop_faces, render, whole_box
 from facetasks.data.ingest.video import is_video
 from facetasks.data.store import Images, Labels
 from facetasks.errors import UserError
@@ -132,8 +132,7 @@ class _Predictor:
         """Cut as the model's store was, so that the network sees what `evaluate` shows it."""
         data = self.model.data
         side = data.size if owners[0].is_crop else data.side  # a bare crop has no surroundings to give a margin
-        pairs = zip((scene.picture for scene in owners), boxes, strict=True)
-        crops = np.stack([crop(picture.pixels, picture.reduce(box), data.size, side) for picture, box in pairs])
+        crops = crop_faces((scene.picture for scene in owners), boxes, data.size, side)
         return self.runner.predict(crops, data.size / side)
 
     def _normalised(self, scenes: Clip, normaliser: Normaliser) -> _Predicted | None:

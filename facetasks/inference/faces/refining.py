@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from facetasks.data.crop import crop
+from facetasks.data.crop import crop_faces
 from facetasks.data.images import DecodedImage
 from facetasks.errors import UserError
 from facetasks.inference.faces.detectors import overlap
@@ -87,8 +87,7 @@ class Refiner:
         return points
 
     def _points(self, pictures: list[DecodedImage], boxes: Floats) -> Floats:
-        pairs = zip(pictures, boxes, strict=True)
-        crops = np.stack([crop(picture.pixels, picture.reduce(box), self.size, self.size) for picture, box in pairs])
+        crops = crop_faces(pictures, boxes, self.size, self.size)
         return boxes[:, None, :2] + self.runner.predict(crops) * (boxes[:, 2:] - boxes[:, :2])[:, None]
 
 
