@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from facetasks.errors import Damaged
+from facetasks.results.usage import Usage
 from facetasks.storage.location import Location
 from facetasks.versioning import load_versioned
 
@@ -66,6 +67,7 @@ class Cell(Stored):
     seconds: float = 0
     epochs_done: int = 0
     epochs: int
+    loss: float | None = None  # of the latest epoch's training. Releases before 0.9.0 kept it only in the curve
     error: str | None = None
     by_fold: dict[str, float] = {}  # of a screening fit, whose score is their mean
 
@@ -88,6 +90,8 @@ class Record(Cell):
     warnings: list[str] = []  # the worker's, for the driver to show
     curve: list[Epoch] = []
     metrics: dict[str, float] = {}
+    usage: Usage = Usage()  # empty before 0.9.0
+    host: str = ""  # where it ended
 
     def abridged(self, params: dict[str, Any], settings: dict[str, Any]) -> "Record":
         """For keeping by the thousand: with no curve, and with the dicts that its configuration already has."""

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from facetasks.results.records import SCORED, Cell, NetworkCost, Stored
 from facetasks.results.score_table import Column, Group, Position, ScoreTable
+from facetasks.results.usage import ACTIVITIES, Usage
 
 Phase = Literal["running", "finished", "out of budget", "interrupted", "failed"]
 
@@ -18,6 +19,15 @@ class Spent(Stored):
     gpu_seconds: float = 0
     slots: int = 1
     gpus_per_fit: float = 0
+    usage: Usage = Usage()  # of the fits that it trained itself. Empty before 0.9.0
+    slot_seconds: float = 0  # `seconds` times the slots that there were for it
+
+    def time_by_activity(self) -> dict[str, float]:
+        """Seconds of the slots, in plain words. Empty if nothing was measured."""
+        parts = {words: self.usage.seconds[name] for name, words in ACTIVITIES.items() if self.usage.seconds.get(name)}
+        if parts and (rest := self.slot_seconds - sum(parts.values())) > 0:
+            parts["idle, or starting workers"] = rest
+        return parts
 
 
 class Row(Stored):

@@ -161,7 +161,7 @@ class FitRun:
         except Diverged as error:
             return self._end("diverged", error=f"{error} Lower train.lr.")
         curve = [*self.record.curve, Epoch(loss=loss, score=scored.score if scored else None)]
-        self._update(curve=curve, epochs_done=len(curve))
+        self._update(curve=curve, epochs_done=len(curve), loss=loss)
         self._has_unsaved_epochs = not training.finished
         print(epoch_line(self.record), flush=True)  # in a worker, to the fit's log
         if not self._still_wanted():
