@@ -12,7 +12,7 @@ from pathlib import Path
 from facetasks.config import RunSettings
 from facetasks.data.threads import cores
 from facetasks.runtime.ray.session import ray_session
-from facetasks.runtime.tracking.tracker import quieten_mlflow
+from facetasks.runtime.tracking.environment import quiet_mlflow
 
 
 def sweep(space, data, storage):
@@ -49,8 +49,8 @@ def sweep(space, data, storage):
     ]
 
 
+@quiet_mlflow()
 def main(space, data, out):
-    quieten_mlflow()
     with tempfile.TemporaryDirectory() as storage, ray_session(RunSettings(name="nested", storage=storage)):
         Path(out).write_text(json.dumps(sweep(space, data, storage)))
 

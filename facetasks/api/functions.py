@@ -168,10 +168,9 @@ def load_model(model: Place, tracking_uri: str | None = None, allow_code: str | 
         return Model(saved_model.load_model(str(model), allow_code=allow_code))
     from facetasks.results.folder import default_storage
     from facetasks.runtime.tracking.artifacts import download
-    from facetasks.runtime.tracking.database import Database, quieten_mlflow
+    from facetasks.runtime.tracking.database import Database
 
     uri = Database(default_storage(), tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")).existing_uri()
-    quieten_mlflow()
     with tempfile.TemporaryDirectory() as folder:
         return Model(saved_model.load_model(download(str(model), uri, Path(folder)), allow_code=allow_code))
 

@@ -21,6 +21,7 @@ from facetasks.cli.arguments import (
 )
 from facetasks.cli.script import as_a_command
 from facetasks.errors import UserError
+from facetasks.report.console.next_steps import after_model, command, suggest
 from facetasks.runtime.memory import keep_freed_memory
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -47,23 +48,24 @@ def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Time a few steps, and say how many fits, hours and gigabytes a sweep would take."""
     keep_freed_memory()  # as the workers will
     print(facetasks.plan(space, _parsed(overrides)))
+    suggest(command("sweep", space, *overrides or []))
 
 
 @app.command()
 def sweep(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Search a space. Run it again, or give its sweep, to resume or extend it."""
-    from shlex import quote
+    path = facetasks.sweep(space, _parsed(overrides)).path  # it prints its answer, and the step that follows from it
+    from facetasks.results.folder import existing_sweep
 
-    from facetasks.report.names import short_path
-
-    place = short_path(facetasks.sweep(space, _parsed(overrides)).path)
-    print(f"Results are in {place}: begin with report.html. Compare the runs with: facetasks ui {quote(place)}")
+    folder, snapshot = existing_sweep(path)
+    if snapshot.settings["search.train_winner"] and folder.model.exists():
+        suggest(after_model(folder.model))
 
 
 @app.command()
 def train(space: SpaceOrSweep, overrides: Overrides = None, config: Config = None) -> None:
     """Train a space's base values, or a sweep's winner, on all the training data, into a MODEL."""
-    facetasks.train(space, _parsed(overrides), config=config)
+    suggest(after_model(facetasks.train(space, _parsed(overrides), config=config)))
 
 
 @app.command()
@@ -83,6 +85,7 @@ def fit(
     record = run_one_fit(loaded, origin, fold, seed)
     score = "" if record.score is None else f"{record.score} (baseline {record.baseline:.2f})"
     print(f"{record.config} on {record.fold}, seed {record.seed}: {record.status} {record.error or score}")
+    suggest(f"train the other folds and configurations: {command('sweep', space, *overrides or [])}")
 
 
 @app.command()
@@ -98,18 +101,20 @@ def show(
     if space is None:
         for file in sorted(BUNDLED.glob("*.yaml"), key=lambda file: file.stem):
             print(f"{file.stem:22}{file.read_text().splitlines()[0].removeprefix('# ')}")
+        suggest(f"copy one to edit it: {command('show', 'gaze')} > mine.yaml")
         return
     from facetasks.search.from_sweep import names_a_sweep, space_of_sweep
     from facetasks.search.space.document import as_yaml
     from facetasks.search.space.space import load_space
 
     if not names_a_sweep(space):
-        print(as_yaml(load_space(space, overrides or [])), end="")
-        return
-    loaded, origin = space_of_sweep(space, _parsed(overrides))
-    if origin.space is None:
-        print("# The release that ran this sweep did not keep its space. Each searched key has the values it tried.")
+        loaded = load_space(space, overrides or [])
+    else:
+        loaded, origin = space_of_sweep(space, _parsed(overrides))
+        if origin.space is None:
+            print("# The release that ran this sweep did not keep its space. A searched key has the values it tried.")
     print(as_yaml(loaded), end="")
+    suggest(f"save this as mine.yaml and edit it, then: {command('plan', 'mine.yaml')}", beside_data=True)
 
 
 @app.command()
@@ -139,13 +144,14 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Open MLflow's UI on the right database."""
-    from facetasks.runtime.tracking.database import is_server
+    from facetasks.runtime.tracking.server import is_server
     from facetasks.runtime.tracking.ui import describe_links, find_database, serve
     from facetasks.storage.location import without_credentials
 
     database = find_database(sweep)
     if is_server(uri := database.uri):
         print(f"The runs are on the MLflow server at {without_credentials(uri)}", *describe_links(uri, sweep), sep="\n")
+        suggest("open a link in your browser.")
     else:
         serve(database, port, sweep)
 
@@ -163,6 +169,8 @@ def replay(
     for table in tables:
         result = replay_file(table, slots)
         print(json.dumps(replay_summary(result)) if as_json else describe_replay(result))
+    step = f"add --slots {2 * slots} to see what more workers would train."
+    suggest(step if as_json else "add --json for every rival's interval and verdict.", as_json)
 
 
 app.command(cls=data.ReadingCommand)(data.evaluate)

@@ -12,6 +12,7 @@ import facetasks
 from facetasks.cli.arguments import AsJson, complete_path
 from facetasks.cli.use import AllowCode, DetectorName, Landmarks
 from facetasks.errors import UserError
+from facetasks.report.console.next_steps import after_model, after_store, command, suggest
 from facetasks.runtime.memory import keep_freed_memory
 
 FLAGS_GIVEN = "facetasks.read"  # a key of the context's `meta`
@@ -73,6 +74,7 @@ def prepare(
 
     store = facetasks.prepare(source, out, size, task, landmarks, detector, **_read_options(context, read))
     print(*describe_store(store, task_named(task or store.manifest.task), out), sep="\n")
+    suggest(after_store(store.manifest.task, out))
 
 
 def evaluate(
@@ -99,6 +101,9 @@ def evaluate(
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)
+    suggest(
+        f"train its winner on everyone: {command('train', model)}" if "fits" in result else after_model(model), as_json
+    )
 
 
 def _read_options(context: typer.Context, own: list[str] | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from facetasks.cli.arguments import complete_path, complete_sweep
+from facetasks.report.console.next_steps import command, suggest
 
 
 def list_sweeps(
@@ -22,6 +23,10 @@ def list_sweeps(
     entries = list_storage(root, only)
     for line in map(json.dumps, entries) if as_json else describe_listing(root, entries):
         print(line)
+    if sweeps := [entry["path"] for entry in entries if entry["latest"] and entry["task"]]:
+        suggest(f"see a sweep's table: {command('status', sweeps[0])}", as_json)
+    else:
+        suggest(f"run a first sweep, on drawn faces: {command('sweep', 'demo')}", as_json)
 
 
 def clean(
@@ -37,4 +42,11 @@ def clean(
     from facetasks.results.upkeep import cleaning
 
     storage, only = existing_storage(place, must_exist=False)
-    print(*describe_garbage(cleaning.clean(storage, only, remove=yes), yes), sep="\n")
+    found, where = cleaning.clean(storage, only, remove=yes), [place] if place else []
+    print(*describe_garbage(found, yes), sep="\n")
+    if found and not yes:
+        suggest(f"remove it: {command('clean', *where, '--yes')}")
+    elif storage.exists():
+        suggest(f"see what the storage holds: {command('list', *where)}")
+    else:
+        suggest(f"run a first sweep, on drawn faces: {command('sweep', 'demo')}")

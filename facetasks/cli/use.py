@@ -8,6 +8,7 @@ import typer
 
 import facetasks
 from facetasks.cli.arguments import ModelName
+from facetasks.report.console.next_steps import command, suggest
 from facetasks.runtime.memory import keep_freed_memory
 
 AllowCode = Annotated[
@@ -61,9 +62,11 @@ def predict(
     write = rows.write_json if as_json or str(out).lower().endswith(".json") else rows.write_csv
     if target is None:
         write(sys.stdout)
-        return
-    target.write(write)
-    print(f"Wrote {rows.count} faces to {out}.")
+    else:
+        target.write(write)
+        print(f"Wrote {rows.count} faces to {out}.")
+    export = f"look at the pictures in {draw}. To deploy the model: {command('export', model, '--onnx', 'model.onnx')}"
+    suggest(export if draw else "add --draw FOLDER to see the answers on the images.", beside_data=target is None)
 
 
 def export(
@@ -76,3 +79,4 @@ def export(
     loaded.export_onnx(onnx)
     size = loaded.saved.recipe.model.image_size
     print(f"Wrote {onnx}. Its input `crops` is uint8 RGB, (batch, {size}, {size}, 3); its output is `answers`.")
+    suggest(f"load it with onnxruntime.InferenceSession({onnx!r})")

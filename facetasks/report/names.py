@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -116,6 +117,11 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number} {'people' if noun == 'person' else f'{noun}s'}"
+
+
+def collapsed_fits(snapshot: Snapshot) -> Counter[str]:
+    """By configuration: how many of its fits ignore the image."""
+    return Counter(cell.config for cell in snapshot.cells if cell.status == "collapsed")
 
 
 def row_states(snapshot: Snapshot, table: ScoreTable) -> list[str]:

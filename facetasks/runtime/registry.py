@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from facetasks.inference.model import Model
 
+INPUT, OUTPUT = "crops", "answers"  # as in the ONNX graph
+
 
 class _Pyfunc:
     def __init__(self, model: "Model") -> None:
         self.model = model
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        return self.model.predict_crops(model_input)
+        """MLflow passes a named input in a dict. Models of releases before 0.9.0 name none."""
+        return self.model.predict_crops(model_input[INPUT] if isinstance(model_input, dict) else model_input)
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:

@@ -20,6 +20,7 @@ from facetasks.runtime.job import fits_at_once
 from facetasks.runtime.launch import Launch, describe_resources
 from facetasks.runtime.pool.driver import Driver
 from facetasks.runtime.pool.workers import Workers
+from facetasks.runtime.tracking.environment import quiet_mlflow
 from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.history import History
@@ -30,6 +31,7 @@ INTERRUPTED = "Interrupted. Run the same command again to go on."
 log = logging.getLogger(__name__)
 
 
+@quiet_mlflow()
 def run_sweep(setup: Setup, workers: Workers) -> Snapshot:
     """Train what the storage lacks, and print the answer. Whatever ends it, the folder is left ready to resume."""
     space, folder, progress = setup.space, SweepFolder.of(setup.run), Progress(rich.get_console(), workers.label)

@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from facetasks.catalog import open_data
@@ -28,7 +27,9 @@ from facetasks.runtime.pool.single import SingleDriver
 from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import check_this_machine
-from facetasks.runtime.tracking.runs import Run, fit_run
+from facetasks.runtime.tracking.environment import quiet_mlflow
+from facetasks.runtime.tracking.run import Run
+from facetasks.runtime.tracking.runs import train_run
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.from_sweep import space_of_configuration
 from facetasks.search.setup import OpenStore, Setup
@@ -64,6 +65,7 @@ def set_up_training(space: Space, sweep: Snapshot | None, open_store: OpenStore 
     return setup
 
 
+@quiet_mlflow()
 def run_training(
     setup: Setup,
     sweep: Snapshot | None,
@@ -82,8 +84,7 @@ def run_training(
     scores: dict[str, Any] = {}
 
     def run() -> Run:
-        fit = fit_run(record, folder.fits, f"{space.run.name} model {record.config}")
-        return replace(fit, metrics=fit.metrics | {f"{name}_score": part["score"] for name, part in scores.items()})
+        return train_run(record, folder.fits, setup, sweep, scores)
 
     def on_report(report: Record) -> None:
         nonlocal record
@@ -116,8 +117,7 @@ def run_training(
         claims.release_all()
         record = _record_of(folder, record)
         scores = _add_scores(setup, folder, record, sweep)
-        tracker.finish([run()])
-        uri = tracker.register(run().key, folder.model, sweep.id if sweep else None)
+        uri = tracker.register(run(), folder.model, sweep.id if sweep else None)
     if "test" in scores:
         print(label + "\n".join(describe_evaluation(scores["test"])))
     print(f"{label}The model is in {folder.model}" + (f", and in MLflow as {uri}" if uri else ""))

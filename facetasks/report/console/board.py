@@ -7,10 +7,21 @@ from rich.table import Table
 from rich.text import Text
 
 from facetasks.data.dataset import natural_order
-from facetasks.report.names import configuration_name, count, duration, fold_name, name_columns, row_states, state_text
+from facetasks.report.names import (
+    collapsed_fits,
+    configuration_name,
+    count,
+    duration,
+    fold_name,
+    name_columns,
+    row_states,
+    size,
+    state_text,
+)
 from facetasks.results.records import SCORED, Cell
 from facetasks.results.score_table import Column, ScoreTable
-from facetasks.results.snapshot import Snapshot
+from facetasks.results.snapshot import Row, Snapshot
+from facetasks.results.usage import Usage
 from facetasks.search.race import race
 
 STATE_STYLES = {
@@ -51,7 +62,7 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
     for cell in snapshot.screening:
         screening.setdefault(cell.config, []).append(cell)
     extra = ["screened"] if screening else []
-    headings, names = name_columns(snapshot)
+    (headings, names), collapsed = name_columns(snapshot), collapsed_fits(snapshot)
     known = [baselines.get(column) for column in columns]
 
     def build(numbers: bool) -> Table:
@@ -67,7 +78,10 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
             scores = [_number(cell) for cell in own] if numbers else [Text("".join(map(_mark, own)))]
             known_mean = not (table.out[index] or np.isnan(adjusted[index]))
             mean = f"{'' if table.complete[index] else '~'}{adjusted[index]:.2f}" if known_mean else ""
-            state = state_text(row, states[index])
+            state = states[index]
+            if state == "racing":
+                state = "training" if table.running[index].any() else "waiting"
+            state = state_text(row, state) + (", ignores the image" if collapsed[row.id] else "")
             marks = [Text("".join(map(_mark, screening.get(row.id, []))))] if screening else []
             grid.add_row(*values, *marks, *scores, mean, state, style=STATE_STYLES.get(states[index]))
         floor = [f"{value:.2f}" if value else "" for value in known] if numbers else [""]
@@ -84,12 +98,55 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
             ["# done", "> running", "! ignores the image", "x out", ". not trained"],
         )
     if screening:
-        notes.append("screened: a mark for each fit that held out a third of the folds")
+        notes.append("screened: a mark for each quick first fit, which held out a third of the folds")
     if any(not (table.complete[i] or table.out[i] or np.isnan(adjusted[i])) for i in order):
-        notes.append("~ from some fits, adjusted for how hard they are")
+        notes.append("~ estimated from the fits that it has")
+    if any(states[index] == "dropped" for index in order):
+        notes.append("dropped: too unlikely to win to be trained further")
     if len(order) < len(snapshot.rows):
         notes.append(f"{len(snapshot.rows) - len(order)} more in report.html")
-    return Group(grid, *([Text("; ".join(notes), style="dim")] if notes else []))
+    scale = f"{snapshot.metric} in {snapshot.unit}: lower is better. The baseline gives one answer for every image."
+    return Group(grid, *(Text(line, style="dim") for line in (scale, "; ".join(notes)) if line))
+
+
+def running_lines(snapshot: Snapshot, most: int) -> list[str]:
+    """A line for each fit that is being trained, the furthest first."""
+    fits = sorted((fit for fit in snapshot.fits if fit.status == "running"), key=lambda fit: -fit.epochs_done)
+    shown = fits if len(fits) <= most else fits[: most - 1]
+    rows = {row.id: row for row in snapshot.rows}
+    lines = [f"  {fit_line(snapshot, rows[fit.config], fit)}" for fit in shown]
+    return [*lines, f"  and {len(fits) - len(shown)} more running"] if len(shown) < len(fits) else lines
+
+
+def fit_line(snapshot: Snapshot, row: Row, fit: Cell) -> str:
+    where = f"{configuration_name(row)} | {fold_name(snapshot, fit.fold, fit.seed)}"
+    if fit.status == "running" and not fit.epochs_done:
+        return f"{where}: in its first epoch of {fit.epochs}"
+    return f"{where}: {_outcome(fit)}, {duration(fit.seconds)}"
+
+
+def _outcome(fit: Cell) -> str:
+    if fit.status == "running":
+        return f"epoch {fit.epochs_done} of {fit.epochs}" + ("" if fit.loss is None else f", loss {fit.loss:.4f}")
+    if fit.status == "stopped":
+        return f"stopped after epoch {fit.epochs_done} of {fit.epochs}, at {fit.score:.2f}"
+    if fit.score is None:
+        return fit.status
+    ending = "ignores the image, at" if fit.status == "collapsed" else fit.status
+    return f"{ending} {fit.score:.2f} (baseline {fit.baseline:.2f})"
+
+
+def usage_line(usage: Usage) -> str | None:
+    """None if nothing was measured, as by releases before 0.9.0."""
+    parts = []
+    if speed := usage.images_per_second:
+        parts.append(f"a fit trains on {speed:,.{0 if speed >= 10 else 1}f} images a second")
+    if usage.memory:
+        on_gpu = f", and {size(usage.gpu_memory)} on the GPU" if usage.gpu_memory else ""
+        parts.append(f"peak memory {size(usage.memory)} a worker{on_gpu}")
+    if usage.gpu_busy is not None:
+        parts.append(f"GPUs {usage.gpu_busy:.0%} busy")
+    return f"Hardware: {'; '.join(parts)}." if parts else None
 
 
 def standing(snapshot: Snapshot) -> str:

@@ -57,6 +57,7 @@ def describe_evaluation(result: dict[str, Any]) -> Iterator[str]:
         else f"{'' if 'fits' in result else 'all '}{result['samples']} faces (there is no test split)"
     )
     yield f"{result['metric']} {result['score']:.3f} {result['unit']} on {faces}; baseline {result['baseline']:.3f}"
+    yield "  Lower is better. The baseline gives one answer for every image."
     if "fits" in result:
         yield f"  By {count(result['fits'], 'fit')} of the sweep's winner, each on faces that it has not seen."
     yield from (f"  {name}: {value:.3f}" for name, value in result["metrics"].items())

@@ -95,4 +95,4 @@ def describe_garbage(found: list["Garbage"], removed: bool) -> Iterator[str]:
     if not found:
         yield "There is nothing to remove."
     else:
-        yield f"Removed {total}." if removed else f"{total} can go. To remove it, add --yes."
+        yield f"Removed {total}." if removed else f"{total} can go."

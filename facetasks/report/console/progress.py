@@ -10,17 +10,17 @@ from rich.text import Text
 
 from facetasks.report.advice import describe_small_folds, small_folds
 from facetasks.report.answer import SYNTHETIC, answer
-from facetasks.report.console.board import board, standing
+from facetasks.report.console.board import board, fit_line, running_lines, standing, usage_line
+from facetasks.report.console.next_steps import NEXT, after_unfinished, command
 from facetasks.report.names import (
-    configuration_name,
     count,
-    duration,
     epoch_line,
-    fold_name,
+    fold_noun,
     over_limit_lines,
+    short_path,
     sweep_name,
 )
-from facetasks.results.records import Cell, Record
+from facetasks.results.records import Record
 from facetasks.results.snapshot import Snapshot
 
 MAX_ROWS, PIPE_WIDTH = 40, 400
@@ -51,15 +51,25 @@ def print_state(console: Console, snapshot: Snapshot) -> None:
     """What `status` prints, and a sweep at its end."""
     width = console.width if console.is_terminal else PIPE_WIDTH
     Console(file=console.file, width=width).print(board(snapshot, MAX_ROWS, width))
-    for line in [standing(snapshot)] if snapshot.phase == "running" else answer(snapshot):
+    is_running = snapshot.phase == "running"
+    lines = [standing(snapshot), *running_lines(snapshot, MAX_ROWS)] if is_running else list(answer(snapshot))
+    step = lines.pop() if lines[-1].startswith(NEXT) else NEXT + after_unfinished(snapshot)
+    if usage := usage_line(snapshot.spent.usage):
+        lines.append(usage)
+    if snapshot.has_answer:
+        place = short_path(snapshot.path)
+        lines.append(f"Results are in {place}: begin with report.html. Compare the runs with: {command('ui', place)}")
+    for line in [*lines, step]:
         say(console, line)
 
 
 def headline(snapshot: Snapshot) -> str:
     folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
+    noun = fold_noun(snapshot)
+    held_out = "scores it on held-out faces" if folds == 1 else f"holds out one {noun} of {folds} to score it"
     return (
-        f"{sweep_name(snapshot)}: {snapshot.task}, {count(folds, 'fold')} x {count(seeds, 'seed')}; "
-        f"{snapshot.metric} in {snapshot.unit}; labels: {snapshot.data['convention']}."
+        f"{sweep_name(snapshot)}: {snapshot.task}, with {snapshot.data['convention']} labels and "
+        f"{count(seeds, 'seed')}. A fit trains one configuration, and {held_out}."
     )
 
 
@@ -94,8 +104,10 @@ class Progress:
 
     def update(self, snapshot: Snapshot) -> None:
         if self._live and self._live.is_started:
-            rows = max(3, min(MAX_ROWS, self.console.height - 8))
-            self._live.update(Group(board(snapshot, rows, self.console.width), Text(standing(snapshot))), refresh=True)
+            lines = [standing(snapshot), *running_lines(snapshot, max(2, self.console.height // 4))]
+            rows = max(3, min(MAX_ROWS, self.console.height - 8 - len(lines)))
+            texts = (Text(line, no_wrap=True, overflow="ellipsis") for line in lines)
+            self._live.update(Group(board(snapshot, rows, self.console.width), *texts), refresh=True)
         elif self._is_plain:
             self._print_news(snapshot)
 
@@ -119,17 +131,6 @@ class Progress:
         rows = {row.id: row for row in snapshot.rows}
         for cell in news:
             self._told[cell.key] = cell.status, cell.epochs_done
-            where = f"{configuration_name(rows[cell.config])} | {fold_name(snapshot, cell.fold, cell.seed)}"
-            self._say(f"{where}: {_outcome(cell)}, {duration(cell.seconds)}")
+            self._say(fit_line(snapshot, rows[cell.config], cell))
         if snapshot.phase == "running" and any(cell.status != "running" for cell in news):
             self._say(f"  {standing(snapshot)}")
-
-
-def _outcome(cell: Cell) -> str:
-    if cell.status == "running":
-        return f"epoch {cell.epochs_done} of {cell.epochs}"
-    if cell.status == "stopped":
-        return f"stopped after epoch {cell.epochs_done} of {cell.epochs}, at {cell.score:.2f}"
-    if cell.score is None:
-        return cell.status
-    return f"{cell.status} {cell.score:.2f} (baseline {cell.baseline:.2f})"

@@ -26,7 +26,9 @@ from facetasks.runtime.study.reporting import check_parts, draw_study
 from facetasks.runtime.study.step import Step
 from facetasks.runtime.study.steps import Steps
 from facetasks.runtime.sweep import INTERRUPTED
-from facetasks.runtime.tracking.runs import STUDY_KEY, study_runs
+from facetasks.runtime.tracking.environment import quiet_mlflow
+from facetasks.runtime.tracking.run import STUDY_KEY
+from facetasks.runtime.tracking.runs import study_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.storage.location import without_credentials
 
@@ -53,6 +55,7 @@ class StudyRun:
         self._states = {step: StepState(name=step.name, kind=step.kind) for step in steps}
         self._pool, self._turn = Pool(self._has_step_outside_the_pool), threading.Lock()
 
+    @quiet_mlflow()
     def run(self) -> StudyState:
         """Whatever ends it, the script can be run again."""
         check_this_machine(self._run)

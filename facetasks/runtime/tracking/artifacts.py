@@ -10,14 +10,20 @@ from typing import Any
 import numpy as np
 
 from facetasks.errors import UserError
-from facetasks.models.card import find_model
+from facetasks.models.card import ModelCard, find_model
 from facetasks.results.versions import MODEL_FILES
+from facetasks.runtime.registry import INPUT, OUTPUT
 from facetasks.runtime.tracking.database import local_folder
+from facetasks.runtime.tracking.environment import quiet_mlflow
+from facetasks.runtime.tracking.notes import SIGNATURE, may_replace, model_note
+from facetasks.runtime.tracking.ownership import open_registered_model
+from facetasks.runtime.tracking.server import User, cause_of
 from facetasks.storage.location import Location, without_credentials
 from facetasks.versioning import digest
 
 LOADER = "facetasks.runtime.registry"
 LIBRARIES = ("torch", "timm", "safetensors", "numpy")
+SHOWN_TAGS = ("configuration", "metric")  # of its run, which a version repeats
 
 
 def log_file(client: Any, run_id: str, artifacts: str, name: str, file: Location | bytes) -> None:
@@ -38,14 +44,21 @@ def log_file(client: Any, run_id: str, artifacts: str, name: str, file: Location
         client.log_artifact(run_id, f"{scratch}/{leaf}", parent or None)
 
 
-def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[str, str]) -> str:
-    """Log the model under the run, make it a version of `name` unless it is one, and return its URI."""
-    from mlflow import pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import Schema, TensorSpec
-
+def register(
+    client: Any,
+    run_id: str,
+    folder: Location,
+    name: str,
+    tags: dict[str, str],
+    user: User | None = None,
+    links: dict[str, str] | None = None,
+) -> str:
+    """Log the model under the run, make it a version of the user's `name` unless it is one, and return its URI."""
     _, card = find_model(folder.url)
-    tags = tags | {"content": digest(card)}
+    run, registered = client.get_run(run_id), open_registered_model(client, name, user)
+    name, note = registered.name, model_note(card, run, links or {})
+    tags = tags | {"content": digest(card)} | {key: run.data.tags[key] for key in SHOWN_TAGS if key in run.data.tags}
+    tags |= {f"{kind}_score": f"{part['score']:.3f}" for kind, part in card["scores"].items()}
     as_format_1 = digest({key: value for key, value in card.items() if key not in ("input_scale", "corrections")})
     earlier = client.search_model_versions(f"run_id = '{run_id}'")
     known = next(
@@ -53,14 +66,28 @@ def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[s
     )
     # An earlier version keeps its files.
     place = known.source.rpartition("/")[2] if known else f"model-{len(earlier) + 1}" if earlier else "model"
-    artifacts, files = client.get_run(run_id).info.artifact_uri, f"{place}/data/model"
-    if known:
-        here = local_folder(artifacts)
-        if len((here / files).names() if here else client.list_artifacts(run_id, files)) >= len(MODEL_FILES):
-            return f"models:/{name}/{known.version}"
+    artifacts, files = run.info.artifact_uri, f"{place}/data/model"
+    here = local_folder(artifacts)
+    if not known or len((here / files).names() if here else client.list_artifacts(run_id, files)) < len(MODEL_FILES):
+        _log_model(client, run.info, place, folder, card)
+    if not known:
+        source = f"{artifacts}/{place}"
+        known = client.create_model_version(name, source, run_id, tags, description=note, await_creation_for=0)
+        if may_replace(registered.description):
+            client.update_registered_model(name, f"Version {known.version}. {note}\n\n{SIGNATURE}")
+    elif not known.description:  # an earlier release's
+        client.update_model_version(name, known.version, note)
+    return f"models:/{name}/{known.version}"
+
+
+def _log_model(client: Any, run: Any, place: str, folder: Location, card: ModelCard) -> None:
+    from mlflow import pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types import Schema, TensorSpec
+
     signature = ModelSignature(
-        Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
-        Schema([TensorSpec(np.dtype(np.float32), (-1, *card["data"]["label_shape"]))]),
+        Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3), INPUT)]),
+        Schema([TensorSpec(np.dtype(np.float32), (-1, *card["data"]["label_shape"]), OUTPUT)]),
     )
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         Path(scratch, "empty/model").mkdir(parents=True)  # the MODEL's own files follow, without the user's
@@ -73,17 +100,12 @@ def register(client: Any, run_id: str, folder: Location, name: str, tags: dict[s
             pip_requirements=[f"{library}=={version(library).partition('+')[0]}" for library in LIBRARIES],
         )
         for file in (saved := Location(f"{scratch}/model")).files():
-            log_file(client, run_id, artifacts, f"{place}/{file}", saved / file)
+            log_file(client, run.run_id, run.artifact_uri, f"{place}/{file}", saved / file)
     for file in MODEL_FILES:
-        log_file(client, run_id, artifacts, f"{files}/{file}", folder / file)
-    if known:  # its files had been lost
-        return f"models:/{name}/{known.version}"
-    if not client.search_registered_models(f"name = '{name}'"):
-        client.create_registered_model(name)
-    source = f"{artifacts}/{place}"
-    return f"models:/{name}/{client.create_model_version(name, source, run_id, tags, await_creation_for=0).version}"
+        log_file(client, run.run_id, run.artifact_uri, f"{place}/data/model/{file}", folder / file)
 
 
+@quiet_mlflow()
 def download(uri: str, tracking_uri: str, folder: Path) -> str:
     """MLflow's own lookup of a `models:/` URI asks its global registry, whichever one it is given."""
     from mlflow import MlflowClient
@@ -100,4 +122,4 @@ def download(uri: str, tracking_uri: str, folder: Path) -> str:
         found = client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, str(number))
         return download_artifacts(found.source, dst_path=str(folder), tracking_uri=tracking_uri)
     except Exception as error:  # MLflow's, the database's or the bucket's
-        raise UserError(without_credentials(f"Cannot fetch {uri} from {tracking_uri}: {str(error)[:300]}")) from None
+        raise UserError(f"Cannot fetch {uri} from {without_credentials(tracking_uri)}: {cause_of(error)}") from None

@@ -3,6 +3,7 @@
 MLflow has no call that moves artifacts, so `ARTIFACT_COLUMNS` is the one use of its private schema.
 """
 
+import hashlib
 import logging
 import os
 import sqlite3
@@ -17,18 +18,12 @@ from filelock import FileLock
 
 from facetasks.errors import UserError
 from facetasks.results.folder import ARTIFACTS, DATABASE
+from facetasks.runtime.tracking.server import is_server
 from facetasks.storage.cache import cache_root
 from facetasks.storage.location import Location
 from facetasks.versioning import digest
 
 SQLITE = "sqlite:///"
-MLFLOW_DEFAULTS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the next round catches up; MLflow's own retries block for minutes
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-}
 ARTIFACT_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -37,17 +32,6 @@ ARTIFACT_COLUMNS = (
 )
 CHECKED_WHOLE_BYTES = 16 * 2**20  # a larger database is read through only after it has failed
 log = logging.getLogger(__name__)
-
-
-def quieten_mlflow() -> None:
-    """Call it before MLflow is imported."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    for name, value in MLFLOW_DEFAULTS.items():
-        os.environ.setdefault(name, value)
-
-
-def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://", "databricks"))
 
 
 def local_folder(artifacts: str) -> Location | None:
@@ -60,30 +44,37 @@ class Database:
     """The `chosen` tracking URI, or else the storage's own SQLite file.
 
     A database cannot be used in a bucket. So the cache holds it, and the bucket a copy, which moves with the storage.
+    When another machine has replaced that copy, it replaces the cache's, and the writer adds its own runs again.
     """
 
     def __init__(self, storage: Location, chosen: str | None) -> None:
+        if chosen and chosen.startswith("databricks"):
+            raise UserError(
+                "facetasks cannot use Databricks as its tracking_uri: experiments, artifacts and models work otherwise "
+                "there. Give an MLflow server (http://...) or a database, or leave it and MLFLOW_TRACKING_URI unset."
+            )
         self.storage, self.chosen = storage, chosen
         folder = Path(storage.url) if storage.is_local else cache_root() / "mlflow" / digest(storage.url)
         self.uri = chosen or f"{SQLITE}{quote(str(folder / DATABASE))}"
         path = unquote(self.uri.removeprefix(SQLITE).partition("?")[0])
-        self._file = Path(path).resolve() if self.uri.startswith(SQLITE) else None
-        self._is_own = self._file == (folder / DATABASE).resolve()
-        self._artifacts = storage / ARTIFACTS
+        self.file = Path(path).resolve() if self.uri.startswith(SQLITE) else None
+        self._is_own = self.file == (folder / DATABASE).resolve()
+        self.artifacts = storage / ARTIFACTS
+        self.is_copied_to_bucket = self._is_own and not storage.is_local
         self.has_lost_artifacts = False
 
     @property
     def is_absent(self) -> bool:
-        return bool(self._file and not self._file.exists())
+        return bool(self.file and not self.file.exists())
 
     def existing_uri(self) -> str:
         """For reading it."""
-        self._restore()
-        if self._file and self._file.exists():
-            if not self._is_own and self._file.name == DATABASE:  # a user has named some storage's
-                return Database(Location(str(self._file.parent)), None).existing_uri()
-            with suppress(OSError, sqlite3.Error), FileLock(f"{self._file}.lock"):  # it may be read-only
-                self._mend(self._file)
+        self.take_newer_copy()
+        if self.file and self.file.exists():
+            if not self._is_own and self.file.name == DATABASE:  # a user has named some storage's
+                return Database(Location(str(self.file.parent)), None).existing_uri()
+            with suppress(OSError, sqlite3.Error), FileLock(f"{self.file}.lock"):  # it may be read-only
+                self._mend(self.file)
         if self.is_absent:
             raise UserError(
                 f"There is no MLflow database at {self.uri}. Run a sweep first, or set MLFLOW_TRACKING_URI. "
@@ -98,38 +89,52 @@ class Database:
             yield None
             return
         if "://" not in self.uri or self.uri.startswith("file:"):
-            raise UserError("give a server (http://...) or a database (sqlite:///mlflow.db, postgresql://...).")
+            raise UserError("Give a server (http://...) or a database (sqlite:///mlflow.db, postgresql://...).")
         import sqlalchemy
 
-        if self._file:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
+        if self.file:
+            self.file.parent.mkdir(parents=True, exist_ok=True)
         elsewhere = Path(tempfile.gettempdir()) / f"facetasks-{os.getuid()}-{digest(self.uri)}"
-        with FileLock(f"{self._file or elsewhere}.lock"):  # two processes creating the schema would collide
-            self._restore()
-            if self._file and self._file.exists():
-                self._mend(self._file)
+        self.take_newer_copy()
+        with FileLock(f"{self.file or elsewhere}.lock"):  # two processes creating the schema would collide
+            if self.file and self.file.exists():
+                self._mend(self.file)
             engine = sqlalchemy.create_engine(self.uri)
             sqlalchemy.inspect(engine).get_table_names()  # once, as MLflow would retry for minutes
             engine.dispose()
             yield self._artifact_uri
 
-    def back_up(self) -> None:
-        if self._is_own and self._file and not self.storage.is_local:
-            with closing(sqlite3.connect(self._file)) as connection:
-                (self.storage / DATABASE).write(connection.serialize())
+    def take_newer_copy(self) -> bool:
+        """Whether the bucket had a copy that this machine had not seen, which is now the database."""
+        if not (self.is_copied_to_bucket and self.file):
+            return False
+        with FileLock(f"{self.file}.lock"):
+            return self._take_newer_copy(self.file)
+
+    def back_up(self) -> bool:
+        """False if another machine's copy came first, and was taken instead. The runs must then be written again."""
+        if not (self.is_copied_to_bucket and self.file):
+            return True
+        with FileLock(f"{self.file}.lock"):
+            if self._take_newer_copy(self.file):
+                return False
+            with closing(sqlite3.connect(self.file)) as connection:
+                (self.storage / DATABASE).write(content := connection.serialize())
+            Location(f"{self.file}.seen").write(hashlib.sha256(content).digest())
+        return True
 
     def set_aside_if_damaged(self, whole: bool = True) -> None:
-        if not (self._is_own and self._file and self._file.exists()):
+        if not (self._is_own and self.file and self.file.exists()):
             return
         try:
-            with closing(sqlite3.connect(self._file)) as connection:
+            with closing(sqlite3.connect(self.file)) as connection:
                 connection.execute("select * from sqlite_master").fetchall()
                 if not whole or connection.execute("pragma quick_check(1)").fetchone() == ("ok",):
                     return
         except sqlite3.DatabaseError as error:
             if (error.sqlite_errorcode & 0xFF) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 return
-        aside = self._file.rename(f"{self._file}.damaged-{time.time_ns()}")
+        aside = self.file.rename(f"{self.file}.damaged-{time.time_ns()}")
         log.warning(
             "MLflow's database is damaged, and is set aside as %s. `facetasks report SWEEP` fills the new one with "
             "another sweep, and `facetasks train SWEEP` registers its model again.",
@@ -138,12 +143,29 @@ class Database:
 
     @property
     def _artifact_uri(self) -> str:
-        return quote(self._artifacts.url, safe="/ ") if self._artifacts.is_local else self._artifacts.url
+        return quote(self.artifacts.url, safe="/ ") if self.artifacts.is_local else self.artifacts.url
 
-    def _restore(self) -> None:
-        is_wanted = self._is_own and self._file and self.is_absent and not self.storage.is_local
-        if is_wanted and (copy := (self.storage / DATABASE).read_if_there()):
-            Location(str(self._file)).write(copy)
+    def _take_newer_copy(self, file: Path) -> bool:
+        if not (copy := (self.storage / DATABASE).read_if_there()):
+            return False
+        seen, state = Location(f"{file}.seen"), hashlib.sha256(copy).digest()
+        if not file.exists():
+            Location(str(file)).write(copy)
+        elif seen.read_if_there() in (state, None):  # releases before 0.9.0 did not note it
+            return False
+        else:
+            Location(f"{file}.replaced").write(file.read_bytes())  # it may hold edits made in the UI
+            # Through SQLite, as other connections have the file open. A damaged copy is not taken.
+            with closing(sqlite3.connect(":memory:")) as newer, closing(sqlite3.connect(file, timeout=30)) as own:
+                try:
+                    newer.deserialize(copy)
+                    if newer.execute("pragma quick_check(1)").fetchone() != ("ok",):
+                        return False
+                except sqlite3.DatabaseError:
+                    return False
+                newer.backup(own)
+        seen.write(state)
+        return True
 
     def _mend(self, file: Path) -> None:
         self.set_aside_if_damaged(whole=file.stat().st_size < CHECKED_WHOLE_BYTES)
@@ -162,7 +184,7 @@ class Database:
                             f"where substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
                             {"old": old, "new": self._artifact_uri},
                         )
-            if self._is_own and not self._artifacts.exists():
+            if self._is_own and not self.artifacts.exists():
                 self.has_lost_artifacts = bool(connection.execute("select 1 from runs limit 1").fetchone())
 
     def _has_moved_here(self, connection: sqlite3.Connection, experiment: int, name: str, old: str) -> bool:
@@ -176,4 +198,4 @@ class Database:
         runs = connection.execute("select run_uuid from runs where experiment_id = ?", [experiment]).fetchall()
         if is_gone and (self.storage / name).exists():
             return True
-        return not {run for (run,) in runs}.isdisjoint(self._artifacts.names())
+        return not {run for (run,) in runs}.isdisjoint(self.artifacts.names())
