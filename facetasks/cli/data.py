@@ -101,9 +101,8 @@ def evaluate(
     print(json.dumps(result) if as_json else "\n".join(describe_evaluation(result)))
     for warning in evaluation_warnings(result):
         print(warning, file=sys.stderr if as_json else sys.stdout)
-    suggest(
-        f"train its winner on everyone: {command('train', model)}" if "fits" in result else after_model(model), as_json
-    )
+    is_sweep = "fits" in result
+    suggest(f"train its winner on everyone: {command('train', model)}" if is_sweep else after_model(model), as_json)
 
 
 def _read_options(context: typer.Context, own: list[str] | None) -> dict[str, Any]:

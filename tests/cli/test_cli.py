@@ -32,6 +32,7 @@ def refusal(capsys, *arguments):
         ("sweep demo storage=gs://bucket", "only paths and s3"),
         ("sweep demo storage=/dev/null/runs", "Cannot use"),
         ("sweep demo tracking_uri=mlruns", "tracking_uri"),
+        ("sweep demo tracking_uri=databricks", "cannot use Databricks"),
         ("status runs/demo", "no sweep"),
         ("report runs/demo", "no sweep"),
         ("report runs/demo --out a.html", "two sweeps"),
@@ -64,6 +65,7 @@ def test_plan_counts_the_fits_and_writes_nothing(capsys, tmp_path, gaze_store):
         main(["plan", "demo", f"data={gaze_store.path}", *TINY, "search.seeds=2", "space.model.window_size=[1,2,3]"])
     output = capsys.readouterr().out
     assert "6 configurations x 6 (folds x seeds) = 36 fits" in output and "Without the race: 36 fits" in output
+    assert output.splitlines()[-1].startswith(f"Next: facetasks sweep demo data={gaze_store.path} ")
     assert not (tmp_path / "runs").exists()
 
 

@@ -5,22 +5,9 @@ import shutil
 
 import pytest
 
-from facetasks.cli.app import main
 from facetasks.search.space.space import load_space
 from tests.simulated.driving import driver_of
 from tests.simulated.made_up import SMALL, run, scores, sweep, trained
-
-
-@pytest.fixture
-def command(capsys):
-    def output(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as exit:
-            main(list(arguments))
-        assert not exit.value.code
-        return capsys.readouterr().out
-
-    return output
 
 
 def test_list_has_each_version_with_its_own_answer(command, tmp_path):
@@ -41,7 +28,7 @@ def test_clean_removes_only_with_yes(command, tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "runs/demo")
     assert "fits that no sweep uses" in command("clean") and len(list(tmp_path.glob("runs/_fits/records/*"))) == 12
     assert "Removed" in command("clean", "--yes") and not list(tmp_path.glob("runs/_fits/records/*"))
-    assert command("clean") == "There is nothing to remove.\n"
+    assert command("clean").splitlines()[:-1] == ["There is nothing to remove."]
 
 
 def test_what_show_prints_is_a_space_that_asks_the_same_question(command, tmp_path):

@@ -55,20 +55,18 @@ class Reader:
     def open(self, sweep, link):
         lines = describe_links(f"sqlite:///{self.storage}/mlflow.db", f"{self.storage}/{sweep}", self.address)
         self.page.goto("about:blank")
+        self.page.set_viewport_size({"width": 1280, "height": 2200 if link == "Charts" else 900})  # it draws lazily
         self.page.goto(dict(line.split(": ") for line in lines)[link])
 
     def row(self, number):
         """Its cells by their columns, of which the table draws only those on the screen or near it."""
         cells = self.page.locator(f'.ag-row[row-index="{number}"] .ag-cell')
         cells.and_(self.page.locator('[col-id*="outcome"]')).wait_for()
-        return dict(
-            cells.evaluate_all("cells => cells.map(c => [c.getAttribute('col-id').split('`')[1], c.innerText])")
-        )
+        read = "cells => cells.map(c => [c.getAttribute('col-id').split('`')[1], c.innerText.split('\\n').pop()])"
+        return dict(cells.evaluate_all(read))
 
     def chart(self, title):
-        card = self.page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text=title).first
-        card.scroll_into_view_if_needed()
-        return card
+        return self.page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text=title).first
 
     def axes(self):
         labels = self.chart("Parallel Coordinates").locator(".dimension .label")
@@ -78,7 +76,7 @@ class Reader:
     def drawn(self, title, marks):
         found = self.chart(title).locator(marks)
         found.first.wait_for(state="attached")
-        return found.count()
+        return len(set(found.evaluate_all("paths => paths.map(path => path.getAttribute('d'))")))
 
 
 @pytest.fixture(scope="module")
@@ -112,13 +110,13 @@ def test_configurations_of_several_seeds_overlay_by_epoch_and_by_person(reader):
     tracked("demo", f"storage={reader.storage}", "name=seeds", *TWO, "search.seeds=2", "search.race=false")
     reader.open("seeds", "Charts")
     assert reader.drawn("held_out_score/mean: 4 fits", ".scatterlayer .js-line") == 2
-    assert reader.drawn("score/p1 vs score/p2", ".barlayer .point") == 4
+    assert reader.drawn("score/p1 vs score/p2", ".barlayer .point path") == 4
 
 
 def test_a_running_sweep_shows_its_standing(reader):
-    tracked("demo", f"storage={reader.storage}", "name=running", *TWO, "train.epochs=5", most_fits=2)
+    tracked("demo", f"storage={reader.storage}", "name=running", *TWO, "train.epochs=5", most_fits=1)
     reader.open("running", "Configurations")
-    reader.page.get_by_text("Running: 2 fits done, 1 running; best so far").wait_for()
+    reader.page.get_by_text("Running: 1 fit done, 1 running; best so far").wait_for()
     first = reader.row(0)
     assert first["outcome"] == "running: 1 of 2 fits" and float(first["adjusted_score"]) > 0
 
@@ -143,12 +141,14 @@ def test_a_landmark_sweep_has_its_own_axes_and_a_users_text_stays_text(reader, l
 def test_the_best_of_200_configurations_comes_first(reader, tmp_path):
     store = simulated.write_store(tmp_path / "store", people=15, faces=2)
     settings = simulated.overrides(store, reader.storage, 200, epochs=2)
-    snapshot = tracked("gaze", *settings, *simulated.grid(20, 10), "model.window_size=2", "model.size=debug")
+    snapshot = tracked(
+        "gaze", *settings, "name=large", *simulated.grid(20, 10), "model.window_size=2", "model.size=debug"
+    )
     assert len(snapshot.rows) == 200
-    reader.open("gaze", "Configurations")
+    reader.open("large", "Configurations")
     first, second = reader.row(0), reader.row(1)
     assert first["outcome"] == "winner" and "dropped after screening" in second["outcome"]
-    reader.open("gaze", "Charts")
+    reader.open("large", "Charts")
     assert reader.axes() == ["train.lr", "train.backbone_lr", "adjusted_score"]
     assert reader.drawn("train_loss/screening", ".scatterlayer .js-line") > 1
 
@@ -160,4 +160,5 @@ def test_a_registered_model_says_what_it_takes_gives_and_scored(swept, reader):
     for words in (f"angular_error (degrees) {score:.2f}", "uint8 RGB faces", "pitch and yaw in degrees", "144 faces"):
         reader.page.get_by_text(words).first.wait_for(state="attached")
     reader.page.get_by_role("link", name="Its sweep").wait_for(state="attached")
+    reader.page.get_by_text("Inputs (1)").click()
     reader.page.get_by_role("cell", name="crops").wait_for()

@@ -138,14 +138,14 @@ def test_trying_to_write_leaves_nothing_to_be_seen(storage, tmp_path):
 
 
 def test_trying_to_write_names_the_step_and_the_remedy(storage):
-    with pytest.raises(UserError, match="Cannot open the experiment.*Check that the server runs") as refusal:
+    with pytest.raises(UserError, match=r"Cannot open the experiment.*Check that the server runs") as refusal:
         try_writing(RunSettings(name="demo", tracking_uri=f"http://me:hunter2@127.0.0.1:{free_port()}"))
     assert "hunter2" not in str(refusal.value)
     shutil.rmtree(storage / "mlartifacts")
     (storage / "mlartifacts").write_text("")
-    with pytest.raises(UserError, match="Cannot store an artifact.*mlartifacts can be written"):
+    with pytest.raises(UserError, match=r"Cannot store an artifact.*mlartifacts can be written"):
         try_writing(RunSettings(name="new", storage=str(storage)))
     client, runs = runs_of(storage)
     client.delete_experiment(runs["sweep"][0].info.experiment_id)
-    with pytest.raises(UserError, match="demo is deleted. Restore it"):
+    with pytest.raises(UserError, match=r"demo is deleted. Restore it"):
         try_writing(RunSettings(name="demo", storage=str(storage)))

@@ -70,13 +70,14 @@ def register(
     here = local_folder(artifacts)
     if not known or len((here / files).names() if here else client.list_artifacts(run_id, files)) < len(MODEL_FILES):
         _log_model(client, run.info, place, folder, card)
+    is_newest = not known
     if not known:
         source = f"{artifacts}/{place}"
         known = client.create_model_version(name, source, run_id, tags, description=note, await_creation_for=0)
-        if may_replace(registered.description):
-            client.update_registered_model(name, f"Version {known.version}. {note}\n\n{SIGNATURE}")
     elif not known.description:  # an earlier release's
         client.update_model_version(name, known.version, note)
+    if not registered.description or (is_newest and may_replace(registered.description)):
+        client.update_registered_model(name, f"Version {known.version}. {note}\n\n{SIGNATURE}")
     return f"models:/{name}/{known.version}"
 
 

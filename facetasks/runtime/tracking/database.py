@@ -149,12 +149,12 @@ class Database:
         if not (copy := (self.storage / DATABASE).read_if_there()):
             return False
         seen, state = Location(f"{file}.seen"), hashlib.sha256(copy).digest()
+        self.set_aside_if_damaged(whole=False)
         if not file.exists():
             Location(str(file)).write(copy)
         elif seen.read_if_there() in (state, None):  # releases before 0.9.0 did not note it
             return False
         else:
-            Location(f"{file}.replaced").write(file.read_bytes())  # it may hold edits made in the UI
             # Through SQLite, as other connections have the file open. A damaged copy is not taken.
             with closing(sqlite3.connect(":memory:")) as newer, closing(sqlite3.connect(file, timeout=30)) as own:
                 try:
@@ -163,6 +163,7 @@ class Database:
                         return False
                 except sqlite3.DatabaseError:
                     return False
+                Location(f"{file}.replaced").write(own.serialize())  # it may hold edits made in the UI
                 newer.backup(own)
         seen.write(state)
         return True

@@ -40,12 +40,12 @@ def may_replace(note: str | None) -> bool:
     return not note or SIGNATURE in note
 
 
-def searched_range(spec: Any) -> str:
+def _searched_range(spec: Any) -> str:
     if not isinstance(spec, dict):
         return ", ".join(map(show, spec))
     if "low" in spec:
         return f"{show(spec['low'])} to {show(spec['high'])}" + (", log scale" if spec.get("log") else "")
-    return f"subsets of {show(spec['subsets'])}" if "subsets" in spec else searched_range(spec["choices"])
+    return f"subsets of {show(spec['subsets'])}" if "subsets" in spec else _searched_range(spec["choices"])
 
 
 def searched(snapshot: Snapshot) -> dict[str, str]:
@@ -55,7 +55,7 @@ def searched(snapshot: Snapshot) -> dict[str, str]:
     def tried(key: str) -> list[str]:
         return list(dict.fromkeys(show(row.params[key]) for row in snapshot.rows if key in row.params))
 
-    return {key: searched_range(specs.get(key) or tried(key)) for key in snapshot.keys}
+    return {key: _searched_range(specs.get(key) or tried(key)) for key in snapshot.keys}
 
 
 def sweep_note(snapshot: Snapshot, verdict: Verdict | None) -> str:
@@ -136,7 +136,7 @@ def evaluation_note(result: Mapping[str, Any]) -> str:
     )
 
 
-def model_interface(card: ModelCard) -> str:
+def _model_interface(card: ModelCard) -> str:
     size, shape = card["settings"]["model.image_size"], ", ".join(map(str, card["data"]["label_shape"]))
     gives = ANSWERS.get(card["task"], "the task's answers")
     return (
@@ -154,7 +154,7 @@ def model_note(card: ModelCard, run: Any, links: Mapping[str, str]) -> str:
         for name, place in places.items()
         if (part := card["scores"].get(name))
     ]
-    datasets = [f" of {text(given.dataset.name)}" for given in run.inputs.dataset_inputs[:1]]
+    datasets = [f" of the dataset {text(given.dataset.name)}" for given in run.inputs.dataset_inputs[:1]]
     origin = [
         f"It was trained on {count(card['training_samples'], 'face')}{''.join(datasets)}",
         f"(labels: {text(data['convention'])}; crop: {text(data['crop_rule'])}).",
@@ -164,7 +164,7 @@ def model_note(card: ModelCard, run: Any, links: Mapping[str, str]) -> str:
     return "\n\n".join(
         [
             " ".join([*scores, "Lower is better."]) if scores else "It has no score: `facetasks evaluate` gives one.",
-            model_interface(card),
+            _model_interface(card),
             " ".join([*origin, as_links(links)]),
         ]
     )

@@ -1,8 +1,9 @@
 """What MLflow should show for a study, a sweep or a `train`: study > sweep > configuration > fold."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
@@ -29,6 +30,7 @@ ROW_STATUS = {"racing": "RUNNING", **FIT_STATUS}
 SWEEP_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED"}
 VERDICTS = {"worse": "worse", "tie": "as good as the winner", "undecided": "may be as good"}
 LIVE_AFTER_SECONDS = 10  # a fit that has run this long gets its run before it ends
+CURVES_KEPT = 256  # enough for one configuration's fits
 
 Curves = Callable[[str], list[Epoch]]  # by a fit's key
 
@@ -50,6 +52,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
     for cell in snapshot.fits:
         if isinstance(cell, Record) and (cell.status != "running" or cell.seconds > LIVE_AFTER_SECONDS):
             fits.setdefault(cell.config, []).append(cell)
+    curves = _curve_reader(chain.from_iterable(fits.values()), store)
     rivals = {rival.row: rival for rival in verdict.rivals} if verdict else {}
     adjusted = cache(lambda: np.where(table.out, np.nan, race.adjusted_scores(table)))
     groups, metric = {group.name for group in snapshot.groups}, _metric_tags(snapshot.metric, snapshot.unit)
@@ -62,8 +65,7 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
             continue
         own.sort(key=lambda fit: (fit.started, fit.key))  # so that a rerun sums them in the same order
         score = float(table.scores[index].mean()) if complete[index] else None
-        guess = float(adjusted()[index]) if score is None else score
-        curves = _curve_reader(own, store)
+        guess = round(float(adjusted()[index]), 3) if score is None else score
         parent = _configuration_run(snapshot, row, state, own, curves, score, guess, rivals.get(index))
         yield replace(parent, dataset=sweep.dataset)
         for fit in own:
@@ -76,10 +78,10 @@ def sweep_runs(snapshot: Snapshot, folder: SweepFolder, given: dict[str, int] | 
         given[row.id] = progress  # only once the caller has come back for more, and so has written them
 
 
-def _curve_reader(fits: list[Record], store: FitStore) -> Curves:
+def _curve_reader(fits: Iterable[Record], store: FitStore) -> Curves:
     """An abridged record has no curve. The storage's is read once, for the configuration's run and the fit's."""
     by_key = {fit.key: fit for fit in fits}
-    return cache(lambda key: by_key[key].curve or (store.record(key) or by_key[key]).curve)
+    return lru_cache(CURVES_KEPT)(lambda key: by_key[key].curve or (store.record(key) or by_key[key]).curve)
 
 
 def _configuration_run(
@@ -108,7 +110,7 @@ def _configuration_run(
         epochs = zip(*([getattr(epoch, field) for epoch in curves(fit.key)] for fit in of), strict=False)
         return [None if None in values else fmean(values) for values in epochs]
 
-    series = {curve_metric(fit): partial(points, [fit], "score") for fit in ended}
+    series = {curve_metric(fit): partial(points, [fit], "loss" if fit.by_fold else "score") for fit in ended}
     if score is not None:
         series[mean_curve_metric("held_out_score", snapshot)] = partial(points, scored, "score")
         series[mean_curve_metric("train_loss", snapshot)] = partial(points, scored, "loss")
@@ -131,7 +133,7 @@ def _configuration_run(
             "baseline": mean(fit.baseline or 0 for fit in scored),
             **{name: mean(fit.metrics.get(name, np.nan) for fit in scored) for name in first.metrics},
             **{score_metric(fold): fmean(scores) for fold, scores in by_fold.items()},
-            **{f"screening_{score_metric(fold)}": own for fit in ended for fold, own in fit.by_fold.items()},
+            **{score_metric(fold, True): own for fit in ended for fold, own in fit.by_fold.items()},
             **(row.cost.model_dump(exclude={"cpu"}) if row.cost else {}),
             **_with_interval("difference", rival and rival.difference, rival and rival.interval),
             **_usage_metrics(sum((fit.usage for fit in fits), Usage())),
@@ -145,7 +147,7 @@ def _configuration_run(
 def _outcome(state: str, rival: Rival | None, fits: int, of: int, collapsed: int) -> str:
     """A configuration's state and its verdict, in words."""
     words = [f"ignores the image in {count(collapsed, 'fit')}"] if collapsed else []
-    if rival:
+    if rival and (rival.verdict == "worse" or not collapsed):
         words.append(VERDICTS[rival.verdict])
     if state in ("racing", "dropped", "unfinished"):
         progress = f"{fits} of {count(of, 'fit')}"

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from facetasks.runtime.tracking.environment import quiet_mlflow
 from facetasks.storage.location import without_credentials
 
 CURRENT_USER = "/api/2.0/mlflow/users/current"
@@ -42,6 +43,7 @@ def current_user(uri: str) -> User:
     return User("unknown")
 
 
+@quiet_mlflow()
 def http_status(error: Exception) -> int | None:
     from mlflow.exceptions import RestException
 

@@ -57,6 +57,7 @@ def find_database(sweep: str | None) -> Database:
     return Database(folder.storage, used)
 
 
+@quiet_mlflow()
 def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
     """Put a redrawn report on the sweep's run, and write all its runs if they are lost, or an earlier release's."""
     if snapshot.phase == "running":  # it logs its own at its end

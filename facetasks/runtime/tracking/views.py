@@ -6,12 +6,12 @@ The view's form is the UI's own, which has no Python API. The browser tests fail
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from facetasks.data.dataset import natural_order
-from facetasks.report.names import count, fold_noun, short_key, sweep_name
+from facetasks.report.names import count, short_key, sweep_name
 from facetasks.results.records import SCORED, Cell
 from facetasks.results.snapshot import Snapshot
 from facetasks.runtime.tracking.run import View, metric_part, runs_filter
@@ -22,13 +22,14 @@ MOST_PEOPLE_IN_A_CHART = 30
 RUN_NAME_COLUMN = "attributes.`Run Name`"
 
 
-def score_metric(fold: str) -> str:
-    return f"score/{metric_part(fold)}"
+def score_metric(fold: str, is_screening: bool = False) -> str:
+    return f"{'screening_score' if is_screening else 'score'}/{metric_part(fold)}"
 
 
 def curve_metric(fit: Cell) -> str:
-    fold = f"screening: {fit.fold.strip('()')}" if fit.by_fold else metric_part(fit.fold)
-    return f"held_out_score/{fold}: seed {fit.seed}" if fit.seed else f"held_out_score/{fold}"
+    """Of a fit's curve on its configuration's run. A screening fit is scored only at its end, so it gives its loss."""
+    name = f"train_loss/screening {fit.fold.strip('()')}" if fit.by_fold else f"held_out_score/{metric_part(fit.fold)}"
+    return f"{name}: seed {fit.seed}" if fit.seed else name
 
 
 def mean_curve_metric(name: str, snapshot: Snapshot) -> str:
@@ -71,18 +72,24 @@ def _charts(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
         axes = {"xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear", "range": {}}
         return {"type": "LINE", "metricKey": metric, "lineSmoothness": 0} | axes
 
+    def bars(folds: Iterable[str], is_screening: bool) -> dict[str, Any]:
+        metrics = [score_metric(fold, is_screening) for fold in sorted(folds, key=natural_order)]
+        return {"type": "BAR", "metricKey": metrics[0], "selectedMetricKeys": metrics[:MOST_PEOPLE_IN_A_CHART]}
+
     if snapshot.keys:
         axes = {"selectedParams": snapshot.keys, "selectedMetrics": ["adjusted_score"]}
         yield {"type": "PARALLEL", "showAllRuns": True} | axes
     yield line(mean_curve_metric("held_out_score", snapshot))
-    if len(folds := sorted({fold for fold, _ in snapshot.columns}, key=natural_order)) > 1:
-        people = list(map(score_metric, folds[:MOST_PEOPLE_IN_A_CHART]))
-        title = f"{snapshot.metric} in {snapshot.unit}, by {fold_noun(snapshot)}"
-        yield {"type": "BAR", "displayName": title, "metricKey": people[0], "selectedMetricKeys": people}
-    # Only complete configurations have a mean. The others overlay on a fit that they share.
-    shared = Counter(curve_metric(fit) for fit in snapshot.table_fits if fit.status in SCORED)
-    if shared and len(snapshot.columns) > 1:
-        yield line(max(sorted(shared), key=shared.__getitem__))
+    if len(folds := {fold for fold, _ in snapshot.columns}) > 1:
+        yield bars(folds, is_screening=False)
+    # Only complete configurations have a mean. The others overlay on the fit that most of them have.
+    scored = [fit for fit in snapshot.table_fits if fit.status in SCORED]
+    if scored and len(snapshot.columns) > 1:
+        shared = Counter((fit.fold, fit.seed) for fit in scored)
+        most = max(scored, key=lambda fit: (shared[fit.fold, fit.seed], fit.fold, fit.seed))
+        yield line(curve_metric(most))
+        if most.by_fold:
+            yield bars(most.by_fold, is_screening=True)
     yield line(mean_curve_metric("train_loss", snapshot))
 
 
