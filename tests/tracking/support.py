@@ -29,7 +29,7 @@ def ended(fit, folds):
     rng, settings = np.random.default_rng(int(fit.key, 16)), fit.settings
     quality = 1 + 0.2 * abs(np.log10(settings["train.lr"] / 3e-3)) + 0.3 * (settings.get("model.window_size", 2) != 2)
     record = finished(fit, lambda fold: (5 + folds.index(fold) % 4) * quality * rng.lognormal(0, 0.01), folds)
-    curve = [Epoch(loss=quality / n, score=record.score * (2 - n / fit.epochs)) for n in range(1, fit.epochs + 1)]
+    curve = [Epoch(loss=record.score / n, score=record.score * (2 - n / fit.epochs)) for n in range(1, fit.epochs + 1)]
     return record.replace(
         status="collapsed" if settings["train.lr"] >= 1 else "finished",
         curve=curve,

@@ -146,9 +146,11 @@ class Database:
         return quote(self.artifacts.url, safe="/ ") if self.artifacts.is_local else self.artifacts.url
 
     def _take_newer_copy(self, file: Path) -> bool:
+        seen = Location(f"{file}.seen")
         if not (copy := (self.storage / DATABASE).read_if_there()):
+            seen.write(b"no copy")
             return False
-        seen, state = Location(f"{file}.seen"), hashlib.sha256(copy).digest()
+        state = hashlib.sha256(copy).digest()
         self.set_aside_if_damaged(whole=False)
         if not file.exists():
             Location(str(file)).write(copy)
