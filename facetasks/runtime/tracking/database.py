@@ -104,12 +104,10 @@ class Database:
             engine.dispose()
             yield self._artifact_uri
 
-    def take_newer_copy(self) -> bool:
-        """Whether the bucket had a copy that this machine had not seen, which is now the database."""
-        if not (self.is_copied_to_bucket and self.file):
-            return False
-        with FileLock(f"{self.file}.lock"):
-            return self._take_newer_copy(self.file)
+    def take_newer_copy(self) -> None:
+        if self.is_copied_to_bucket and self.file:
+            with FileLock(f"{self.file}.lock"):
+                self._take_newer_copy(self.file)
 
     def back_up(self) -> bool:
         """False if another machine's copy came first, and was taken instead. The runs must then be written again."""
@@ -146,6 +144,7 @@ class Database:
         return quote(self.artifacts.url, safe="/ ") if self.artifacts.is_local else self.artifacts.url
 
     def _take_newer_copy(self, file: Path) -> bool:
+        """Whether the bucket had a copy that this machine had not seen, which is now the database."""
         seen = Location(f"{file}.seen")
         if not (copy := (self.storage / DATABASE).read_if_there()):
             seen.write(b"no copy")
