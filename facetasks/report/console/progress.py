@@ -104,9 +104,9 @@ class Progress:
 
     def update(self, snapshot: Snapshot) -> None:
         if self._live and self._live.is_started:
-            lines = [standing(snapshot), *running_lines(snapshot, max(2, self.console.height // 4))]
-            rows = max(3, min(MAX_ROWS, self.console.height - 8 - len(lines)))
-            texts = (Text(line, no_wrap=True, overflow="ellipsis") for line in lines)
+            lines = running_lines(snapshot, max(2, self.console.height // 4))
+            rows = max(3, min(MAX_ROWS, self.console.height - 11 - len(lines)))
+            texts = [Text(standing(snapshot)), *(Text(line, no_wrap=True, overflow="ellipsis") for line in lines)]
             self._live.update(Group(board(snapshot, rows, self.console.width), *texts), refresh=True)
         elif self._is_plain:
             self._print_news(snapshot)
