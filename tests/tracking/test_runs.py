@@ -11,8 +11,8 @@ import facetasks
 from facetasks.config import RunSettings
 from facetasks.errors import UserError
 from facetasks.runtime.tracking.environment import quiet_mlflow
-from facetasks.runtime.tracking.probe import try_writing
 from facetasks.runtime.tracking.run import NOTE_TAG, metric_part
+from facetasks.runtime.tracking.trying import try_writing
 from facetasks.runtime.tracking.ui import describe_links
 from tests.commands import ROOT, free_port, mlflow_runs
 from tests.tracking.support import BASELINE, SECONDS, TWO, tracked

@@ -12,10 +12,10 @@ import requests
 import facetasks
 from facetasks.config import RunSettings
 from facetasks.errors import UserError
-from facetasks.runtime.tracking.probe import try_writing
 from facetasks.runtime.tracking.run import NOTE_TAG, Run
 from facetasks.runtime.tracking.runs import sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
+from facetasks.runtime.tracking.trying import try_writing
 from facetasks.runtime.tracking.ui import describe_links
 from facetasks.storage.location import Location
 from tests.commands import ROOT, mlflow_runs, wait_for
