@@ -9,7 +9,10 @@
 #SBATCH --mem=128G
 #SBATCH --time=12:00:00
 # Warn this script alone, so that the sweep winds down while Ray is still up.
-#SBATCH --signal=B:TERM@120
+#SBATCH --signal=B:USR1@120
+# After a preemption or a failed node, Slurm starts it again, and the sweep resumes.
+#SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
 
 fail() {
@@ -85,8 +88,17 @@ wait_for_nodes "${#nodes[@]}"
 # In the background, because bash runs no trap while it waits for a command in the foreground.
 "$@" &
 driver=$!
+out_of_time=
 trap 'kill -TERM "$driver" 2>/dev/null || true' TERM
+trap 'out_of_time=1; kill -TERM "$driver" 2>/dev/null || true' USR1
 while kill -0 "$driver" 2>/dev/null; do
     wait "$driver" || true # a signal ends this wait early
 done
-wait "$driver"
+status=0
+wait "$driver" || status=$?
+if [[ $out_of_time ]] && ((status != 0)); then
+    ((${SLURM_RESTART_COUNT:-0} < ${MAX_REQUEUES:-10})) || fail "out of time, and of requeues: raise MAX_REQUEUES."
+    echo "facetasks: out of time, so the job is queued again." >&2
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -1,6 +1,17 @@
 """Tune and train gaze and facial-landmark models."""
 
-from facetasks.api.functions import Sweep, evaluate, load_model, load_results, load_sweep, plan, prepare, sweep, train
+from facetasks.api.functions import (
+    Sweep,
+    check,
+    evaluate,
+    load_model,
+    load_results,
+    load_sweep,
+    plan,
+    prepare,
+    sweep,
+    train,
+)
 from facetasks.api.reports import write_report
 from facetasks.api.study import Study
 from facetasks.cli.script import run_script
@@ -13,6 +24,7 @@ __all__ = [
     "TrainingFailed",
     "UserError",
     "__version__",
+    "check",
     "evaluate",
     "load_model",
     "load_results",

@@ -236,7 +236,7 @@ def prepare(
         with tempfile.TemporaryDirectory(prefix="facetasks-") as scratch:
             write(Path(scratch))
             for file in filter(Path.exists, (Path(scratch, name) for name in stores.FILES)):
-                target.filesystem.put_file(str(file), (target / file.name).url)
+                (target / file.name).write_from(file)
             return Store(Path(scratch))
 
 

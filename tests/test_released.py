@@ -127,7 +127,7 @@ def test_a_released_record_whose_tcam_blocks_may_have_been_left_out_is_not_used(
     with driver_of(setup.space) as driver:
         fit = driver.next_fit()
         job.fits.end(today.replace(settings=settings))
-        driver.worker_lost(fit, "gone")
+        driver.fit_lost(fit)
         assert len(driver.searcher.cells) == reused
 
     run = FitRun(job, fit, take_resources(job))

@@ -91,6 +91,20 @@ def plan(space: Place | Sweep, settings: Settings = None, **keys: Any) -> "Plan"
     return make_plan(loaded)
 
 
+def check(space: Place | Sweep, settings: Settings = None, **keys: Any) -> None:
+    """Try all that the sweep will need, on every node, and print a line for each. A failure raises `UserError`."""
+    from facetasks.search.from_sweep import space_to_sweep
+
+    loaded, failed = space_to_sweep(str(space), _overrides(settings, keys)), list[str]()
+    from facetasks.runtime.checks.command import check_all
+
+    for finding in check_all(loaded):
+        print(finding, flush=True)
+        failed += finding.problems
+    if failed:
+        raise UserError(f"The check has failed: {', '.join(dict.fromkeys(failed))}. Mend that, and run it again.")
+
+
 def sweep(space: Place | Sweep, settings: Settings = None, **keys: Any) -> Sweep:
     """Search a space, or go on with its sweep, and print the progress and the answer."""
     from facetasks.search.from_sweep import space_to_sweep

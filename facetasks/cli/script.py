@@ -8,6 +8,7 @@ from typing import Any
 
 from facetasks.errors import TrainingFailed, UserError
 from facetasks.runtime.memory import collect_rarely
+from facetasks.storage.outages import is_full
 
 INTERRUPTED_STATUS = 130
 
@@ -31,6 +32,11 @@ def as_a_command() -> Iterator[None]:
     except (UserError, TrainingFailed) as error:
         print(f"facetasks: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    except OSError as error:
+        if not is_full(error):
+            raise
+        print(f"facetasks: {error}. Make room, and run the command again.", file=sys.stderr)
+        sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED_STATUS)
 

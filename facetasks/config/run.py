@@ -111,6 +111,7 @@ class ResourceSettings(Section):
     gpus: Annotated[float, Field(ge=0)] | None = None
     ray_train: bool | None = None  # for a fit of one worker. None: only for the `train` command's
     compile: bool | None = None  # None: on CUDA, where it pays
+    stall_seconds: Annotated[float, Field(ge=3)] = 60  # the least that the watchdog waits for a fit's next step
     # What an autoscaling cluster may grow to.
     max_nodes: Annotated[int, Field(ge=1, le=10_000)] | None = None
     node_cpus: float = Field(1, ge=1)

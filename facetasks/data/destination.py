@@ -7,7 +7,7 @@ folder inside it, and change places with the old ones once they are whole.
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from filelock import FileLock
 from facetasks.data.ingest.files import LITTER, mentions
 from facetasks.data.store import COLUMNS, FILES, LABELS, MANIFEST, SKIPPED
 from facetasks.errors import UserError
-from facetasks.storage.cache import PARTIAL, cache_root
+from facetasks.storage.cache import PARTIAL, cache_root, wrap_cache_errors
 from facetasks.versioning import digest
 
 STAGE = f".facetasks-prepare{PARTIAL}"
@@ -27,8 +27,10 @@ NEW, OLD, CLEARED = "new", "old", "cleared"  # in the stage; the last says that 
 @contextmanager
 def replacing_store(out: Path) -> Iterator[Path]:
     """Yield an empty folder, whose files become the store in `out` if the block ends well."""
-    (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
-    with FileLock(cache_root() / "locks" / digest(str(out))):
+    with ExitStack() as stack:
+        with wrap_cache_errors():
+            (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(cache_root() / "locks" / digest(str(out))))
         _clear_stage(out)  # of a killed process
         _require_only_a_store(out)
         existed, new = out.exists(), out / STAGE / NEW

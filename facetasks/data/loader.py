@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from facetasks.activity import activity
 from facetasks.data.store import Rows, Store
 
 RESIDENT_SHARE = 0.35  # of a worker's GPU memory; the rest is for training
@@ -35,6 +36,7 @@ class Loader:
         on_device = torch.from_numpy(np.concatenate(batches)).to(self.device).split([len(b) for b in batches])
         for rows, index in zip(batches, on_device, strict=True):
             yield index, self._read(rows) if self.resident is None else self.resident[index]
+            activity.advance()
 
     def _read(self, rows: Rows) -> Tensor:
         side = self.store.manifest.side

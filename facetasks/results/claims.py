@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
@@ -11,6 +11,7 @@ from facetasks.errors import UserError
 from facetasks.results.fits import FitStore
 from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.storage.locks import is_locked, lock
+from facetasks.storage.outages import directly
 
 DRIVERS, CLAIMS = "drivers", "claims"
 CLEANER = "clean"  # the driver that tolerates no other
@@ -20,8 +21,9 @@ TOKEN = re.compile(rf"[0-9a-f]{{32}}|{CLEANER}")
 class Claims:
     """One driver's claims. A claim names its driver, and counts for as long as that holds its lock."""
 
-    def __init__(self, fits: FitStore, token: str) -> None:
-        self._root, self._token = fits.root, token
+    def __init__(self, fits: FitStore, token: str, require_lock: Callable[[], None]) -> None:
+        """`require_lock` raises if another driver has taken over this one's folder."""
+        self._root, self._token, self.require_lock = fits.root, token, require_lock
         self._held: dict[str, Location] = {}
 
     def take(self, key: str) -> bool:
@@ -56,17 +58,19 @@ class Claims:
 
 
 @contextmanager
-def driving(fits: FitStore, to_clean: bool = False) -> Iterator[Claims]:
+def driving(
+    fits: FitStore, to_clean: bool = False, require_lock: Callable[[], None] = lambda: None
+) -> Iterator[Claims]:
     """Announce a driver in the storage. Each side announces itself before it looks, so one sees the other."""
     token = CLEANER if to_clean else uuid.uuid4().hex
-    file, claims = fits.root / f"{DRIVERS}/{token}", Claims(fits, token)
+    file, claims = fits.root / f"{DRIVERS}/{token}", Claims(fits, token, require_lock)
     try:
-        with lock(file, is_contested=to_clean):
+        with lock(file, guards=fits.root.parent if to_clean else None):
             if not to_clean and is_locked(fits.root / f"{DRIVERS}/{CLEANER}"):
                 raise UserError(f"`facetasks clean` is at work in {fits.root.parent}. Try again when it has ended.")
             yield claims
     finally:
-        with suppress(UserError), wrap_io_errors(file):
+        with suppress(UserError), wrap_io_errors(file), directly():
             claims.release_all()
             if not to_clean:
                 file.remove()

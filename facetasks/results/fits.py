@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from facetasks.errors import Damaged
-from facetasks.results.records import Record
+from facetasks.results.records import SCORED, Record
 from facetasks.storage.location import Location, without_credentials
 from facetasks.versioning import dump_versioned
 
@@ -98,6 +98,8 @@ class FitStore:
         record = record.replace(started=record.started or time.time())
         if traceback:
             self.add_to_log(record.key, traceback)
+        if record.status == "failed" and (stored := self.record(record.key)) and stored.status in SCORED:
+            return record  # another run has finished it meanwhile
         self.file("records", record.key).write(dump_versioned(record.model_dump(), Record.FORMAT_VERSION))
         return record
 

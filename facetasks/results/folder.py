@@ -18,7 +18,7 @@ from facetasks.results.fits import FITS, FitStore
 from facetasks.results.manifest import SweepManifest
 from facetasks.results.snapshot import Snapshot
 from facetasks.storage.location import Location, wrap_io_errors
-from facetasks.storage.locks import SILENT_FOR_DEAD_SECONDS
+from facetasks.storage.locks import SILENT_FOR_DEAD_SECONDS, is_locked
 
 MANIFEST, STATE, RESULTS, SUMMARY = "sweep.json", "state.json", "results.csv", "summary.json"
 STUDY = "study.json"  # makes the folder a study's, and no sweep's
@@ -130,7 +130,9 @@ class SweepFolder:
             snapshot = Snapshot.read(self.root / STATE)
         if snapshot is None:
             return self.rebuilt_snapshot()
-        if snapshot.phase == "running" and (self.version or time.time() - snapshot.updated > SILENT_FOR_DEAD_SECONDS):
+        # Its time is by another host's clock, so the lock has the last word.
+        is_recent = abs(time.time() - snapshot.updated) < SILENT_FOR_DEAD_SECONDS
+        if snapshot.phase == "running" and (self.version or not (is_recent or is_locked(self.root / LOCK))):
             snapshot = snapshot.as_interrupted()
         return self._located(snapshot)
 

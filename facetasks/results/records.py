@@ -90,7 +90,7 @@ class Record(Cell):
     warnings: list[str] = []  # the worker's, for the driver to show
     curve: list[Epoch] = []
     metrics: dict[str, float] = {}
-    usage: Usage = Usage()  # empty before 0.9.0
+    usage: Usage = Usage()  # since it last went on from a checkpoint. Empty before 0.9.0
     host: str = ""  # where it ended
 
     def abridged(self, params: dict[str, Any], settings: dict[str, Any]) -> "Record":

@@ -84,6 +84,7 @@ class Snapshot(Question):
     screening: list[Cell] = []  # the groups' fits. They choose what to train, and count towards no score
     sealed_looks: int = 0  # how many `looks` there are
     seconds_left: float | None = None
+    set_aside: list[str] = []  # a sentence on each node that its last run stopped using
     updated: float = 0
     path: str = Field("", exclude=True)  # where the sweep lies now
 

@@ -1,15 +1,16 @@
 """Where fits' time went, and how much of the hardware they used."""
 
-from collections import Counter
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Activity = Literal["start", "compile", "train", "score", "save", "lost"]
-ACTIVITIES: dict[Activity, str] = {
+from facetasks.activity import Kind
+
+ACTIVITIES: dict[Kind | Literal["lost"], str] = {
     "train": "training steps",
     "score": "scoring held-out faces",
-    "start": "loading data and building networks",
+    "data": "loading data",
+    "start": "building networks",
     "compile": "compiling",
     "save": "saving checkpoints and results",
     "lost": "work lost to faults",
@@ -22,7 +23,7 @@ class Usage(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     images: int = 0  # that training steps took, counted anew in each epoch
-    seconds: dict[Activity, float] = {}
+    seconds: dict[Kind | Literal["lost"], float] = {}
     memory: int = 0  # the most bytes that a worker held
     gpu_memory: int = 0
     gpu_samples: int = 0  # readings of the card's utilisation
@@ -39,12 +40,12 @@ class Usage(BaseModel):
         return self.gpu_busy_sum / self.gpu_samples if self.gpu_samples else None
 
     def __add__(self, other: "Usage") -> "Usage":
-        seconds = Counter[Activity]()
-        seconds.update(self.seconds)
-        seconds.update(other.seconds)
+        seconds = {
+            kind: self.seconds.get(kind, 0) + other.seconds.get(kind, 0) for kind in self.seconds | other.seconds
+        }
         return Usage(
             images=self.images + other.images,
-            seconds=dict(seconds),
+            seconds=seconds,
             memory=max(self.memory, other.memory),
             gpu_memory=max(self.gpu_memory, other.gpu_memory),
             gpu_samples=self.gpu_samples + other.gpu_samples,

@@ -1,7 +1,7 @@
 """What a command does before it writes to a sweep's folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from facetasks.errors import UserError
 from facetasks.models.card import CARD
@@ -24,10 +24,12 @@ from facetasks.results.folder import (
     folders_in,
     is_sweep,
 )
+from facetasks.results.owners import Owner
 from facetasks.results.upkeep.migration import migrate, needs_migrating
 from facetasks.results.versions import finish_keeping
-from facetasks.storage.location import wait_out_outages, wrap_io_errors
+from facetasks.storage.location import wrap_io_errors
 from facetasks.storage.locks import is_locked, lock
+from facetasks.storage.outages import wait_out_outages
 
 WRITTEN = (MANIFEST, STATE, STUDY, RESULTS, SUMMARY, PAGE, REPORT, VERSIONS, f"model/{CARD}", "model/model.safetensors")
 
@@ -41,10 +43,17 @@ def writing_to(folder: SweepFolder, as_study: bool = False) -> Iterator[Claims]:
     with wrap_io_errors(folder.root):
         _require_ours(folder)
         _require_kind(folder, as_study)
-    with lock(folder.root / LOCK), wait_out_outages(), driving(FitStore.of(folder.storage)) as claims:
+    with ExitStack() as stack:
+        require_lock, fits = stack.enter_context(lock(folder.root / LOCK, folder.storage)), FitStore.of(folder.storage)
         with wrap_io_errors(folder.root):
-            if needs_migrating(folder) or not (folder.root / MARKER).exists():
+            fits.root.try_writing()
+            stack.enter_context(wait_out_outages())
+            claims = stack.enter_context(driving(fits, require_lock=require_lock))
+            has_marker = (folder.root / MARKER).exists()
+            if needs_migrating(folder) or not has_marker:
                 migrate(folder)
+            if not has_marker:
+                Owner.me().write(folder.root / MARKER)
             finish_keeping(folder)
             _migrate_others(folder)
         yield claims
@@ -73,5 +82,5 @@ def _migrate_others(own: SweepFolder) -> None:
         with suppress(UserError, OSError):
             has_records = not folder.version and (folder.root / "records").exists()
             if has_records and folder.manifest() and needs_migrating(folder) and not is_locked(folder.root / LOCK):
-                with lock(folder.root / LOCK):
+                with lock(folder.root / LOCK, folder.root):
                     migrate(folder)

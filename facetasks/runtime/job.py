@@ -1,17 +1,20 @@
 """What a worker is told besides its fit, and how much of a machine it gets."""
 
 import math
+import os
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from facetasks.config import ResourceSettings, RunSettings
 from facetasks.errors import UserError
 from facetasks.results.fits import FitStore
-from facetasks.results.folder import SweepFolder
+from facetasks.results.folder import MARKER, SweepFolder
 from facetasks.search.failures import OUT_OF_MEMORY
 from facetasks.search.setup import Setup
 from facetasks.storage.cache import cache_root
 from facetasks.storage.location import without_credentials
+from facetasks.versioning import __version__
 
 if TYPE_CHECKING:
     from facetasks.training.device import CompileCache
@@ -93,7 +96,9 @@ class Job:
 
     run: RunSettings
     store_path: str  # relative to the cache if it lies there, for each node has its own
-    store_size: int
+    store_size: int  # of its images
+    store_bytes: int
+    version: str  # of the driver's facetasks
     fingerprint: str
     resources: Resources  # of each worker
     local: bool  # on a Ray of this machine alone
@@ -106,7 +111,9 @@ class Job:
             run=setup.run.model_copy(update={"tracking_uri": None}),  # it may hold a password
             store_path=str(path.relative_to(cache_root()) if path.is_relative_to(cache_root()) else path),
             store_size=setup.store.manifest.size,
+            store_bytes=sum(chunk.nbytes for chunk in setup.store.chunks),
             fingerprint=setup.store.manifest.fingerprint,
+            version=__version__,
             resources=share,
             local=local,
         )
@@ -118,6 +125,11 @@ class Job:
     @property
     def fits(self) -> FitStore:
         return FitStore.of(self.folder.storage)
+
+    def require_storage_in_sight(self) -> None:
+        """A node may get a fit before it has been checked. On its own disk, the results would vanish with it."""
+        if not self.local and self.folder.storage.is_local and not (self.folder.root / MARKER).exists():
+            raise UserError(f"{os.uname().nodename} cannot see storage={self.run.storage}.")
 
     @property
     def may_compile(self) -> bool:
@@ -134,9 +146,8 @@ class Job:
 
 
 def describe_failure(error: BaseException) -> str:
-    import torch
-
-    text = without_credentials(str(error).strip())[:600]
-    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in text:
+    text, torch = without_credentials(str(error).strip())[:600], sys.modules.get("torch")
+    on_gpu = torch and isinstance(error, torch.OutOfMemoryError)
+    if on_gpu or isinstance(error, MemoryError) or "can't allocate memory" in text:
         return OUT_OF_MEMORY
     return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

@@ -66,7 +66,7 @@ def launching(setup: Setup, most_fits: int, shared: Session | None = None) -> It
         nodes = NodeWatch(session, job)
         if setup.has_auto_precision and not setup.precision:
             setup.precision = nodes.auto_precision()
-        nodes.check_new_nodes()
+        nodes.check_first_nodes()
         yield Launch(session, job, nodes)
 
 

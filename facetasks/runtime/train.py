@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -26,7 +25,6 @@ from facetasks.runtime.launch import Launch, describe_resources
 from facetasks.runtime.pool.pool import AnyDriver
 from facetasks.runtime.pool.single import SingleDriver
 from facetasks.runtime.pool.workers import Workers
-from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import check_this_machine
 from facetasks.runtime.tracking.runs import Run, fit_run
 from facetasks.runtime.tracking.tracker import Tracker
@@ -41,19 +39,13 @@ log = logging.getLogger(__name__)
 
 
 class RayTrainWorkers(Workers):
-    """Those of the `train` command: its one fit needs no Tune."""
+    """Those of the `train` command, whose fit runs under Ray Train unless a setting says otherwise."""
 
     def run(self, driver: AnyDriver, launch: Launch) -> None:
-        if launch.job.run.resources.ray_train is False and not launch.job.uses_ray_train:
-            return super().run(driver, launch)  # a plain worker starts sooner
-        from facetasks.runtime.ray.torch_trainer import fit_on_ray_train  # only now may Ray be imported
-
-        while not (fit := driver.next_fit()):
-            if driver.is_over:
-                return
-            time.sleep(1)
-        for record in fit_on_ray_train(launch.job, fit, Mailbox(launch.session.scratch, "train")):
-            (driver.epoch_ended if record.status == "running" else driver.fit_ended)(record)
+        run = launch.job.run
+        resources = run.resources.model_copy(update={"ray_train": run.resources.ray_train is not False})
+        job = replace(launch.job, run=run.model_copy(update={"resources": resources}))
+        super().run(driver, replace(launch, job=job))
 
 
 def set_up_training(space: Space, sweep: Snapshot | None, open_store: OpenStore = open_data) -> Setup:

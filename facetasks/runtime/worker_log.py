@@ -1,5 +1,6 @@
 """All that a worker prints, logs or warns of during one fit, kept as that fit's log."""
 
+import io
 import logging
 import os
 import sys
@@ -9,11 +10,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
+from facetasks.activity import activity
 from facetasks.results.fits import MAX_LOG_BYTES, FitStore
 from facetasks.results.records import Record
-from facetasks.storage.location import without_credentials
+from facetasks.storage.location import Location, without_credentials
+from facetasks.storage.sharing import make_folder, share
 
 MAX_WARNINGS = 5  # that reach the terminal. The log has them all
 
@@ -22,22 +25,45 @@ MAX_WARNINGS = 5  # that reach the terminal. The log has them all
 def worker_log(fits: FitStore, fit: Record, rank: int = 0) -> Iterator[list[str]]:
     """Yields the warnings so far. On a disk the log is written as it goes, so even a crash leaves it."""
     target, shown = fits.log(fit.key, rank), list[str]()
-    with ExitStack() as stack:
-        path = Path(target.url if target.is_local else f"{stack.enter_context(tempfile.TemporaryDirectory())}/log")
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with _open(target) as raw, io.TextIOWrapper(_Forgiving(raw), errors="replace", line_buffering=True) as file:
         try:
-            with path.open("a", buffering=1, errors="replace") as file, _all_output_to(file), _noting_warnings(shown):
+            with _all_output_to(file), _noting_warnings(shown):
                 when, where = time.strftime("%Y-%m-%d %H:%M:%S %Z"), f"{os.uname().nodename}, process {os.getpid()}"
                 print(f"{when}: {fit.config} on {fit.fold}, seed {fit.seed}; {where}; facetasks {fit.code_version}")
                 yield shown
         finally:
-            with suppress(OSError), path.open("rb") as written:  # a log must not cost a fit
-                written.seek(max(0, path.stat().st_size - MAX_LOG_BYTES))
-                text = written.read().decode(errors="replace")
+            with suppress(OSError), activity.doing("save"):
+                size = raw.seek(0, os.SEEK_END)
+                raw.seek(max(0, size - MAX_LOG_BYTES))
+                text = raw.read().decode(errors="replace")
                 if not target.is_local:
                     fits.add_to_log(fit.key, text, rank)
-                elif written.tell() > MAX_LOG_BYTES or without_credentials(text) != text:
+                elif size > MAX_LOG_BYTES or without_credentials(text) != text:
                     target.write(without_credentials(text).encode(errors="replace"))
+
+
+def _open(target: Location) -> BinaryIO:
+    """For a bucket, a file with no name, so that a killed worker leaves none. A log must not cost a fit."""
+    with suppress(OSError):
+        if not target.is_local:
+            return tempfile.TemporaryFile("a+b", buffering=0)
+        make_folder((path := Path(target.url)).parent)
+        file = path.open("a+b", buffering=0)
+        share(path)
+        return file
+    return Path(os.devnull).open("a+b", buffering=0)
+
+
+class _Forgiving(io.FileIO):
+    """Drops what a full disk will not take."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file.fileno(), "a", closefd=False)
+
+    def write(self, content: Any) -> int:
+        with suppress(OSError):
+            super().write(content)
+        return len(content)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ class Budget:
         self._max_gpu_seconds = (search.max_gpu_hours or math.inf) * 3600
         self._seconds, self._gpu_seconds = spent.seconds, spent.gpu_seconds
         self.slots, self.gpus_per_fit = spent.slots, spent.gpus_per_fit
+        self.usage, self._slot_seconds = spent.usage, spent.slot_seconds
         self.share = 1.0  # of the slots, where other sweeps use them too
         self._clock, self._since, self._running = clock, clock(), 0
 
@@ -25,6 +26,7 @@ class Budget:
         now = self._clock()
         if self._running:
             self._seconds += now - self._since
+            self._slot_seconds += (now - self._since) * self.own_slots
             self._gpu_seconds += (now - self._since) * min(self._running, self.slots) * self.gpus_per_fit
         self._since, self._running = now, fits
 
@@ -36,6 +38,8 @@ class Budget:
             gpu_seconds=self._gpu_seconds,
             slots=self.slots,
             gpus_per_fit=self.gpus_per_fit,
+            usage=self.usage,
+            slot_seconds=self._slot_seconds,
         )
 
     @property

@@ -8,6 +8,7 @@ from facetasks.catalog import run_keys, stored_task
 from facetasks.config import RunSettings, as_stored, fields_of
 from facetasks.errors import UserError, suggest
 from facetasks.results.folder import MARKER, SweepFolder, existing_sweep, is_sweep
+from facetasks.results.owners import under_own_name
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.race import best_first
 from facetasks.search.space.space import Space, load_space, says_what_to_try
@@ -33,12 +34,18 @@ def space_to_sweep(name: str, overrides: Mapping[str, Any]) -> Space:
         if any(map(says_what_to_try, overrides)):
             raise UserError("search.best carries on fixed configurations, and takes no space, controls or rows.")
         return _space_of_best(name, overrides, best)
-    space = load_space(name, overrides)
+    space = _own_space(name, overrides)
     if best is None:
         return space
     # The rest of the command is as the sweep was run.
     others = {k: v for k, v in overrides.items() if k != "name" and not says_what_to_try(k)}
     return _space_of_best(SweepFolder.of(space.run).root.url, others, best)
+
+
+def _own_space(name: str, overrides: Mapping[str, Any]) -> Space:
+    space = load_space(name, overrides)
+    space.run = under_own_name(space.run)
+    return space
 
 
 def _space_of_best(path: str, overrides: Mapping[str, Any], best: Any) -> Space:
@@ -62,7 +69,7 @@ def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None =
     """The space, and the sweep that it came from, if it did."""
     if config or names_a_sweep(name):
         return space_of_configuration(name, overrides, config)
-    return load_space(name, overrides), None
+    return _own_space(name, overrides), None
 
 
 def space_of_configuration(

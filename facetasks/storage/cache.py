@@ -1,14 +1,18 @@
 """This machine's cache: prepared stores, what was downloaded from a bucket, and facts that are slow to find again."""
 
+import errno
 import logging
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from facetasks.errors import UserError
+from facetasks.storage.outages import is_full
 from facetasks.versioning import digest
 
 PARTIAL = ".partial"  # ends the name of whatever is still being written
@@ -19,7 +23,37 @@ _unwritten: set[Path] = set()  # what this process remembers and the cache could
 def cache_root() -> Path:
     if chosen := os.environ.get("FACETASKS_CACHE"):
         return Path(chosen).resolve()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "facetasks").resolve()
+    if caches := os.environ.get("XDG_CACHE_HOME"):
+        return Path(caches, "facetasks").resolve()
+    return (home() / ".cache/facetasks").resolve()
+
+
+def home() -> Path:
+    """The user's. A container's user may have none, and then gets a private one among the temporary files."""
+    with suppress(RuntimeError):
+        if (folder := Path.home()) != Path("/") and folder.is_dir():
+            return folder
+    folder = Path(tempfile.gettempdir(), f"facetasks-home-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise UserError(f"There is no home folder, and {folder} is another user's. Set HOME.")
+    return folder
+
+
+@contextmanager
+def wrap_cache_errors() -> Iterator[None]:
+    """Turn a cache that is full, or closed to this user, into a `UserError`."""
+    try:
+        yield
+    except OSError as error:
+        is_closed = error.errno in (errno.EROFS, errno.EACCES, errno.ENOTDIR, errno.EEXIST)
+        path = Path(error.filename or "")
+        if is_full(error) or (is_closed and (path.is_relative_to(cache_root()) or path in cache_root().parents)):
+            raise UserError(
+                f"Cannot write to the cache, {cache_root()}: {os.strerror(error.errno or 0)}. "
+                "Set FACETASKS_CACHE to a folder with room that you can write to."
+            ) from error
+        raise
 
 
 def remember(kind: str, *fact: object) -> None:
@@ -38,11 +72,7 @@ def is_remembered(kind: str, *fact: object) -> bool:
 
 
 def _note(kind: str, fact: object) -> Path:
-    try:
-        root = cache_root()
-    except RuntimeError:  # there is no home folder
-        root = Path(os.devnull)
-    return root / "remembered" / kind / digest(fact, length=32)
+    return cache_root() / "remembered" / kind / digest(fact, length=32)
 
 
 def files_state(files: Iterable[Path]) -> str:
@@ -61,16 +91,23 @@ def cached(name: str, fill: Callable[[Path], object], is_intact: Callable[[Path]
     With no `is_intact`, any change to its files counts as damage.
     """
     path = cache_root() / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
-        if path.exists():
-            if is_intact(path) if is_intact else is_remembered("filled", _folder_state(path)):
+
+    def is_whole() -> bool:
+        return path.exists() and (is_intact(path) if is_intact else is_remembered("filled", _folder_state(path)))
+
+    with wrap_cache_errors():
+        if not os.access(path.parent, os.W_OK) and is_whole():  # nobody can be writing it for us
+            return path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            if is_whole():
                 return path
-            log.warning("%s is damaged or has changed, so it is made again.", path)
-        with atomic_dir(path) as partial:
-            fill(partial)
-        if not is_intact:
-            remember("filled", _folder_state(path))
+            if path.exists():
+                log.warning("%s is damaged or has changed, so it is made again.", path)
+            with atomic_dir(path) as partial:
+                fill(partial)
+            if not is_intact:
+                remember("filled", _folder_state(path))
     return path
 
 

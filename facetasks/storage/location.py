@@ -4,33 +4,24 @@ import errno
 import os
 import re
 import shutil
-import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import fsspec
 
 from facetasks.errors import UserError
 from facetasks.storage.cache import PARTIAL, cached
+from facetasks.storage.outages import StorageFailed, failures, is_direct, patiently
+from facetasks.storage.sharing import make_folder
 from facetasks.versioning import digest
 
-OUTAGE_SECONDS = 600  # how long a sweep that is under way waits for a bucket to come back
-_under_way: set[object] = set()  # a token for each run of this process that waits out outages
-
-
-def wait_out_outages() -> ExitStack:
-    """From now on, in every thread, a bucket that fails is tried again. As a `with` block, only until its end.
-
-    For a run that has already reached the places that it uses: before that, a failure is more likely a wrong address.
-    """
-    token, until = object(), ExitStack()
-    _under_way.add(token)
-    until.callback(_under_way.remove, token)
-    return until
+LARGEST_PUT = 5 * 2**30  # S3's limit. A larger file goes in parts, which are billed if their writer dies
+fences: dict[Callable[[], None], str] = {}  # each raises unless this process may still change what lies under its URL
 
 
 class FileInfo(NamedTuple):
@@ -38,6 +29,13 @@ class FileInfo(NamedTuple):
 
     size: int
     modified: float  # seconds since 1970
+
+
+class ObjectState(NamedTuple):
+    """What tells one version of a file in a bucket from the next."""
+
+    etag: str
+    age: float  # in seconds, by the store's own clock
 
 
 @dataclass(frozen=True)
@@ -84,14 +82,17 @@ class Location:
         return fsspec.filesystem("s3", use_listings_cache=False, config_kwargs=quick_to_fail)
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        give_up = time.monotonic() + OUTAGE_SECONDS
-        while True:
-            try:
-                return getattr(self.filesystem, method)(*arguments, **options)
-            except _failures(self) as error:
-                if self.is_local or _is_refusal(error) or not _under_way or time.monotonic() > give_up:
-                    raise
-                time.sleep(1)
+        call = getattr(self.filesystem, method)
+        return patiently(lambda: call(*arguments, **options), self.url, self.is_local, changes=False)
+
+    def _change[Result](self, change: Callable[[], Result]) -> Result:
+        def if_still_ours() -> Result:
+            for require_held, root in () if is_direct() else list(fences.items()):
+                if self.url.startswith(f"{root}/"):
+                    require_held()
+            return change()
+
+        return patiently(if_still_ours, self.url, self.is_local, changes=True)
 
     def exists(self) -> bool:
         return bool(self._call("exists", self.url))
@@ -134,28 +135,33 @@ class Location:
 
     def write(self, content: bytes) -> None:
         """A reader sees the old file or the new one, never a part."""
-        if not self.is_local:
-            self._call("pipe_file", self.url, content)
-            return
-        with self._replacing() as partial, partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        if self.is_local:
+            self._change(lambda: self._write_on_disk(lambda file: file.write(content)))
+        else:
+            self._change(lambda: self.filesystem.pipe_file(self.url, content, chunksize=LARGEST_PUT // 2))
 
     def write_from(self, source: Path) -> None:
         """As `write`, for a file that may not fit in memory."""
-        if not self.is_local:
-            self._call("put_file", str(source), self.url)
-            return
-        with self._replacing() as partial, partial.open("wb") as file, source.open("rb") as content:
-            shutil.copyfileobj(content, file)
+
+        def copy(file: BinaryIO) -> None:
+            with source.open("rb") as content:
+                shutil.copyfileobj(content, file)
+
+        if self.is_local:
+            self._change(lambda: self._write_on_disk(copy))
+        else:
+            self._change(lambda: self.filesystem.put_file(str(source), self.url))
+
+    def _write_on_disk(self, fill: Callable[[BinaryIO], object]) -> None:
+        with self._replacing() as partial, partial.open("wb") as file:
+            fill(file)
             file.flush()
             os.fsync(file.fileno())
 
     @contextmanager
     def _replacing(self) -> Iterator[Path]:
         path = Path(self.url)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
         try:
             yield partial
@@ -166,24 +172,52 @@ class Location:
     def create(self, content: bytes) -> bytes | None:
         """Write the file unless it exists, and return what it then holds. Of several who try at once, one writes."""
         if self.is_local:
-            Path(self.url).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError), Path(self.url).open("xb") as file:
-                file.write(content)
+            with suppress(FileExistsError):
+                self._change(lambda: self._create_on_disk(content))
                 return content
         elif self.read_if_there() is None:
-            try:
-                self._call("pipe_file", self.url, content, mode="create")
-            except OSError:
-                if not self.exists():  # the store has no conditional writes
-                    self.write(content)
+            self._change(lambda: self.write_unless_changed(content, None))
         return self.read_if_there()
+
+    def _create_on_disk(self, content: bytes) -> None:
+        path = Path(self.url)
+        make_folder(path.parent)
+        with path.open("xb", buffering=0) as file:
+            try:
+                file.write(content)
+            except OSError:
+                path.unlink()
+                raise
+
+    def write_unless_changed(self, content: bytes, etag: str | None) -> bool:
+        """In a bucket, tried once. With no `etag`, the file must be absent. A store with no conditions just writes."""
+        try:
+            self.filesystem.pipe_file(self.url, content, **({"IfMatch": etag} if etag else {"IfNoneMatch": "*"}))
+        except OSError as error:
+            if error.errno == errno.ENOSYS:
+                self.filesystem.pipe_file(self.url, content)
+            elif isinstance(error, FileExistsError | FileNotFoundError) or error.errno == errno.EINVAL:
+                return False
+            else:
+                raise
+        return True
+
+    def state(self) -> ObjectState | None:
+        """Of a file in a bucket, if it is there."""
+        bucket, _, key = self.url.removeprefix("s3://").partition("/")
+        with suppress(FileNotFoundError):
+            head = self._call("call_s3", "head_object", Bucket=bucket, Key=key)
+            now = head["ResponseMetadata"]["HTTPHeaders"].get("date")
+            age = (parsedate_to_datetime(now) - head["LastModified"]).total_seconds() if now else 0
+            return ObjectState(head["ETag"], age)
+        return None
 
     def copy_to(self, target: "Location") -> None:
         """One file, whole or not at all. On one disk it is a hard link, which takes no room."""
         if self.is_local != target.is_local:
             target.write(self.read())
         elif not self.is_local:
-            self._call("cp_file", self.url, target.url)
+            target._change(lambda: self.filesystem.cp_file(self.url, target.url))
         else:
             try:
                 with target._replacing() as partial:
@@ -194,7 +228,22 @@ class Location:
     def remove(self) -> None:
         """A file, or a folder with all that it holds."""
         with suppress(FileNotFoundError, NotADirectoryError):
-            self._call("rm", self.url, recursive=True)
+            self._change(lambda: self.filesystem.rm(self.url, recursive=True))
+
+    def try_writing(self) -> None:
+        """Write and delete a file in this folder. A bucket that refuses `remove` gives no error."""
+        file = self / f".{uuid.uuid4().hex}{PARTIAL}"
+        try:
+            file.write(b"facetasks")
+        except PermissionError as error:
+            remedy = "Ask its owner for the right to write there" if self.is_local else "The key needs s3:PutObject"
+            raise UserError(f"Cannot use {self}: {error}. {remedy}, or set another storage.") from error
+        try:
+            file._change(lambda: self.filesystem.rm_file(file.url))
+        except (PermissionError, StorageFailed) as error:
+            raise UserError(
+                f"Cannot delete in {self}, so every checkpoint and lock would stay. The key needs s3:DeleteObject."
+            ) from error
 
     def remove_if_empty(self) -> None:
         if self.is_local:  # a bucket has no folders
@@ -229,7 +278,9 @@ def wrap_io_errors(location: Location) -> Iterator[None]:
     """Turn a refusal by the disk or the bucket into a `UserError`."""
     try:
         yield
-    except _failures(location) as error:
+    except UserError:
+        raise
+    except failures(location.is_local) as error:
         raise UserError(f"Cannot use {location}: {without_credentials(str(error))}") from error
 
 
@@ -242,22 +293,6 @@ def _walk(folder: str, prefix: str = "") -> Iterator[tuple[str, FileInfo]]:
             with suppress(FileNotFoundError):  # a running sweep has just removed it
                 state = entry.stat(follow_symlinks=False)
                 yield prefix + entry.name, FileInfo(state.st_size, state.st_mtime)
-
-
-def _is_refusal(error: Exception) -> bool:
-    """The bucket has answered, so trying again would not help."""
-    if isinstance(error, FileNotFoundError | FileExistsError | PermissionError):
-        return True
-    return getattr(error, "errno", None) in (errno.EINVAL, errno.ENOSYS)
-
-
-def _failures(location: Location) -> tuple[type[Exception], ...]:
-    if location.is_local:
-        return (OSError,)
-    from aiohttp import ClientError
-    from botocore.exceptions import BotoCoreError
-
-    return OSError, BotoCoreError, ClientError
 
 
 def without_credentials(text: str) -> str:

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from facetasks.activity import activity
 from facetasks.catalog import make_network
 from facetasks.config import Recipe
 from facetasks.data.augment import random_draws
@@ -106,7 +107,9 @@ class Training:
         worker, epoch, epochs = self.worker, self.epochs_done, self.recipe.train.epochs
         if self.fast_path.is_wanted and not self._has_stepped:  # only now are the starting weights all in place
             epochs_to_come = epochs - epoch + worker.later_fits * epochs
-            self.fast_path.choose(list(islice(self._batches(), PROOF_BATCHES)), epochs_to_come * self.steps_per_epoch)
+            batches = list(islice(self._batches(), PROOF_BATCHES))
+            with activity.doing("compile"):
+                self.fast_path.choose(batches, epochs_to_come * self.steps_per_epoch)
         self._has_stepped = True
         torch.manual_seed(self._seed_for("dropout", epoch, worker.rank))
         for number, (crops, targets, draws) in enumerate(self._batches(), epoch * self.steps_per_epoch):

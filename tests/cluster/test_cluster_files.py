@@ -254,7 +254,7 @@ def test_compose_accepts_the_file_once_the_secrets_are_filled_in(tmp_path):
 NOTE = 'note() { env >"$STATE/$1.env"; echo "$2" >"$STATE/$1.args"; }'
 STAND_INS = {
     "getent": 'printf "%s STREAM\\n" ${ADDRESSES-127.0.1.1 192.0.2.1 192.0.2.2}',
-    "scontrol": 'tr , "\\n" <<<"$3"',
+    "scontrol": 'if [[ $1 == requeue ]]; then note requeue "$2"; else tr , "\\n" <<<"$3"; fi',
     "sleep": f"exec {shutil.which('sleep')} 0.02",
     "install": "true",
     "srun": """
@@ -377,15 +377,21 @@ def test_slurm_names_a_missing_command_before_it_starts_ray(checkout):
     assert not list(checkout.state.iterdir())
 
 
-def test_slurm_lets_the_sweep_wind_down_before_ray_goes(checkout):
-    process = checkout.start("slurm.sh", "sweep", ENDLESS="1", **ALLOCATION)
+@pytest.mark.parametrize(
+    ("warning", "restarts", "status", "is_requeued"),
+    [(signal.SIGTERM, 0, 130, False), (signal.SIGUSR1, 9, 130, True), (signal.SIGUSR1, 10, 1, False)],
+    ids=["cancelled", "out of time", "out of requeues"],
+)
+def test_slurm_lets_the_sweep_wind_down_before_ray_goes(checkout, warning, restarts, status, is_requeued):
+    assert "#SBATCH --signal=B:USR1@" in (CLUSTER / "slurm.sh").read_text()
+    process = checkout.start("slurm.sh", "sweep", ENDLESS="1", SLURM_RESTART_COUNT=str(restarts), **ALLOCATION)
     deadline = time.monotonic() + 20
     while not (checkout.state / "sweep.args").exists():
         assert time.monotonic() < deadline
         time.sleep(0.02)
-    process.terminate()
+    process.send_signal(warning)
     process.communicate(timeout=20)
-    assert process.returncode == 130
+    assert (process.returncode, (checkout.state / "requeue.args").exists()) == (status, is_requeued)
     assert checkout.read("nodes-at-stop") == "3"
 
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from facetasks.results.folder import SweepFolder
-from facetasks.storage.location import Location, wait_out_outages
+from facetasks.storage.location import Location
+from facetasks.storage.outages import wait_out_outages
 from tests.cluster.stack import Stack
 from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
 from tests.results.test_released_storage import MODEL_SCORE, unpack

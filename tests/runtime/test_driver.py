@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from facetasks.results.usage import Usage
 from facetasks.runtime.sweep import conclude
 from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
@@ -52,16 +53,18 @@ def test_retrying_old_failures_does_not_end_a_rerun(start):
     assert len(run(again, error).table().ranking()) == 4 and not again.giving_up
 
 
-def test_a_fit_fails_only_when_it_loses_three_workers_without_getting_further(start):
+def test_a_lost_fit_goes_on_first_and_each_try_counts_towards_the_time_spent(start):
     driver = start()
     first = driver.next_fit()
-    for epochs_done in (1, 2, 3, 4, 5, 4):  # from an older checkpoint, it repeats some
-        driver.epoch_ended(after_an_epoch(first).replace(epochs_done=epochs_done))
-        driver.worker_lost(first, "gone")
+    for epochs_done in (1, 2):
+        usage = Usage(images=100, seconds={"train": 2}, memory=epochs_done)
+        driver.epoch_ended(after_an_epoch(first).replace(epochs_done=epochs_done, usage=usage))
+        assert driver.snapshot().spent.usage.images == 100 * epochs_done
+        driver.fit_lost(first, seconds=0.5)
         assert driver.next_fit() == first
-    driver.epoch_ended(after_an_epoch(first).replace(epochs_done=5))
-    driver.worker_lost(first, "gone")
-    assert driver.fits.record(first.key).status == "failed"
+    spent = driver.snapshot().spent
+    assert (spent.usage.images_per_second, spent.usage.memory) == (50, 2)
+    assert spent.time_by_activity() == {"training steps": 4, "work lost to faults": 1}
 
 
 def test_a_worker_is_told_how_many_fits_of_its_architecture_are_to_come(start):

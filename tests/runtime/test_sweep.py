@@ -361,6 +361,7 @@ def test_a_configuration_that_runs_out_of_memory_fails_alone_with_advice(gaze_st
 @pytest.mark.slow
 def test_hours_stop_a_fit_of_two_workers_and_more_hours_finish_it(gaze_store, tmp_path):
     command = ["sweep", "demo", f"data={gaze_store.path}", *LONG, "search.folds=p1", "resources.workers=2"]
+    command.append("resources.stall_seconds=600")  # so that its first epoch ends, however slowly its workers start
     assert "no winner yet" in facetasks(*command, "search.max_hours=0.0001", cwd=tmp_path).stdout
     assert not list(tmp_path.glob("runs/_fits/records/*")) and list(tmp_path.glob("runs/_fits/checkpoints/*"))
     assert "; baseline " in facetasks(*command, "search.max_hours=1", cwd=tmp_path).stdout

@@ -49,14 +49,15 @@ def test_wide_and_narrow_fits_together_never_ask_for_more_than_there_is_and_an_a
     assert [[order.work.key for order in orders] for orders in started] == [["awaited", "half"], ["whole"], ["quarter"]]
 
 
-def test_work_whose_worker_keeps_dying_fails_and_leaves():
-    pool, tries = Pool(), 0
+def test_work_that_lost_its_worker_is_handed_out_again_until_it_ends():
+    pool = Pool()
     member = pool.join(single("model", 1), None)
-    while order := pool.next_order():
-        tries += 1
-        member.driver.worker_lost(order.work, "killed")
-        pool.ended(order)
-    assert (tries, member.driver.work.status, member.left.is_set()) == (3, "failed", True)
+    member.driver.fit_lost((first := pool.next_order()).work)
+    pool.ended(first)
+    assert (second := pool.next_order()).work == first.work and not member.left.is_set()
+    member.driver.fit_ended(second.work.replace(status="failed"))
+    pool.ended(second)
+    assert member.left.is_set() and pool.next_order() is None
 
 
 def test_a_drivers_error_ends_only_that_driver():

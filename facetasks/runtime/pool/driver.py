@@ -12,7 +12,7 @@ from facetasks.report.console.progress import show_warnings
 from facetasks.results.claims import Claims
 from facetasks.results.records import Record
 from facetasks.results.snapshot import Phase, Snapshot
-from facetasks.runtime.pool.worker_losses import WorkerLosses
+from facetasks.results.usage import Usage
 from facetasks.runtime.ray.nodes import Slots
 from facetasks.search.failures import FailureStreak
 from facetasks.search.history import History
@@ -40,7 +40,8 @@ class Driver:
         self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self._lock = threading.Lock()
         self.share = 1.0
-        self._losses = WorkerLosses()
+        self._usage: dict[str, Usage] = {}  # of the running fits
+        self._set_aside: tuple[str, ...] = ()
         self._failures = FailureStreak({cell.key for cell in cells if cell.status == "failed"})
 
     @property
@@ -53,13 +54,20 @@ class Driver:
         with self._lock:
             return not self.searcher.running and (self.giving_up or not self.searcher.has_work())
 
+    @property
+    def is_out_of_budget(self) -> bool:
+        self.claims.require_lock()
+        with self._lock:
+            return self.budget.exhausted
+
     def fits_left(self) -> float:
         with self._lock:
             return self.searcher.fits_left()
 
     def next_fit(self) -> Record | None:
+        self.claims.require_lock()
         slots = self.count_slots()
-        self.budget.slots, self.budget.share = slots.training, self.share
+        self.budget.slots, self.budget.share, self._set_aside = slots.training, self.share, slots.set_aside
         to_ask = self._due_to_ask_again()
         while not self.giving_up and self.searcher.running - len(self._awaited) < slots.ordered:
             if to_ask:
@@ -107,13 +115,15 @@ class Driver:
 
     def epoch_ended(self, fit: Record) -> bool:
         """Whether the fit should go on."""
-        self._losses.note_epoch(fit.key, fit.epochs_done)
+        self.claims.require_lock()
         show_warnings(fit.warnings)
         with self._lock:
             self._failures.note(fit)
+            self._usage[fit.key] = fit.usage
             stopped = self.searcher.epoch_ended(fit)
             if is_withdrawn := not stopped and self.budget.exhausted:
                 self.searcher.fit_withdrawn(fit)  # its checkpoint stays, for a later run
+                self.budget.usage += self._usage.pop(fit.key)
         if is_withdrawn:
             self.claims.release(fit.key)
         elif stopped:
@@ -121,24 +131,23 @@ class Driver:
         return not (stopped or is_withdrawn)
 
     def fit_ended(self, record: Record) -> None:
-        self._losses.forget(record.key)
         show_warnings(record.warnings)
         with self._lock:
             self.searcher.fit_ended(record)
             self._failures.note(record)
+            self._usage.pop(record.key, None)
+            self.budget.usage += record.usage
         self.claims.release(record.key)
 
-    def worker_lost(self, fit: Record, cause: str, traceback: str = "") -> None:
-        """A process or node died. The fit goes on from its checkpoint, unless this keeps happening."""
+    def fit_lost(self, fit: Record, seconds: float = 0) -> None:
+        """It has no worker any more, and goes on from its checkpoint. `seconds` have passed since its last report."""
         stored = self.fits.record(fit.key)
         if stored and stored.status not in ("failed", "stopped") and is_trusted(stored):  # its work was done
-            self.fit_ended(stored)
-            return
-        if error := self._losses.note_loss(fit.key, cause):
-            self.fit_ended(self.fits.end(fit.replace(status="failed", error=error), f"{traceback or cause}\n"))
+            self.fit_ended(stored.replace(config=fit.config, params=fit.params, settings=fit.settings))
             return
         with self._lock:
             self.searcher.fit_lost(fit)
+            self.budget.usage += self._usage.pop(fit.key, Usage()) + Usage(seconds={"lost": seconds})
         self.claims.release(fit.key)
 
     @cached_property
@@ -164,6 +173,7 @@ class Driver:
         }
 
     def snapshot(self, phase: Phase = "running") -> Snapshot:
+        self.claims.require_lock()
         searcher, columns = self.searcher, len(self.setup.columns)
         with self._lock:
             snapshot = Snapshot(
@@ -176,7 +186,8 @@ class Driver:
                 looks=searcher.looks,
                 sealed_looks=len(searcher.looks),
                 reused=searcher.reused,
-                spent=self.budget.spent,
+                spent=self.budget.spent.replace(usage=sum(self._usage.values(), self.budget.usage)),
+                set_aside=list(self._set_aside),
                 seconds_left=searcher.seconds_left() if phase == "running" else None,
                 updated=time.time(),
             )

@@ -19,6 +19,9 @@ class AnyDriver(Protocol):
     @property
     def is_over(self) -> bool: ...
 
+    @property
+    def is_out_of_budget(self) -> bool: ...
+
     def fits_left(self) -> float: ...
 
     def next_fit(self) -> Any: ...
@@ -29,7 +32,7 @@ class AnyDriver(Protocol):
 
     def fit_ended(self, record: Any) -> None: ...
 
-    def worker_lost(self, fit: Any, cause: str, traceback: str = "") -> None: ...
+    def fit_lost(self, fit: Any, seconds: float = 0) -> None: ...
 
 
 @dataclass(eq=False)
@@ -43,7 +46,7 @@ class Member:
     training: int = 0  # its orders that have not ended
     left: threading.Event = field(default_factory=threading.Event)  # set when the pool has done with it
     has_finished: bool = False
-    error: Exception | None = None  # from its driver, when asked for work
+    error: Exception | None = None  # from its driver
     fits_left: float | None = None  # the driver's guess, until its next fit ends
 
 
@@ -63,7 +66,7 @@ class Pool:
 
     def __init__(self, expects_more: Callable[[], bool] | None = None) -> None:
         """A study's `expects_more` tells whether another driver may join without waiting for those that are here."""
-        self.expects_more, self._is_shared = expects_more or (lambda: False), bool(expects_more)
+        self.expects_more = expects_more or (lambda: False)
         self._members: tuple[Member, ...] = ()
         self._lock, self.is_closed = threading.Lock(), False
 
@@ -90,13 +93,13 @@ class Pool:
         """None if no slot is free, or if no driver has anything to start now."""
         # Drivers may differ in what a fit takes, so each fit counts as its part of the whole.
         for member in self._members:
-            with self._minding(member):
+            with self.minding(member):
                 member.part = 1 / max(1, member.driver.count_slots().ordered)
         members = self._members
         free = 1 + 1e-9 - sum(member.training * member.part for member in members)
         with_room = [member for member in members if member.part <= free and not member.error]
         for member in self._neediest_first(with_room, members):
-            with self._minding(member):
+            with self.minding(member):
                 if work := member.driver.next_fit():
                     member.training += 1
                     return Order(member, work)
@@ -122,20 +125,18 @@ class Pool:
         return sorted(candidates, key=lambda m: (not m.is_urgent, m.training / left[m], left[m] > 1, -left[m]))
 
     def _leave_if_over(self, member: Member) -> None:
-        with self._minding(member):
+        with self.minding(member):
             if not member.training and (member.error or member.driver.is_over):
                 member.has_finished = not member.error
                 self._remove(member)
 
     @contextmanager
-    def _minding(self, member: Member) -> Iterator[None]:
-        """A driver's error, such as a new node that cannot see its data, ends only that driver."""
+    def minding(self, member: Member) -> Iterator[None]:
+        """A driver's error, such as a storage that stays away, ends only that driver."""
         try:
             yield
         except Exception as error:
-            member.error = error
-            if not self._is_shared:
-                raise
+            member.error = member.error or error
             if not member.training:
                 self._remove(member)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from facetasks.runtime.pool.worker_losses import WorkerLosses
 from facetasks.runtime.ray.nodes import Slots
 
 
@@ -21,8 +20,7 @@ class SingleDriver:
         self._on_report, self._may_start = on_report, may_start
         self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self.share = 1.0
-        self.is_over = self._is_running = False
-        self._losses = WorkerLosses()
+        self.is_over = self.is_out_of_budget = self._is_running = False
 
     def fits_left(self) -> float:
         return 1
@@ -38,7 +36,6 @@ class SingleDriver:
         return 0
 
     def epoch_ended(self, fit: Any) -> bool:
-        self._losses.note_epoch(fit.key, fit.epochs_done)
         self._note(fit)
         return True
 
@@ -46,10 +43,8 @@ class SingleDriver:
         self.is_over = True
         self._note(record)
 
-    def worker_lost(self, fit: Any, cause: str, traceback: str = "") -> None:
+    def fit_lost(self, fit: Any, seconds: float = 0) -> None:
         self._is_running = False
-        if error := self._losses.note_loss(fit.key, cause):
-            self.fit_ended(self.work.replace(status="failed", error=error))
 
     def _note(self, report: Any) -> None:
         self.work = report

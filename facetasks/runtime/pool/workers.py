@@ -23,8 +23,10 @@ class Workers:
         from facetasks.runtime.ray.tune import run_trials  # only now may Ray be imported
 
         driver.count_slots, pool = launch.nodes.slots, Pool()
-        pool.join(driver, launch.job)
+        member = pool.join(driver, launch.job)
         run_trials(pool, launch.session)
+        if member.error:
+            raise member.error
 
 
 class SharedWorkers(Workers):

@@ -3,19 +3,21 @@
 import logging
 import math
 import os
-import secrets
 import sys
 import time
-from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from facetasks.errors import UserError
+from facetasks.runtime.checks.node import Problems, gpu_problem_here, problems_on_joining
 from facetasks.runtime.job import Job, refuse_gpu
+from facetasks.runtime.ray.cluster import on_a_worker, own_node, size_of, start_on
 from facetasks.runtime.ray.session import Session
+from facetasks.storage.location import without_credentials
 
-RECOUNT_SECONDS = 2
-RayNode = dict[str, Any]  # as ray.nodes() gives them
+RECOUNT_SECONDS, ANSWER_SECONDS = 2, 60
+BAD_NODES_TO_GIVE_UP = 3  # with no good one. An autoscaler would go on replacing them
 log = logging.getLogger(__name__)
 
 
@@ -24,43 +26,65 @@ class Slots(NamedTuple):
 
     training: int  # fits that today's nodes hold
     ordered: int  # with those that wait for a node
+    set_aside: tuple[str, ...] = ()  # a sentence on each node that is not counted
 
 
 class NodeWatch:
     """Counts the slots, and checks each node when it joins."""
 
     def __init__(self, session: Session, job: Job) -> None:
-        self.session, self.job = session, job
+        self.session, self.job, self._cluster = session, job, session.cluster
         self._checked: set[str] = set()
+        self._checking: dict[str, Any] = {}
         self._counted, self._slots = -math.inf, Slots(1, 1)
 
     def slots(self) -> Slots:
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
-            self.check_new_nodes()
+            self._check_new_nodes(wait=0)
             resources = self.job.run.resources
             now, most = (
                 self.job.resources.workers_on(nodes) // resources.workers
-                for nodes in (self.session.nodes(), self.session.possible_nodes(resources))
+                for nodes in (self._cluster.sizes(), self.session.possible_nodes(resources))
             )
             # Only a fit that waits makes an autoscaler add a node.
             waiting = min(most - now, max(now, 1)) if resources.max_nodes else 1
-            self._slots = Slots(max(1, now), now if self.session.local else now + max(0, waiting))
+            ordered = now if self.session.local else now + max(0, waiting)
+            self._slots = Slots(max(1, now), ordered, tuple(self._cluster.reasons.values()))
             self._counted = time.monotonic()
         return self._slots
 
-    def check_new_nodes(self) -> None:
+    def check_first_nodes(self) -> None:
+        """A path that one of them cannot see is taken for a wrong setting, and not for a bad node."""
+        self._check_new_nodes(wait=ANSWER_SECONDS, refuses="paths")
+
+    def _check_new_nodes(self, wait: float, refuses: str = "") -> None:
         import ray
 
-        new = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self._checked]
-        if not new:
-            return
-        others = [node for node in new if node["NodeID"] != ray.get_runtime_context().get_node_id()]
-        usable = self.session.nodes_with_usable_gpus
-        unasked = (node for node in new if self.job.resources.gpus and node["NodeID"] not in usable)
-        with_gpus = [node for node in unasked if node["Resources"].get("GPU")]
-        silent = self._check_paths(others) | _ask(with_gpus, _gpu_problem, refuse_gpu)
-        usable |= {node["NodeID"] for node in with_gpus} - silent
-        self._checked |= {node["NodeID"] for node in new} - silent
+        with_usable_gpus = self.session.nodes_with_usable_gpus
+        for node in self._cluster.usable - self._checked:
+            self._checked.add(node)
+            has_gpus = bool(self.job.resources.gpus and size_of(self._cluster.alive[node]).gpus)
+            is_own, asks_gpus = node == own_node(), has_gpus and node not in with_usable_gpus
+            if asks_gpus or not is_own:
+                question = partial(problems_on_joining, self.job, is_own, asks_gpus, not wait)
+                self._checking[node] = start_on(node, question)
+        answers = list(self._checking.values())
+        ready = ray.wait(answers, num_returns=len(answers), timeout=wait)[0] if answers else []
+        for node in [node for node, answer in self._checking.items() if answer in ready]:
+            _, problems = answer_of(self._checking.pop(node))
+            if refuses in problems:
+                raise UserError(problems[refuses])
+            if problems and not self._cluster.is_gone(node):
+                self._cluster.set_aside(node, " ".join(problems.values()))
+            elif self.job.resources.gpus:
+                with_usable_gpus.add(node)
+        self._require_a_good_node()
+
+    def _require_a_good_node(self) -> None:
+        reasons, most = self._cluster.reasons, self.job.run.resources.max_nodes
+        may_grow = not self.session.local and len(reasons) < min(most or 0, BAD_NODES_TO_GIVE_UP)
+        if reasons and not (may_grow or self._cluster.has_room(self.job)):
+            raise UserError("\n  ".join(["No node is left that can train:", *reasons.values()]))
 
     def auto_precision(self) -> str:
         """What `train.precision=auto` stands for: bf16 only if every node that may train has it."""
@@ -73,52 +97,35 @@ class NodeWatch:
         import ray
 
         wanted = self.job.resources
-
-        def question() -> tuple[str, str | None, str]:
-            return _precision_here(bool(wanted.gpus))
-
+        question = partial(_precision_here, bool(wanted.gpus))
         if self.session.local and not wanted.gpus and "torch" in sys.modules:
             return question()[0]
         found: list[tuple[str, str | None, str]] = []
         able = [
-            node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU" if wanted.gpus else "CPU")
+            name for name, node in self._cluster.alive.items() if node["Resources"].get("GPU" if wanted.gpus else "CPU")
         ]
-        _ask(able, question, lambda answer, _: found.append(answer))
+        for answer in [start_on(node, question) for node in able]:
+            with suppress(ray.exceptions.RayError):  # the node has just gone
+                found.append(ray.get(answer, timeout=ANSWER_SECONDS))
         if not found:
             log.info("Waiting for the cluster to add a node.")
-            task: Any = ray.remote(num_cpus=wanted.cpus, num_gpus=wanted.gpus, max_calls=1)(question)
-            found.append(ray.get(task.remote()))
-        for _, problem, host in found:
-            refuse_gpu(problem, host)
+            found.append(on_a_worker(wanted, question))
+        if all(problem for _, problem, _ in found):
+            refuse_gpu(*found[0][1:])
         return max(precision for precision, _, _ in found)  # bf16 comes first in the alphabet
 
-    def _check_paths(self, nodes: list[RayNode]) -> set[str]:
-        """Every node must see the sweep's folder and the data, or results would scatter and vanish with the nodes."""
-        run, marker = self.job.run, self.job.folder.root / f".probe-{secrets.token_hex(4)}"
-        settings = {marker.url: f"storage={run.storage}", str(run.data): f"data={run.data}"}
-        paths = [path for path in settings if Path(path).is_absolute()]
-        if not (paths and nodes):
-            return set()
 
-        def refuse(missing: list[str], host: str) -> None:
-            if missing:
-                raise UserError(
-                    f"{settings[missing[0]]} is on this node's own disk: the node {host} "
-                    "cannot see it. Use s3://, or a folder that every node mounts."
-                )
+def answer_of(checks: Any, seconds: float | None = None) -> tuple[list[str], Problems]:
+    """What a node has tried and what it found, given Ray's reference to that."""
+    import ray
 
-        marker.write(b"")
-        try:
-            return _ask(nodes, lambda: [path for path in paths if not Path(path).exists()], refuse)
-        finally:
-            marker.remove()
-
-
-def _gpu_problem() -> str | None:
-    """Ray counts every card that the driver knows, whether or not torch can use it."""
-    from facetasks.training.gpu import gpu_problem
-
-    return gpu_problem(every_card=True)
+    try:
+        return ray.get(checks, timeout=seconds)
+    except ray.exceptions.GetTimeoutError:
+        return [], {"answer": "It gave none in time. Look for a disk, a download or a GPU that hangs."}
+    except ray.exceptions.RayError as error:
+        cause = without_credentials(str(error).strip().splitlines()[-1][:300])
+        return [], {"answer": f"Its checks did not run: {cause} See that it is up, and has the driver's facetasks."}
 
 
 def _precision_here(on_gpu: bool) -> tuple[str, str | None, str]:
@@ -130,30 +137,10 @@ def _precision_here(on_gpu: bool) -> tuple[str, str | None, str]:
     host = os.uname().nodename
     if not on_gpu:
         return resolve_precision("auto", Worker(device=torch.device("cpu"))), None, host
-    if problem := _gpu_problem():
+    if problem := gpu_problem_here():
         return "", problem, host
     precisions = []
     for index in range(torch.cuda.device_count()):
         with torch.cuda.device(index):
             precisions.append(resolve_precision("auto", Worker(device=torch.device("cuda"))))
     return max(precisions), None, host
-
-
-def _ask[Answer](
-    nodes: list[RayNode], question: Callable[[], Answer], judge: Callable[[Answer, str], None]
-) -> set[str]:
-    """Judge each node's answer, given with its host's name. Return the ids of those that gave none."""
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    # In a process that then ends: one that has started CUDA could no longer be held to one card.
-    task: Any = ray.remote(num_cpus=0, max_calls=1)(question)
-    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
-    answers = [task.options(scheduling_strategy=strategy).remote() for strategy in pinned]
-    silent = set()
-    for node, answer in zip(nodes, answers, strict=True):
-        try:
-            judge(ray.get(answer, timeout=60), node["NodeManagerHostname"])
-        except ray.exceptions.RayError:  # the node has just gone
-            silent.add(node["NodeID"])
-    return silent

@@ -8,10 +8,9 @@ import signal
 import site
 import socket
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -19,11 +18,22 @@ from pathlib import Path
 from typing import Any
 
 from facetasks.config import ResourceSettings, RunSettings
+from facetasks.container import memory_limit
 from facetasks.data.threads import cores
 from facetasks.errors import UserError
 from facetasks.runtime.job import Node, choose_resources, require_room
-from facetasks.runtime.ray.private import BOOTSTRAP_CONFIG, init_on_loopback, is_in_uploaded_folder
-from facetasks.storage.location import Location
+from facetasks.runtime.ray.cluster import Cluster
+from facetasks.runtime.ray.private import (
+    BOOTSTRAP_CONFIG,
+    Blackboard,
+    forget_token,
+    init_on_loopback,
+    is_in_uploaded_folder,
+)
+from facetasks.storage.cache import home
+from facetasks.storage.location import Location, wrap_io_errors
+from facetasks.storage.outages import directly
+from facetasks.storage.temporary import private_folder
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 # Ray reads some of these when it is imported, so nothing imports Ray before `ray_session` has set them.
@@ -59,7 +69,10 @@ class Session:
     """A running Ray: one that facetasks started on this machine (`local`), or the user's cluster."""
 
     local: bool
-    scratch: Location  # for Ray's own files; every node can reach it
+    folder: Path  # on this machine, for as long as the session lasts
+    scratch: Location  # for Ray Train's files; every node can reach it
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    cluster: Cluster = field(default_factory=Cluster)
     # Asking a node costs a process that loads torch, so a study's steps ask only once.
     nodes_with_usable_gpus: set[str] = field(default_factory=set)
     auto_precisions: dict[bool, str] = field(default_factory=dict)  # by whether it is on GPUs
@@ -70,32 +83,13 @@ class Session:
 
         return RayCompileCache()
 
-    def nodes(self) -> list[Node]:
-        import ray
-
-        alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
-        return [_node(resources) for resources in alive]
-
     def possible_nodes(self, resources: ResourceSettings) -> list[Node]:
         """The nodes at the cluster's largest. Ray does not tell a job its autoscaler's limits, so the settings do."""
-        if self.local or not resources.max_nodes:
-            return self.nodes()
-        return [Node(resources.node_cpus, resources.node_gpus, math.inf)] * resources.max_nodes
+        return self.cluster.sizes() if self.local or not resources.max_nodes else described_nodes(resources)
 
 
-def _node(resources: Any) -> Node:
-    memory = resources.get("memory", 0) + resources.get("object_store_memory", 0)
-    return Node(resources.get("CPU", 0), resources.get("GPU", 0), memory)
-
-
-def ray_storage(scratch: Location) -> dict[str, Any]:
-    """Arguments for a RunConfig. Given a bare s3:// URL, pyarrow would ask AWS for its region."""
-    if scratch.is_local:
-        return {"storage_path": scratch.url}
-    from pyarrow.fs import FSSpecHandler, PyFileSystem
-
-    filesystem = PyFileSystem(FSSpecHandler(scratch.filesystem))
-    return {"storage_path": scratch.url.removeprefix("s3://"), "storage_filesystem": filesystem}
+def described_nodes(resources: ResourceSettings) -> list[Node]:
+    return [Node(resources.node_cpus, resources.node_gpus, math.inf)] * (resources.max_nodes or 0)
 
 
 def named_cluster() -> str | None:
@@ -107,7 +101,7 @@ def named_cluster() -> str | None:
 def this_machine(count_gpus: bool) -> Node:
     """Counting GPUs loads torch."""
     gpus = import_module("torch").cuda.device_count() if count_gpus else 0
-    return Node(cores(), gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return Node(cores(), gpus, min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), memory_limit()))
 
 
 def check_this_machine(run: RunSettings) -> None:
@@ -131,58 +125,80 @@ def in_job_folder(place: str) -> bool:
 
 @contextmanager
 def ray_session(run: RunSettings) -> Iterator[Session]:
-    for name, value in DRIVER_DEFAULTS.items():
-        os.environ.setdefault(name, value)
+    """It leaves no file, and the caller's environment as it was."""
     address, borrowed = named_cluster(), _already_started()
     local = not (address or borrowed)
-    if local:
-        os.environ.update(STAY_LOCAL)
-    import ray
+    with ExitStack() as stack:
+        stack.enter_context(
+            _environment(DRIVER_DEFAULTS | _already_set(DRIVER_DEFAULTS) | (STAY_LOCAL if local else {}))
+        )
+        import ray
 
-    with tempfile.TemporaryDirectory(prefix="facetasks-", ignore_cleanup_errors=True) as private:
+        folder = stack.enter_context(private_folder())
         shared = Location(run.storage) / run.name / f".ray-{secrets.token_hex(4)}"
-        session = Session(local, Location(private) if local else shared)
-        on_sigterm, is_main = signal.getsignal(signal.SIGTERM), threading.current_thread() is threading.main_thread()
-        try:
-            if local:
-                _start_local(Path(private))
-            elif not borrowed:
-                _attach(str(address))
-            if is_main:  # `ray job stop` and schedulers send SIGTERM: wind down as for Ctrl-C
-                signal.signal(signal.SIGTERM, signal.default_int_handler)
-            yield session
-        finally:
-            if not borrowed:
-                ray.shutdown()
-            if not local:
-                shared.remove()
-            if is_main and on_sigterm is not None:
-                signal.signal(signal.SIGTERM, on_sigterm)
+        session = Session(local, folder, Location(str(folder)) if local else shared)
+        if not local:
+            stack.callback(_tidy_up, shared)
+        if (
+            threading.current_thread() is threading.main_thread()
+            and (on_sigterm := signal.getsignal(signal.SIGTERM)) is not None
+        ):
+            stack.callback(signal.signal, signal.SIGTERM, on_sigterm)
+        if local:
+            stack.callback(forget_token)
+        if not borrowed:
+            stack.callback(ray.shutdown, wait_for_processes=True)
+            _start_local(folder) if local else _attach(str(address))
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(
+                signal.SIGTERM, signal.default_int_handler
+            )  # as `ray job stop` sends: wind down as for Ctrl-C
+        if not local:
+            stack.callback(_forget_pulses, session)
+        yield session
+
+
+def _tidy_up(scratch: Location) -> None:
+    with suppress(UserError), wrap_io_errors(scratch), directly():  # else `facetasks clean` does
+        scratch.remove()
+
+
+def _forget_pulses(session: Session) -> None:
+    Blackboard(session.id).clear()
 
 
 def _already_started() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
+def _already_set(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 @contextmanager
-def private_home(folder: Path) -> Iterator[None]:
-    """For starting Ray's daemons: a HOME in which a head does not ask cloud metadata addresses."""
-    (folder / BOOTSTRAP_CONFIG).write_text("{}")
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    home = os.environ.get("HOME", str(Path.home()))
-    os.environ["HOME"] = str(folder)
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Afterwards these variables are as before, and so are those that Ray sets itself."""
+    before = dict(os.environ)
+    os.environ.update(values)
     try:
         yield
     finally:
-        os.environ["HOME"] = home
+        for name in {*values, *(name for name in os.environ if name.startswith(("RAY_", "TUNE_", "PYTHONBREAKPOINT")))}:
+            os.environ.pop(name, None)
+            os.environ.update({name: before[name]} if name in before else {})
 
 
-def _start_local(private: Path) -> None:
+def _start_local(folder: Path) -> None:
     if "RAY_AUTH_TOKEN_PATH" not in os.environ:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    own_home = {"HOME": str(Path.home())}  # workers need it for weights, the cache and credentials
-    with private_home(private):
+    (folder / BOOTSTRAP_CONFIG).write_text("{}")  # in such a HOME, a head does not ask cloud metadata addresses
+    own_home = {"HOME": str(home())}  # workers need it for weights, the cache and credentials
+    machine = this_machine(count_gpus=False)
+    with _environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
         init_on_loopback(
+            folder,
+            machine.memory,
+            num_cpus=int(machine.cpus),
             runtime_env={"env_vars": own_home},
             include_dashboard=False,
             object_store_memory=2**28,  # fits read their own data; only orders and reports pass through

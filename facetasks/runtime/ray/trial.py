@@ -6,11 +6,18 @@ from typing import Any
 
 from ray import cloudpickle, tune
 
+from facetasks.activity import activity
 from facetasks.results.records import Record
 from facetasks.results.study import Evaluation
 from facetasks.runtime.memory import become_worker
 from facetasks.runtime.ray.mailbox import Mailbox
-from facetasks.storage.location import Location, wait_out_outages
+from facetasks.runtime.ray.pulse import TRIAL
+from facetasks.storage.location import Location
+from facetasks.storage.outages import wait_out_outages
+
+
+class Leaving(Exception):
+    """Ends a worker whose node should not have its fit."""
 
 
 class FitTrial(tune.Trainable):
@@ -18,15 +25,24 @@ class FitTrial(tune.Trainable):
 
     def setup(self, config: dict[str, Any], scratch: Location) -> None:  # type: ignore[override]
         wait_out_outages()
-        self._scratch = scratch
+        self._scratch, self._must_leave = scratch, False
+        self._stop_pulses = config["pulses"].start(TRIAL)
         self._reports = self._run(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        stop_pulses = new_config["pulses"].start(TRIAL)
         self.cleanup()
-        self._reports = self._run(new_config)
+        self._stop_pulses, self._reports = stop_pulses, self._run(new_config)
         return True
 
+    def leave(self) -> None:
+        """In place of its next epoch, the fit writes a checkpoint, and this process ends."""
+        self._must_leave = True
+
     def step(self) -> dict[str, Any]:
+        if self._must_leave:
+            self.cleanup()
+            raise Leaving
         record = next(self._reports)
         if record.status != "running":
             self.cleanup()
@@ -34,6 +50,7 @@ class FitTrial(tune.Trainable):
 
     def cleanup(self) -> None:
         self._reports.close()
+        self._stop_pulses.set()
 
     def stop(self) -> None:
         """Tune is about to end this process."""
@@ -46,14 +63,19 @@ class FitTrial(tune.Trainable):
         if job.uses_ray_train:
             from facetasks.runtime.ray.torch_trainer import fit_on_ray_train
 
-            yield from fit_on_ray_train(job, work, Mailbox(self._scratch, config["mailbox"]))
+            yield from fit_on_ray_train(
+                job, work, Mailbox(self._scratch, config["mailbox"]), config["pulses"], config["avoid"]
+            )
             return
-        become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
+        with activity.doing("data"):
+            become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
         from facetasks.runtime.fit import fit_on_warm_worker
 
         if isinstance(work, Evaluation):
             from facetasks.runtime.study.evaluation import evaluate_on_warm_worker
 
-            yield evaluate_on_warm_worker(job, work)
+            with activity.doing("data"):  # it may have to prepare a dataset
+                evaluation = evaluate_on_warm_worker(job, work)
+            yield evaluation
         else:
             yield from fit_on_warm_worker(job, work, later_fits)

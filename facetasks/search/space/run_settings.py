@@ -6,6 +6,7 @@ from typing import Any
 from facetasks.catalog import locate_data, locate_files, parse_read_options
 from facetasks.config import RunSettings, build
 from facetasks.data.folds import with_fold_lists
+from facetasks.results.owners import under_own_name
 from facetasks.storage.location import Location
 from facetasks.task import Task
 
@@ -36,4 +37,4 @@ def place_of(given: dict[str, Any]) -> RunSettings:
     """A name, with its storage and tracking URI. As in a space, the environment has the defaults."""
     defaults = {key: value for key, value in from_environment().items() if key in ("storage", "tracking_uri")}
     run = build(RunSettings, defaults | given)
-    return run.model_copy(update={"storage": Location.parse(run.storage).url})
+    return under_own_name(run.model_copy(update={"storage": Location.parse(run.storage).url}))

@@ -1,0 +1,1 @@
+"""Try what a sweep will need, before it needs it."""
