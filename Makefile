@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCHMARKS := $(addprefix bench-,quick predict photos scale sweep study prepare report)
 
-.PHONY: setup demo test test-slow test-cluster test-null-gpu test-cuda lint bench bench-step bench-race $(BENCHMARKS) constraints
+.PHONY: setup demo test test-slow test-cluster chaos test-null-gpu test-cuda lint bench bench-step bench-race $(BENCHMARKS) constraints
 
 setup: $(READY)
 
@@ -24,6 +24,9 @@ test-slow: $(READY)
 
 test-cluster: $(READY)
 	$(BIN)/python -m pytest -m cluster $(ARGS)
+
+chaos: $(READY)
+	$(BIN)/python -m tests.cluster.chaos $(ARGS)
 
 test-null-gpu: $(READY)
 	$(BIN)/python -m tests.null_gpu $(BIN)/python -m pytest -m 'cuda or null_gpu' $(ARGS)

@@ -50,6 +50,12 @@ def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def check(space: SpaceOrSweep, overrides: Overrides = None) -> None:
+    """Try everything that a sweep will need, on every node."""
+    facetasks.check(space, _parsed(overrides))
+
+
+@app.command()
 def sweep(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Search a space. Run it again, or give its sweep, to resume or extend it."""
     from shlex import quote

@@ -1,18 +1,28 @@
 """A team's whole stack on loopback: SeaweedFS, PostgreSQL, `mlflow server`, and a Ray of two nodes."""
 
+import json
 import os
 import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 from facetasks.runtime.ray.session import STAY_LOCAL
-from tests.commands import ROOT, free_port, listens, running, wait_for
+from facetasks.storage.location import Location
+from facetasks.storage.outages import wait_out_outages
+from tests.commands import FACETASKS, ROOT, free_port, listens, running, wait_for
 
 BIN = Path(sys.executable).parent
+KEYS = {
+    "facetasks-test": ["Admin", "Read", "Write", "List"],
+    "reader": ["Read", "List"],
+    "keeper": ["Read", "Write", "List"],  # a test's policy forbids it to delete
+}
 SPACE = """\
 task: gaze
 name: default
@@ -98,7 +108,12 @@ class Stack:
         ]
         sockets = [f"-{name}.localSocket={self.folder}/{name}.sock" for name in ("s3", "filer")]
         options = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=256"
-        options += " -volume.max=64 -s3 -s3.port.iceberg=0"
+        options += f" -volume.max=64 -s3 -s3.port.iceberg=0 -s3.config={self.folder}/keys.json"
+        keys = [
+            {"name": name, "credentials": [{"accessKey": name, "secretKey": self.secrets["s3"]}], "actions": actions}
+            for name, actions in KEYS.items()
+        ]
+        (self.folder / "keys.json").write_text(json.dumps({"identities": keys}))
         self._start(
             "s3",
             [program("weed"), "server", f"-dir={self.folder}/s3", *options.split(), *ports, *sockets],
@@ -140,29 +155,46 @@ class Stack:
         )
         wait_for(lambda: answers(f"{self.mlflow_uri}/health"))
 
-    def start_head(self):
+    def start_head(self, *more, cpus=1, env=None):
         ports = self.ports
         options = (
             f"--head --block --node-ip-address=127.0.0.1 --port={ports['gcs']} "
-            "--num-cpus=1 --num-gpus=0 "
+            f"--num-cpus={cpus} --num-gpus=0 "
             f"--dashboard-host=127.0.0.1 --dashboard-port={ports['jobs']} "
             f"--dashboard-agent-listen-port={ports['agent']} "
             f"--ray-client-server-port={ports['client']} --min-worker-port=0 --max-worker-port=0 "
             f"--object-store-memory={2**27} --temp-dir={self.folder}/ray --disable-usage-stats"
         )
-        self._start("head", [BIN / "ray", "start", *options.split()], self._cache("head"), cwd=ROOT)
+        self._start(
+            "head", [BIN / "ray", "start", *options.split(), *more], self._cache("head") | (env or {}), cwd=ROOT
+        )
         wait_for(lambda: listens(ports["jobs"]) and listens(ports["agent"]))
 
-    def start_node(self, name="node", cpus=1):
+    def start_node(self, name="node", cpus=1, env=None):
         log = self.folder / f"{name}.log"
         log.unlink(missing_ok=True)
         hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.hidden] * self.can_hide
         command = [*hide, sys.executable, Path(__file__).with_name("worker_node.py"), f"127.0.0.1:{self.ports['gcs']}"]
-        self._start(name, [*command, self.folder / name, cpus], self._cache(name), cwd=ROOT)
+        self._start(name, [*command, self.folder / name, cpus], self._cache(name) | (env or {}), cwd=ROOT)
         wait_for(lambda: "joined" in log.read_text())
 
     def _cache(self, node):
         return {"FACETASKS_CACHE": str(self.folder / f"cache-{node}")}
+
+    @contextmanager
+    def driver(self, name, *arguments, env=None):
+        """A facetasks command that joins the cluster from the head, with its output in `<name>.log`."""
+        log = self.folder / f"{name}.log"
+        log.unlink(missing_ok=True)
+        own = {"RAY_ADDRESS": f"127.0.0.1:{self.ports['gcs']}", "RAY_TMPDIR": str(self.folder), **self._cache("head")}
+        with running([*FACETASKS, *arguments], log, cwd=ROOT, env=self.environment | own | (env or {})) as process:
+            process.output = log.read_text
+            yield process
+
+    def run(self, *arguments, expect=0, env=None):
+        with self.driver("command", *arguments, env=env) as process:
+            assert process.wait(600) == expect and "Traceback" not in process.output(), process.output()
+            return process.output()
 
     def job(self, *arguments, ok=True):
         """`ray job ...` from the checkout, with nothing in its environment for the job to inherit."""
@@ -190,3 +222,30 @@ class Stack:
             with suppress(Exception):  # it has just ended
                 found += [process] * (title in " ".join(process.cmdline()))
         return found
+
+
+@contextmanager
+def new_stack():
+    """With nothing started."""
+    # Not under pytest's folder: Ray's socket paths must be short, and PostgreSQL's user must get in.
+    with tempfile.TemporaryDirectory(prefix="ft", dir="/tmp") as folder, closing(Stack(Path(folder))) as stack:
+        yield stack
+
+
+@contextmanager
+def whole_stack(datasets):
+    """With the bucket `faces`, which holds these folders by name. This process has its keys."""
+    with new_stack() as stack, patch.dict(os.environ, stack.client_environment), wait_out_outages():
+        stack.start_s3()
+        stack.start_postgres()
+        bucket = Location("s3://faces").filesystem
+        try:
+            bucket.mkdir("faces")
+            for name, data in datasets.items():
+                bucket.put(f"{data}/", f"faces/{name}", recursive=True)
+            stack.start_mlflow()
+            stack.start_head()
+            stack.start_node()
+            yield stack
+        finally:
+            bucket.clear_instance_cache()

@@ -2,9 +2,7 @@
 
 import json
 import shutil
-import tempfile
 import time
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,34 +10,11 @@ import pytest
 
 from facetasks.results.folder import SweepFolder
 from facetasks.storage.location import Location
-from facetasks.storage.outages import wait_out_outages
-from tests.cluster.stack import Stack
 from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
 from tests.results.test_released_storage import MODEL_SCORE, unpack
 
 pytestmark = pytest.mark.cluster
 RUNS = Location("s3://faces/runs")
-
-
-@pytest.fixture(scope="module")
-def stack(gaze_data, landmark_data):
-    # Not under pytest's folder: Ray's socket paths must be short, and PostgreSQL's user must get in.
-    with tempfile.TemporaryDirectory(prefix="ft") as folder, pytest.MonkeyPatch.context() as patch, wait_out_outages():
-        stack = Stack(Path(folder))
-        for name, value in stack.client_environment.items():
-            patch.setenv(name, value)
-        try:
-            stack.start_s3()
-            stack.start_postgres()
-            RUNS.filesystem.mkdir("faces")
-            for name, data in (("gaze", gaze_data), ("300w", landmark_data)):
-                RUNS.filesystem.put(f"{data}/", f"faces/{name}", recursive=True)
-            stack.start_mlflow()
-            stack.start_head()
-            stack.start_node()
-            yield stack
-        finally:
-            stack.close()
 
 
 @pytest.fixture(scope="module")

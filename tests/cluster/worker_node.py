@@ -19,5 +19,5 @@ node = Node(
     ),
     head=False,
 )
-print("joined", flush=True)
+print("joined as", node.node_id, flush=True)
 signal.pause()

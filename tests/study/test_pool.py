@@ -54,7 +54,8 @@ def test_work_that_lost_its_worker_is_handed_out_again_until_it_ends():
     member = pool.join(single("model", 1), None)
     member.driver.fit_lost((first := pool.next_order()).work)
     pool.ended(first)
-    assert (second := pool.next_order()).work == first.work and not member.left.is_set()
+    second = pool.next_order()
+    assert second.work == first.work and not member.left.is_set()
     member.driver.fit_ended(second.work.replace(status="failed"))
     pool.ended(second)
     assert member.left.is_set() and pool.next_order() is None
