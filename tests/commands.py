@@ -23,7 +23,7 @@ def facetasks(*arguments, cwd, expect=0, env=None, program=FACETASKS):
     command = [*program, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=400)
     assert done.returncode == expect, done.stdout + done.stderr
-    assert not any(noise in done.stdout + done.stderr for noise in ("Traceback", "nanobind"))
+    assert not any(noise in done.stdout + done.stderr for noise in ("Traceback", "nanobind")), done.stdout + done.stderr
     return done
 
 

@@ -176,7 +176,8 @@ class Stack:
         hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.hidden] * self.can_hide
         command = [*hide, sys.executable, Path(__file__).with_name("worker_node.py"), f"127.0.0.1:{self.ports['gcs']}"]
         self._start(name, [*command, self.folder / name, cpus], self._cache(name) | (env or {}), cwd=ROOT)
-        wait_for(lambda: "joined" in log.read_text())
+        wait_for(lambda: "joined" in log.read_text() or self.processes[name].poll() is not None)
+        assert "joined" in log.read_text(), log.read_text()
 
     def _cache(self, node):
         return {"FACETASKS_CACHE": str(self.folder / f"cache-{node}")}

@@ -2,11 +2,9 @@
 
 import json
 import time
-from importlib.resources import files
 from itertools import groupby
 
 import pytest
-import yaml
 
 from tests.cluster.stack import new_stack
 from tests.commands import results
@@ -17,16 +15,24 @@ HEAD, MOST_NODES = "f" * 51 + "0" * 5, 3
 
 
 def start_autoscaling_head(stack):
-    config = yaml.safe_load((files("ray") / "autoscaler/_private/fake_multi_node/example.yaml").read_text())
-    config["provider"] |= {
-        "gcs_address": f"127.0.0.1:{stack.ports['gcs']}",
-        "head_node_id": HEAD,
-        "launch_multiple": True,
-    }
+    provider = {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{stack.ports['gcs']}", "head_node_id": HEAD}
+    provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
     worker = {"resources": {"CPU": 1, "object_store_memory": 2**27}, "min_workers": 0, "max_workers": MOST_NODES}
     kinds = {"ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0}, "worker": worker}
-    config |= {"max_workers": MOST_NODES, "idle_timeout_minutes": 0.1}
-    config["available_node_types"] = {name: kind | {"node_config": {}} for name, kind in kinds.items()}
+    commands = ["initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"]
+    config = {
+        "cluster_name": "loopback",
+        "provider": provider | {"launch_multiple": True},
+        "max_workers": MOST_NODES,
+        "idle_timeout_minutes": 0.1,
+        "upscaling_speed": 1,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {name: kind | {"node_config": {}} for name, kind in kinds.items()},
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        **{f"{name}_commands": [] for name in commands},
+    }
     (stack.folder / "autoscaling.json").write_text(json.dumps(config))
     environment = {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_enable_autoscaler_v2": "1"}
     environment |= {"RAY_CLOUD_INSTANCE_ID": HEAD, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD}
