@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from facetasks.storage.location import without_credentials
+from facetasks.storage.locks import LockLost
 
 REST = 25  # seconds of pause for each of work, which in a large sweep is taken from the control loop
 log = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ def repeating(work: Callable[[], object], every: float, at_most: float, trouble:
             try:
                 work()
                 warned, pause = False, min(every + REST * (time.thread_time() - start), at_most)
+            except LockLost:  # the driver itself says so
+                return
             except Exception as error:
                 if not warned:
                     log.warning("%s (%s)", trouble, without_credentials(str(error))[:200])

@@ -94,6 +94,10 @@ class Location:
 
         return patiently(if_still_ours, self.url, self.is_local, changes=True)
 
+    def require_ours(self) -> None:
+        """Raises as a write here would, if another run has taken this process's lock."""
+        self._change(lambda: None)
+
     def exists(self) -> bool:
         return bool(self._call("exists", self.url))
 

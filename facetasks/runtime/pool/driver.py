@@ -56,6 +56,7 @@ class Driver:
 
     @property
     def is_out_of_budget(self) -> bool:
+        """It is asked every second, so a lost lock ends the sweep in the middle of an epoch too."""
         self.claims.require_lock()
         with self._lock:
             return self.budget.exhausted

@@ -83,7 +83,7 @@ class NodeWatch:
     def _require_a_good_node(self) -> None:
         reasons, most = self._cluster.reasons, self.job.run.resources.max_nodes
         may_grow = not self.session.local and len(reasons) < min(most or 0, BAD_NODES_TO_GIVE_UP)
-        if reasons and not (may_grow or self._cluster.has_room(self.job)):
+        if reasons.keys() & self._cluster.alive.keys() and not (may_grow or self._cluster.has_room(self.job)):
             raise UserError("\n  ".join(["No node is left that can train:", *reasons.values()]))
 
     def auto_precision(self) -> str:

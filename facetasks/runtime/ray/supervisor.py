@@ -96,18 +96,15 @@ class Supervisor:
         if time.monotonic() - self._ticked < TICK_SECONDS:
             return
         self._ticked, usable = time.monotonic(), self._cluster.usable
-        # What an attempt avoids was chosen among the nodes that there were, and may now leave it none.
         has_shrunk, self._usable = bool(self._usable - usable), usable
         for name, attempt in list(self.attempts.items()):
             member, is_waiting = attempt.order.member, not has_worker(name)
             with self.pool.minding(member):
                 attempt.overtime += TICK_SECONDS * member.driver.is_out_of_budget
             grace = GRACE_WITH_NO_WORKER_SECONDS if is_waiting else GRACE * member.job.run.resources.stall_seconds
-            if (
-                member.error
-                or attempt.overtime > grace
-                or (has_shrunk and attempt.avoid and not attempt.training_nodes)
-            ):
+            # What a request for a worker avoids was chosen among the nodes that there were, and may now leave it none.
+            is_stranded = has_shrunk and (is_waiting or (attempt.avoid and not attempt.training_nodes))
+            if member.error or attempt.overtime > grace or is_stranded:
                 attempt.is_blameless = True
                 yield name
             elif not is_waiting and (stall := attempt.tick()):
