@@ -52,6 +52,12 @@ def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def check(space: SpaceOrSweep, overrides: Overrides = None) -> None:
+    """Try everything that a sweep will need, on every node."""
+    facetasks.check(space, _parsed(overrides))
+
+
+@app.command()
 def sweep(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Search a space. Run it again, or give its sweep, to resume or extend it."""
     path = facetasks.sweep(space, _parsed(overrides)).path  # it prints its answer, and the step that follows from it
