@@ -55,6 +55,7 @@ def plan(space: SpaceOrSweep, overrides: Overrides = None) -> None:
 def check(space: SpaceOrSweep, overrides: Overrides = None) -> None:
     """Try everything that a sweep will need, on every node."""
     facetasks.check(space, _parsed(overrides))
+    suggest(command("plan", space, *overrides or []))
 
 
 @app.command()

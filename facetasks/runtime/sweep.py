@@ -21,7 +21,7 @@ from facetasks.runtime.launch import Launch, describe_resources
 from facetasks.runtime.pool.driver import Driver
 from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.tracking.environment import quiet_mlflow
-from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
+from facetasks.runtime.tracking.runs import sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.history import History
 from facetasks.search.setup import Setup
@@ -122,5 +122,5 @@ def _train(driver: Driver, workers: Workers, launch: Launch, tracker: Tracker, p
         stack.enter_context(repeating(publish, 1, HEARTBEAT_SECONDS, f"Cannot write to {folder.root}; still trying."))
         stack.enter_context(progress.live())
         stack.enter_context(repeating(lambda: progress.update(driver.snapshot()), 0.5, 5, "Cannot show progress."))
-        stack.enter_context(tracker.following(changing_runs(driver.snapshot, folder)))
+        stack.enter_context(tracker.following(runs_while_ours))
         workers.run(driver, launch)

@@ -54,6 +54,7 @@ def print_state(console: Console, snapshot: Snapshot) -> None:
     is_running = snapshot.phase == "running"
     lines = [standing(snapshot), *running_lines(snapshot, MAX_ROWS)] if is_running else list(answer(snapshot))
     step = lines.pop() if lines[-1].startswith(NEXT) else NEXT + after_unfinished(snapshot)
+    lines += snapshot.set_aside
     if usage := usage_line(snapshot.spent.usage):
         lines.append(usage)
     if snapshot.has_answer:

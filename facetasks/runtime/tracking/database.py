@@ -21,6 +21,7 @@ from facetasks.results.folder import ARTIFACTS, DATABASE
 from facetasks.runtime.tracking.server import is_server
 from facetasks.storage.cache import cache_root
 from facetasks.storage.location import Location
+from facetasks.storage.sharing import make_folder, share
 from facetasks.versioning import digest
 
 SQLITE = "sqlite:///"
@@ -93,7 +94,7 @@ class Database:
         import sqlalchemy
 
         if self.file:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self.file.parent)
         elsewhere = Path(tempfile.gettempdir()) / f"facetasks-{os.getuid()}-{digest(self.uri)}"
         self.take_newer_copy()
         with FileLock(f"{self.file or elsewhere}.lock"):  # two processes creating the schema would collide
@@ -102,6 +103,8 @@ class Database:
             engine = sqlalchemy.create_engine(self.uri)
             sqlalchemy.inspect(engine).get_table_names()  # once, as MLflow would retry for minutes
             engine.dispose()
+            for file in (self.file, Path(f"{self.file}.lock")) if self.file else ():
+                share(file)
             yield self._artifact_uri
 
     def take_newer_copy(self) -> None:
