@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
 
@@ -21,6 +22,7 @@ from facetasks.runtime.launch import Launch, describe_resources
 from facetasks.runtime.pool.driver import Driver
 from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.tracking.environment import quiet_mlflow
+from facetasks.runtime.tracking.run import Run
 from facetasks.runtime.tracking.runs import sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.history import History
@@ -106,7 +108,12 @@ def outcome(driver: Driver) -> Phase:
 
 def _train(driver: Driver, workers: Workers, launch: Launch, tracker: Tracker, progress: Progress) -> None:
     folder, job, workers_per_fit = driver.folder, launch.job, driver.setup.run.resources.workers
-    pruned = time.monotonic()
+    pruned, runs = time.monotonic(), changing_runs(driver.snapshot, folder)
+
+    def runs_while_ours() -> Iterator[Run]:
+        for run in runs():
+            folder.root.require_ours()  # a driver that wakes must not repeat its successor's runs
+            yield run
 
     def publish() -> None:
         nonlocal pruned

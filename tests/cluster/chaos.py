@@ -34,8 +34,10 @@ class Sweep:
 
     def run(self, faults=(), fits=0):
         """Returns its seconds."""
-        faults = self.random.sample(faults, len(faults))
+        # The broken node comes first, for it takes the most fits to play out.
+        faults = sorted(self.random.sample(faults, len(faults)), key=lambda f: f is not Sweep.node_that_fails_every_fit)
         moments = sorted(self.random.uniform(1, LAST_FAULT_AT * fits) for _ in faults)
+        moments[:1] = [1] * bool(faults)
         with self._ending:
             start, self.driver = time.monotonic(), self._start_driver()
             for moment, fault in zip(moments, faults, strict=True):

@@ -82,6 +82,8 @@ class Tracker:
         def catch_up() -> None:  # what is left when the block ends goes to `finish`, which has its final state
             try:
                 self.sync(takewhile(lambda _: not over.is_set(), runs()))
+            except UserError:
+                raise
             except Exception as error:
                 raise RuntimeError(cause_of(error)) from None
 
