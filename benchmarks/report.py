@@ -1,71 +1,56 @@
-"""Time `facetasks report` on a made-up gaze sweep of MPIIFaceGaze's size, with every cell trained.
+"""Time `facetasks report` on a made-up gaze sweep of MPIIFaceGaze's size, and its page's opening in Chromium.
 
 python -m benchmarks.report [--configurations 200] [--people 15] [--faces 3000] [--keep FOLDER]
 """
 
 import argparse
+import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pyarrow.parquet as pq
 import torch
 
-from facetasks.data.store import to_table
-from facetasks.gaze.geometry import angular_error
-from facetasks.report.html.evidence import featured_rows, scored_cells
+from facetasks.report.html.evidence import featured, scored_cells
 from facetasks.results.folder import SweepFolder
-from facetasks.results.records import Epoch
-from facetasks.results.snapshot import Row
 from facetasks.runtime.fit import start_training
 from facetasks.runtime.job import Job, Resources
-from facetasks.search.setup import Setup
-from facetasks.search.space.space import load_space
 from facetasks.training.device import Worker
 from facetasks.training.saved_model import save_model
-from tests.simulated.driving import driver_of
-from tests.simulated.sweep import write_store
+from tests.browser import chromium_page
+from tests.simulated.reported import write_sweep
+
+OPENINGS = 5
 
 
-def write_sweep(root: Path, configurations: int, people: int, faces: int) -> SweepFolder:
-    """Scores for every cell; records, predictions and untrained full-size weights where a report reads them."""
-    rng = np.random.default_rng(0)
-    write_store(root / "store", people, faces)  # small crops: a report reads only the dozen that it shows
-    space = load_space("gaze", [f"data={root / 'store'}", f"storage={root}", "model.pretrained=false"])
-    setup, folder = Setup(space, [space.base]), SweepFolder.of(space.run)
-    hardness, rows, cells = rng.lognormal(1.4, 0.2, people), [], []
-    for _ in range(configurations):
-        lr, backbone_lr = (float(f"{rate:.3g}") for rate in 10 ** rng.uniform(-4.3, -2.7, 2))
-        window = int(rng.integers(1, 8))
-        chosen = space.configuration({"model.window_size": window, "train.lr": lr, "train.backbone_lr": backbone_lr})
-        quality = 1 + 0.3 * np.log10(lr / 4e-4) ** 2 + 0.02 * abs(window - 2)
-        for (fold, seed), hard in zip(setup.columns, hardness, strict=True):
-            score = hard * quality * rng.lognormal(0, 0.05)
-            fit = setup.fit(chosen, fold, seed)
-            cells.append(fit.replace(status="finished", score=score, seconds=600, epochs_done=fit.epochs))
-        rows.append(Row(id=chosen.id, params=chosen.params, settings=cells[-1].settings, control=False))
-    with driver_of(space) as driver:
-        snapshot = driver.snapshot("finished").replace(rows=rows, cells=cells)
-    folder.write(snapshot)
-    featured = featured_rows(snapshot)
-    Path(folder.fits.root.url, "predictions").mkdir()
-    for cell in (cell for row in featured for cell in scored_cells(snapshot, row)):
-        curve = [Epoch(loss=1 / epoch, score=cell.score * (1 + 0.8**epoch)) for epoch in range(1, cell.epochs + 1)]
-        folder.fits.end(cell.replace(curve=curve))
-        held_out = setup.folds[cell.fold].held_out
-        labels = setup.store.labels[held_out]
-        predicted = labels.label + rng.normal(0, np.radians(cell.score) / 1.25, labels.label.shape)
-        columns = {"name": labels.name, "row": held_out, "group": labels.group, "subset": labels.subset}
-        columns |= {"truth": labels.label, "predicted": predicted, "error": angular_error(predicted, labels.label)}
-        pq.write_table(to_table(columns), folder.fits.predictions(cell.key).url)
-    first = scored_cells(snapshot, featured[0])[0]
-    training = start_training(Job.of(setup, Resources(1, 0), local=True), first, Worker(device=torch.device("cpu")))
-    save_model(folder.fits.weights(first.key), training, {})
-    return folder
+def sweep_with_weights(root: Path, configurations: int, people: int, faces: int) -> str:
+    """Untrained, and of full size, for the feature maps."""
+    setup, snapshot = write_sweep(root, configurations, people, faces)
+    first = scored_cells(snapshot, featured(snapshot)[0].row)[0]
+    fit = setup.fit(setup.space.configuration(featured(snapshot)[0].row.params), first.fold, first.seed)
+    training = start_training(Job.of(setup, Resources(1, 0), local=True), fit, Worker(device=torch.device("cpu")))
+    save_model(SweepFolder.of(setup.run).fits.weights(first.key), training, {})
+    return snapshot.path
+
+
+def time_opening(page: Path) -> str:
+    """Each time in a fresh browser context, which has no cache."""
+    seconds = []
+    with chromium_page() as first:
+        for _ in range(OPENINGS):
+            tab = first.context.browser.new_page(viewport={"width": 1280, "height": 900})
+            start = time.perf_counter()
+            tab.goto(page.as_uri())
+            loaded = time.perf_counter() - start
+            tab.wait_for_function("() => document.querySelector('#leaderboard.is-live')")
+            seconds.append((loaded, time.perf_counter() - start))
+            tab.close()
+    loaded, live = map(statistics.median, zip(*seconds, strict=True))
+    return f"it loads in {loaded:.2f} s, and its leaderboard sorts after {live:.2f} s (medians of {OPENINGS})"
 
 
 def main() -> None:
@@ -77,7 +62,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = (options.keep or Path(scratch)).resolve()
-        sweep = write_sweep(root, options.configurations, options.people, options.faces).root.url
+        sweep = sweep_with_weights(root, options.configurations, options.people, options.faces)
         for extra in (["--no-faces"], []):
             start, cpu_before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             subprocess.run([sys.executable, "-m", "facetasks", "report", sweep, *extra], check=True)
@@ -85,6 +70,7 @@ def main() -> None:
             megabytes = Path(sweep, "report.html").stat().st_size / 1e6
             seconds = time.perf_counter() - start
             print(f"{' '.join(extra) or 'with faces'}: {seconds:.1f} s, {cpu:.1f} s of CPU, {megabytes:.1f} MB")
+        print(f"In Chromium {time_opening(Path(sweep, 'report.html'))}. The load is {os.getloadavg()[0]:.1f}.")
 
 
 if __name__ == "__main__":

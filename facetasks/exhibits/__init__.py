@@ -1,6 +1,6 @@
 """What a report is made of, and what a task is given to make its own part of one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -18,7 +18,20 @@ class MeanAndSd:
     sd: float
 
 
-Value = str | int | float | MeanAndSd | None  # a string is always shown as text
+@dataclass(frozen=True)
+class Marked:
+    """A score that is not to be taken at face value. It is shown as `4.10!`, or `~4.10` if it is only estimated.
+
+    CSV gives the caution a column of its own.
+    """
+
+    value: float | MeanAndSd
+    caution: str
+    is_estimate: bool = False
+
+
+Value = str | int | float | MeanAndSd | Marked | None  # a string is always shown as text
+Spec = dict[str, Any]  # Vega-Lite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +47,17 @@ class Table:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Chart:
+    """A figure that gives its values under the pointer. It is also saved as SVG, PDF and PNG, and its data as CSV."""
+
+    name: str
+    title: str
+    note: str = ""
+    data: Sequence[Mapping[str, str | float | None]]
+    panels: Sequence[Spec]  # with no data and no width. They stand side by side where there is room
+
+
+@dataclass(frozen=True, kw_only=True)
 class Picture:
     """A figure in a report, already drawn."""
 
@@ -44,6 +68,37 @@ class Picture:
     shows_faces: bool = False  # then it is kept inside the page alone, so that redrawing the page removes it
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tile:
+    """One face in a gallery."""
+
+    jpeg: bytes
+    sample: str
+    error: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gallery:
+    """Rows of faces. They are kept inside the page alone, so that redrawing the page removes them."""
+
+    name: str
+    title: str
+    note: str = ""
+    unit: str = ""  # of the errors
+    rows: Mapping[str, Sequence[Tile]]  # by their headings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """Text to be copied, such as commands."""
+
+    name: str
+    title: str
+    note: str = ""
+    text: str
+    suffix: str | None = None  # with one, it is also saved as a file
+
+
 @dataclass(frozen=True)
 class Note:
     """A paragraph of plain text in a report."""
@@ -52,16 +107,18 @@ class Note:
     missing: bool = False  # it stands in for something that could not be drawn
 
 
-Exhibit = Table | Picture | Note
+Exhibit = Table | Chart | Picture | Gallery | Listing | Note
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
     """One configuration's held-out samples, from all its scored fits. Each array has a row per sample and seed."""
 
-    name: str
+    name: str  # ends with a mark in brackets, if it lacks fits or has collapsed
+    config: str = ""  # its id
     settings: dict[str, Any]
     complete: bool  # it has every fold and seed
+    is_close: bool = False  # it ties with the winner, or may yet
     fit: NDArray[np.str_]  # the fit's key
     fold: NDArray[np.str_]
     baseline: NDArray[np.float64]  # the fit's

@@ -1,4 +1,4 @@
-"""The look of every figure. No pyplot, so no window opens and no state is shared."""
+"""For a task that draws its own `Picture` with matplotlib. No pyplot, so no window opens and no state is shared."""
 
 import io
 import textwrap
@@ -11,9 +11,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from facetasks.exhibits import charts
+from facetasks.exhibits.charts import clipped
+
 WIDTH, DPI = 10, 130  # inches; dots per inch
-BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9730d", "#1a8a5a", "#8a9099"
-MAX_LINES = 6  # in one chart
+BLUE, ORANGE, GREEN, GREY, MAX_LINES = charts.BLUE, charts.ORANGE, charts.GREEN, charts.GREY, charts.MAX_LINES
 LEGEND_LETTERS = 130  # across a figure
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs stays text
@@ -22,7 +24,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#b03a7c", "#6f52b5", "#555555"]),
+    "axes.prop_cycle": cycler(color=charts.COLOURS),
     "legend.frameon": False,
 }
 
@@ -46,11 +48,6 @@ def legend(figure: Figure, handles: list[Any], names: list[str]) -> None:
     figure.legend(
         handles, [clipped(name, LEGEND_LETTERS - 8) for name in names], loc="outside lower left", ncols=across
     )
-
-
-def clipped(text: str, width: int) -> str:
-    """With its middle left out, since names often differ only at an end."""
-    return text if len(text) <= width else f"{text[: width // 2 - 1]}…{text[-(width // 2) :]}"
 
 
 def wrapped(text: str, width: int = 40) -> str:

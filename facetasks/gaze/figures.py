@@ -4,27 +4,32 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from facetasks.data.dataset import natural_order
-from facetasks.exhibits import Analysis, Evidence, Exhibit, Note, Picture, Predictions, Table, Value, mean_by
-from facetasks.exhibits.plotting import panels, png, wrapped
+from facetasks.exhibits import Analysis, Chart, Evidence, Exhibit, Note, Predictions, Spec, Table, Value, mean_by
+from facetasks.exhibits.charts import having, heading, number, where
 from facetasks.gaze.calibration import DRAWS, SAMPLE_COUNTS, calibrated_error
 from facetasks.gaze.published import PaperScores, matching_benchmark
 from facetasks.task import Floats
 
 SAMPLES_PER_BIN, MAX_BINS, LEAST_IN_A_BIN = 12, 30, 3
+LABELS, DIFFERENCE, HEAT = "Held-out labels", "Second minus first", "yelloworangered"
 
 
 def per_person(evidence: Evidence) -> Iterator[Exhibit]:
     first = evidence.models[0]
     people = sorted(set(first.group.tolist()), key=natural_order)
 
-    def line(name: str, errors: dict[str, float]) -> list[Value]:
-        mean = float(np.mean([errors[person] for person in people])) if set(people) <= errors.keys() else None
-        return [name, mean, *map(errors.get, people)]
+    def line(name: str, errors: dict[str, float], has_mean: bool = True) -> list[Value]:
+        has_mean = has_mean and set(people) <= errors.keys()
+        return [
+            name,
+            float(np.mean([errors[person] for person in people])) if has_mean else None,
+            *map(errors.get, people),
+        ]
 
-    rows = [line(model.name, mean_by(model.group, model.error)) for model in evidence.comparable]
+    shown = [model for model in evidence.models if model is first or model.complete or model.is_close]
+    rows = [line(model.name, mean_by(model.group, model.error), model.complete) for model in shown]
     if (first.fold == first.group).all() and np.isfinite(first.baseline).all():  # else it is not one person's
         rows.append(line("baseline", mean_by(first.group, first.baseline)))
     if isinstance(benchmark := matching_benchmark(evidence), PaperScores):
@@ -33,7 +38,8 @@ def per_person(evidence: Evidence) -> Iterator[Exhibit]:
     yield Table(
         name="per-person",
         title="Error per person, in degrees",
-        note="The baseline always answers the other people's median gaze. A model near it has learnt nothing.",
+        note="The baseline always answers the other people's median gaze. A model near it has learnt nothing."
+        + ("" if all(model.complete for model in shown) else " A model that lacks some fits has no mean."),
         columns=["model", "mean", *people],
         rows=rows,
     )
@@ -60,32 +66,35 @@ def over_gaze_directions(evidence: Evidence) -> Iterator[Exhibit]:
     """The paper's Figures 5 to 7."""
     first = evidence.models[0]
     grid = _Grid(first)
-    figure, (left, right) = panels(2, height=3.6)
     counts = grid.sums(first[np.unique(first.row, return_index=True)[1]], None)
-    grid.draw(figure, left, np.where(counts, counts, np.nan), "Held-out labels", "samples", cmap="Blues", vmin=0)
-    grid.draw(figure, right, grid.errors(first), first.name, "degrees", cmap="YlOrRd", vmin=0)
-    yield Picture(
+    yield Chart(
         name="error-by-direction",
         title="Labels and error over yaw and pitch",
         note=f"Positive yaw is towards the image's left. An error needs {LEAST_IN_A_BIN} samples in its square.",
-        png=png(figure),
+        data=grid.squares(LABELS, "samples", np.where(counts, counts, np.nan))
+        + grid.squares(first.name, "degrees", grid.errors(first)),
+        panels=[
+            grid.panel(LABELS, "samples", scheme="blues", zero=True),
+            grid.panel(first.name, "degrees", scheme=HEAT, zero=True),
+        ],
     )
     if len(evidence.models) < 2 or not len((ours := first.shared_with(evidence.models[1])).row):
         return
     theirs = evidence.models[1].shared_with(first)
     grid = _Grid(ours)
     maps = grid.errors(ours), grid.errors(theirs)
-    most = np.nanmax(maps, initial=0.01)
-    reach = np.nanmax(np.abs(maps[1] - maps[0]), initial=0.01)
-    figure, axes = panels(3, height=3.1)
-    for panel, model, errors in zip(axes, (ours, theirs), maps, strict=False):
-        grid.draw(figure, panel, errors, model.name, "degrees", cmap="YlOrRd", vmin=0, vmax=most)
-    grid.draw(figure, axes[2], maps[1] - maps[0], "Second minus first", "degrees", cmap="RdBu", vmin=-reach, vmax=reach)
-    yield Picture(
+    most = float(np.nanmax(maps, initial=0.01))
+    reach = float(np.nanmax(np.abs(maps[1] - maps[0]), initial=0.01))
+    named = [(ours.name, maps[0]), (theirs.name, maps[1]), (DIFFERENCE, maps[1] - maps[0])]
+    yield Chart(
         name="difference-by-direction",
         title="Where two models differ",
         note=f"On the {len(np.unique(ours.row))} samples that both were scored on. Blue: the first is better.",
-        png=png(figure),
+        data=[square for name, errors in named for square in grid.squares(name, "degrees", errors)],
+        panels=[
+            *(grid.panel(model.name, "degrees", scheme=HEAT, domain=[0, most]) for model in (ours, theirs)),
+            grid.panel(DIFFERENCE, "degrees", scheme="redblue", domain=[-reach, reach]),
+        ],
     )
 
 
@@ -104,10 +113,27 @@ class _Grid:
         counts = self.sums(model, None)
         return self.sums(model, model.error) / np.where(counts >= LEAST_IN_A_BIN, counts, np.nan)
 
-    def draw(self, figure: Figure, panel: Any, values: Floats, title: str, unit: str, **colours: Any) -> None:
-        panel.set(title=wrapped(title), xlabel="yaw, degrees", ylabel="pitch, degrees")
-        if not np.isnan(values).all():
-            figure.colorbar(panel.pcolormesh(self.yaw, self.pitch, values, **colours), ax=panel, label=unit)
+    def squares(self, name: str, field: str, values: Floats) -> list[dict[str, Any]]:
+        yaw, pitch = self.yaw.tolist(), self.pitch.tolist()
+        return [
+            {"map": name, "yaw from": yaw[x], "yaw to": yaw[x + 1], "pitch from": pitch[y], "pitch to": pitch[y + 1]}
+            | {field: float(values[y, x])}
+            for y, x in np.argwhere(~np.isnan(values))
+        ]
+
+    def panel(self, name: str, field: str, **colours: Any) -> Spec:
+        def axis(angle: str, edges: Floats) -> Spec:
+            return number(f"{angle} from", f"{angle}, degrees", domain=edges[[0, -1]].tolist(), nice=False)
+
+        legend = {"title": field, "direction": "horizontal", "gradientLength": 180}
+        return {
+            "title": heading(name),
+            "transform": [where("map", name), having(field)],
+            "mark": "rect",
+            "encoding": {"x": axis("yaw", self.yaw), "x2": {"field": "yaw to"}}
+            | {"y": axis("pitch", self.pitch), "y2": {"field": "pitch to"}}
+            | {"color": number(field, **colours) | {"legend": legend}},
+        }
 
 
 def calibration(evidence: Evidence) -> Iterator[Exhibit]:

@@ -1,17 +1,20 @@
 """The landmark task's part of a report. Errors are in percent of the inter-ocular distance unless named otherwise."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from facetasks.data.store import subset_rows
-from facetasks.exhibits import Analysis, Evidence, Exhibit, Note, Picture, Predictions, Table, Value
-from facetasks.exhibits.plotting import MAX_LINES, legend, panels, png
+from facetasks.exhibits import Analysis, Chart, Evidence, Exhibit, Note, Predictions, Table, Value
+from facetasks.exhibits.charts import MAX_LINES, coloured, keyed, lines, number, where
 from facetasks.landmarks import metrics
 from facetasks.landmarks.published import published
 from facetasks.landmarks.schemes import PARTS, Scheme, scheme_of
 
 METRICS = {"nme_inter_pupil": "NME inter-pupil", "failure_rate": "FR@0.1", "auc": "AUC@0.1"}
+CED_POINTS = 101
+SHARE = "faces at or below it, percent"
 
 
 def scores(evidence: Evidence) -> Iterator[Exhibit]:
@@ -38,16 +41,18 @@ def cumulative_errors(evidence: Evidence) -> Iterator[Exhibit]:
     normalisers = {"inter-ocular": scheme.outer_eye_corners}
     if scheme.pupils and all(metrics.has_ends(model.truth, scheme.pupils) for model in models):
         normalisers["inter-pupil"] = scheme.pupils
-    figure, axes = panels(len(normalisers), height=3.8, sharey=True)
-    for panel, (name, ends) in zip(axes, normalisers.items(), strict=True):
+    data: list[dict[str, Any]] = []
+    panels, colours = [], coloured(model.name for model in models)
+    for at, (name, ends) in enumerate(normalisers.items()):
         errors = [np.sort(metrics.normalised_errors(model.predicted, model.truth, ends)) for model in models]
-        limits = np.linspace(0, max(metrics.FAILURE_PERCENT, float(np.percentile(errors[0], 95))), 300)
-        lines = [panel.plot(limits, 100 * np.searchsorted(own, limits, "right") / len(own))[0] for own in errors]
-        panel.set(xlabel=f"{name} error, percent", xlim=(0, limits[-1]), ylim=(0, 100))
-        panel.grid(alpha=0.25)
-    axes[0].set(ylabel="faces at or below it, percent")
-    legend(figure, lines, [model.name for model in models])
-    yield Picture(name="ced", title="Cumulative error distribution", note="Higher is better.", png=png(figure))
+        limits = np.linspace(0, np.ceil(max(metrics.FAILURE_PERCENT, float(np.percentile(errors[0], 95)))), CED_POINTS)
+        for model, own in zip(models, errors, strict=True):
+            shares = 100 * np.searchsorted(own, limits, "right") / len(own)
+            points = zip(limits.tolist(), shares.tolist(), strict=True)
+            data += [{"model": model.name, "normaliser": name, "error, percent": x, SHARE: y} for x, y in points]
+        x, y = number("error, percent", f"{name} error, percent", nice=False), number(SHARE, domain=[0, 100])
+        panels.append(lines(x, y, keyed("model", colours, at == 0)) | {"transform": [where("normaliser", name)]})
+    yield Chart(name="ced", title="Cumulative error distribution", note="Higher is better.", data=data, panels=panels)
 
 
 def per_subset(evidence: Evidence) -> Iterator[Exhibit]:

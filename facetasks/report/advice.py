@@ -42,6 +42,7 @@ def advise(snapshot: Snapshot, table: ScoreTable, verdict: Verdict) -> list[Advi
     found = importances(table)
     advice = [
         *_no_better_than_the_baseline(snapshot, verdict),
+        *_collapsed(snapshot, verdict),
         *_pilot(snapshot),
         *_small_folds(snapshot, table, verdict),
         *(advice for importance in found for advice in _at_the_edge(snapshot, verdict, importance)),
@@ -58,7 +59,7 @@ def next_command(advice: list[Advice], sweep: str) -> str:
     """For the most pressing finding that has one. With none, the winner is ready to be trained on everyone."""
     if settings := next((item.settings for item in advice if item.settings), None):
         return shlex.join(["facetasks", "sweep", sweep, *settings])
-    is_useless = any(item.kind == "baseline" for item in advice)
+    is_useless = any(item.kind in ("baseline", "collapsed") for item in advice)
     return shlex.join(["facetasks", "show" if is_useless else "train", sweep])
 
 
@@ -74,6 +75,14 @@ def _no_better_than_the_baseline(snapshot: Snapshot, verdict: Verdict) -> Iterat
             "Even the best is no better than the baseline, which gives one answer for every image. "
             "Check the labels on the data's contact sheet, then the learning rate and the number of epochs.",
         )
+
+
+def _collapsed(snapshot: Snapshot, verdict: Verdict) -> Iterator[Advice]:
+    collapsed = [
+        cell.status == "collapsed" for cell in snapshot.cells if cell.config == snapshot.rows[verdict.winner].id
+    ]
+    if np.mean(collapsed) > 0.5 and verdict.score < winners_baseline(snapshot, verdict):  # or that advice has said it
+        yield Advice("collapsed", "The winner mostly ignores the image. Try a lower train.lr, or more epochs.")
 
 
 def _pilot(snapshot: Snapshot) -> Iterator[Advice]:

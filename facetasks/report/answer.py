@@ -21,6 +21,7 @@ NO_BETTER = "No better than the baseline"
 NO_WINNER = {
     "out of budget": "There is no winner yet: the budget ran out before any configuration had all its folds. "
     "Raise it and run the command again.",
+    "running": "There is no winner yet: no configuration has all its folds.",
     "interrupted": "There is no winner yet. Run the same command again to go on.",
 }
 
@@ -39,7 +40,9 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
     if errors:
         yield "A configuration with a failed fit cannot win. Run the command again to retry those fits."
     if best := summary["best"]:
-        yield from winner_lines(snapshot, best, names[best["config"]])
+        yield f"{winner_title(snapshot, best)}: {names[best['config']]} ({best['config']})"
+        yield f"  {snapshot.metric} {score_text(snapshot, best)}; baseline {best['baseline']:.2f}. Lower is better."
+        yield from (f"  {line}" for line in expectations(snapshot, best))
         yield from _rivals(summary["rivals"], names, best["tie_margin"])
     else:
         yield no_winner(snapshot)
@@ -51,10 +54,6 @@ def answer(snapshot: Snapshot) -> Iterator[str]:
         f"{fits['cells']}. They add up to {duration(fits['seconds'])}, and took {duration(snapshot.spent.seconds)}."
     )
     yield from cautions(snapshot)
-    yield from advice_lines(summary)
-
-
-def advice_lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from (item["text"] for item in summary["advice"])
     if summary["next"]:
         yield f"Next: {summary['next']}"
@@ -94,34 +93,40 @@ def interval(ends: Any, sign: str = "") -> str:
     return f" (95% interval {ends[0]:{sign}.2f} to {ends[1]:{sign}.2f})" if ends else ""
 
 
-def winner_lines(snapshot: Snapshot, best: dict[str, Any], name: str) -> Iterator[str]:
-    titles = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}
-    title, noun = titles.get(snapshot.phase, "Best complete so far"), fold_noun(snapshot)
+def winner_title(snapshot: Snapshot, best: dict[str, Any]) -> str:
     if best["score"] >= best["baseline"] > 0:
-        title = NO_BETTER
-    yield f"{title}: {name} ({best['config']})"
+        return NO_BETTER
+    titles = {"finished": "Winner", "out of budget": "Winner when the budget ran out"}
+    return titles.get(snapshot.phase, "Best complete so far")
+
+
+def score_text(snapshot: Snapshot, best: dict[str, Any]) -> str:
     folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
-    score, over = f"{best['score']:.2f} {snapshot.unit}", f"over {count(seeds, 'fit')}"
-    if best["spread"] is not None:
-        score = f"{best['score']:.2f} ± {best['spread']:.2f} {snapshot.unit}"
-        over = f"(mean ± SD over {count(folds, noun)}{f', {seeds} seeds each' if seeds > 1 else ''})"
-    yield f"  {snapshot.metric} {score} {over}; baseline {best['baseline']:.2f}."
+    if best["spread"] is None:
+        return f"{best['score']:.2f} {snapshot.unit} over {count(seeds, 'fit')}"
+    over = count(folds, fold_noun(snapshot)) + (f", {seeds} seeds each" if seeds > 1 else "")
+    return f"{best['score']:.2f} ± {best['spread']:.2f} {snapshot.unit} (mean ± SD over {over})"
+
+
+def expectations(snapshot: Snapshot, best: dict[str, Any]) -> Iterator[str]:
+    """How far the winner's score can be relied on."""
     if best["estimate"] and best["estimate"] > best["score"] * NOTABLE_LUCK:
-        yield f"  Without the luck of having been chosen: {best['estimate']:.2f}."
+        yield f"Without the luck of having been chosen: {best['estimate']:.2f}."
     if ends := best["interval"]:
-        yield f"  Trained again with other seeds: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
+        yield f"Trained again with other seeds: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
     elif len(snapshot.rows) > 1:
-        yield "  The best of several scores is optimistic. More search.seeds would show by how much, and what ties."
-    if (ends := best["new_people_interval"]) and noun == "person":
-        yield f"  Its mean over new people like these: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
+        yield "The best of several scores is optimistic. More search.seeds would show by how much, and what ties."
+    if (ends := best["new_people_interval"]) and fold_noun(snapshot) == "person":
+        yield f"Its mean over new people like these: {ends[0]:.2f} to {ends[1]:.2f} (95% interval)."
     if best["cost"] and any(value for key, value in snapshot.settings.items() if key.startswith("limit.")):
-        yield f"  It has {cost_text(NetworkCost(**best['cost']))}."
+        yield f"It has {cost_text(NetworkCost(**best['cost']))}."
     if best["collapsed_fits"]:
-        yield f"  Do not rely on it: it ignores the image in {count(best['collapsed_fits'], 'fit')}."
+        yield f"Do not rely on it: it ignores the image in {count(best['collapsed_fits'], 'fit')}."
 
 
 def rival_line(rival: dict[str, Any], names: dict[str, str]) -> str:
     name = names[rival["config"]] + (" (control)" if rival["control"] and not rival["name"] else "")
+    name += " (collapsed)" if rival["collapsed_fits"] else ""
     kinds = (rival["fits"], "fit"), (rival["screening_fits"], "screening fit")
     fits = " and ".join(count(number, kind) for number, kind in kinds if number)
     return f"{name}: {rival['difference']:+.2f}{interval(rival['interval'], '+')} on {fits}: {verdict_words(rival)}"

@@ -13,6 +13,7 @@ from facetasks.report.advice import advise, next_command, winners_baseline
 from facetasks.report.names import short_path, show
 from facetasks.results.folder import RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED
+from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.verdict import assess
 from facetasks.versioning import dump_versioned
@@ -41,6 +42,13 @@ def results_csv(snapshot: Snapshot) -> str:
     rows = (["" if value is None else show(as_text(value)) for value in row] for row in result_rows(snapshot))
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
+
+
+def collapsed_fits(snapshot: Snapshot, table: ScoreTable) -> Counter[str]:
+    """By configuration, of the fits that its score rests on: a complete one's owes nothing to screening."""
+    complete = {row.id for row, is_complete in zip(snapshot.rows, table.complete, strict=True) if is_complete}
+    fits = [*snapshot.cells, *(cell for cell in snapshot.screening if cell.config not in complete)]
+    return Counter(cell.config for cell in fits if cell.status == "collapsed")
 
 
 def _described(row: Row) -> dict[str, Any]:
@@ -80,7 +88,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
     if verdict is None:
         return summary
     winner = snapshot.rows[verdict.winner]
-    cells = [cell for cell in snapshot.cells if cell.config == winner.id]
+    collapsed = collapsed_fits(snapshot, table)
     summary["best"] = {
         **_described(winner),
         "score": verdict.score,
@@ -90,7 +98,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         "new_people_interval": verdict.new_people,
         "tie_margin": verdict.tie_margin,
         "baseline": winners_baseline(snapshot, verdict),
-        "collapsed_fits": sum(cell.status == "collapsed" for cell in cells),
+        "collapsed_fits": collapsed[winner.id],
         "settings": winner.settings,
     }
     summary["rivals"] = [
@@ -99,6 +107,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
             "control": row.control,
             "fits": rival.shared,
             "screening_fits": rival.screened,
+            "collapsed_fits": collapsed[row.id],
             "difference": rival.difference,
             "interval": rival.interval,
             "verdict": rival.verdict,

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from facetasks.report.html.cards import answer_cards, seconds_saved
 
 from facetasks.cli.report import report
 from facetasks.exhibits import Note, Picture
 from facetasks.report.html import sweep_page as pages
-from facetasks.report.html.cards import answer_cards, seconds_saved
 from facetasks.report.html.writing import report_on_sweep, write_report
 from facetasks.report.summary import results_csv
 from tests.browser import chromium_page

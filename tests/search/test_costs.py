@@ -10,7 +10,7 @@ from facetasks.catalog import TASKS, make_network
 from facetasks.errors import UserError
 from facetasks.gaze.models import GazeOutput
 from facetasks.models.cost import measure
-from facetasks.report.html.trade_offs import best_trade_offs, trade_offs
+from facetasks.report.html.parts.trade_offs import best_trade_offs, trade_offs
 from facetasks.runtime.sweep import conclude, outcome
 from facetasks.search import costs
 from facetasks.search.space.space import load_space

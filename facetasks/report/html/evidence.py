@@ -1,6 +1,7 @@
 """A sweep's predictions and data, read back for its report."""
 
 import io
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from facetasks.config import as_stored
 from facetasks.data.store import Manifest, Store
 from facetasks.errors import UserError
 from facetasks.exhibits import Evidence, Predictions
-from facetasks.report.console.board import row_order
+from facetasks.report.html.ranking import Entry, marked_name, ranking
 from facetasks.report.names import configuration_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.records import SCORED, Cell
@@ -27,13 +28,18 @@ def scored_cells(snapshot: Snapshot, row: Row) -> list[Cell]:
     return sorted(cells, key=lambda cell: (cell.seed, cell.fold))
 
 
-def featured_rows(snapshot: Snapshot) -> list[Row]:
-    """The leader, the controls, and then the best of the rivals that have the most fits."""
-    table = snapshot.table()
-    fits = (~np.isnan(table.scores)).sum(axis=1)
-    order = [index for index in row_order(snapshot, table) if fits[index] and not table.out[index]]
-    rest = sorted(order[1:], key=lambda index: (not table.controls[index], -fits[index]))
-    return [snapshot.rows[index] for index in [*order[:1], *rest][:MAX_MODELS]]
+def featured(snapshot: Snapshot) -> list[Entry]:
+    """The leader, the controls, and then the rivals that have the most fits. Of too many, ties are kept first."""
+    entries = [entry for entry in ranking(snapshot) if entry.fits and entry.score is not None]
+    rivals = sorted(entries[1:], key=lambda entry: (not entry.row.control, -entry.fits))
+    wanted = sorted(rivals, key=lambda entry: not (entry.row.control or (entry.rival and entry.rival.verdict == "tie")))
+    kept = {entry.place for entry in wanted[: MAX_MODELS - 1]}
+    return [*entries[:1], *(entry for entry in rivals if entry.place in kept)]
+
+
+def read_entry(folder: SweepFolder, snapshot: Snapshot, entry: Entry) -> Predictions:
+    is_close = entry.rival is not None and entry.rival.verdict != "worse"
+    return replace(read_predictions(folder, snapshot, entry.row), name=entry.name, is_close=is_close)
 
 
 def read_predictions(folder: SweepFolder, snapshot: Snapshot, row: Row, name: str | None = None) -> Predictions:
@@ -50,7 +56,8 @@ def read_predictions(folder: SweepFolder, snapshot: Snapshot, row: Row, name: st
     table, sizes = pa.concat_tables(tables), [len(table) for table in tables]
     shape = -1, *snapshot.data["label_shape"]
     return Predictions(
-        name=name,
+        name=marked_name(name, len(cells), len(snapshot.columns), any(c.status == "collapsed" for c in cells)),
+        config=row.id,
         settings=snapshot.settings | as_stored(_task(snapshot).recipe, row.settings) | {"task": snapshot.task},
         complete=len(cells) == len(snapshot.columns),
         fit=np.repeat([cell.key for cell in cells], sizes),

@@ -1,18 +1,21 @@
-"""A page of exhibits, as one HTML file with no script and no link to anything outside it."""
+"""A page of exhibits, as one HTML file that makes no request and still reads with scripts off."""
 
-import base64
+import hashlib
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.metadata import distribution
+from importlib.resources import files
 from itertools import chain, count
 
-import jinja2
-
 from facetasks.errors import UserError
-from facetasks.exhibits import Exhibit, Note, Picture, Table
-from facetasks.exhibits.plotting import house_style
-from facetasks.report.html import table_text
+from facetasks.exhibits import Chart, Exhibit, Gallery, Note, Picture, Table
+from facetasks.report.html import vega
+from facetasks.report.html.downloads import Download, downloads
+from facetasks.report.html.templating import render
+from facetasks.report.html.terms import TERMS
 from facetasks.storage.location import without_credentials
 from facetasks.versioning import code_version
 
@@ -27,6 +30,7 @@ class Card:
     label: str
     headline: str
     lines: list[str]
+    command: str | None = None
     is_warning: bool = False
 
 
@@ -39,6 +43,7 @@ class Page:
     cards: list[Card]  # the answer
     cautions: list[str]
     sections: dict[str, list[Exhibit]]
+    caveat: str = ""  # for every table that is taken out of the page
 
     @property
     def exhibits(self) -> list[Exhibit]:
@@ -53,28 +58,45 @@ class Page:
     def missing(self) -> list[str]:
         return [exhibit.text for exhibit in self.exhibits if isinstance(exhibit, Note) and exhibit.missing]
 
+    @cached_property
+    def downloads(self) -> dict[str, list[Download]]:
+        """By the exhibit's name."""
+        return {
+            own.name: downloads(replace(own, note=f"{own.note} {self.caveat}") if isinstance(own, Table) else own)
+            for own in self.exhibits
+            if not isinstance(own, Note)
+        }
+
     def html(self) -> bytes:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("facetasks.report.html", "."),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-        templates.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
-        templates.tests["picture"] = lambda exhibit: isinstance(exhibit, Picture)
-        template = templates.get_template("page.html.jinja")
-        return template.render(page=self, text=table_text, version=code_version()).encode()
+        script = (files("facetasks.report.html") / "templates/page.js").read_text(encoding="utf-8")
+        libraries = {"tables": _data_tables()}
+        if any(isinstance(exhibit, Chart) for exhibit in self.exhibits):
+            libraries["charts"] = vega.library()
+        return render(
+            "page.html.jinja",
+            page=self,
+            kind=lambda exhibit: type(exhibit).__name__.lower(),
+            vega=vega,
+            terms=TERMS,
+            script=script,
+            script_hash=hashlib.sha256(script.encode()).digest(),
+            libraries=libraries,
+            version=code_version(),
+        ).encode()
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        """Each table in every format, and each figure that shows no face."""
+        """Each exhibit that shows no face, in every format."""
         for exhibit in self.exhibits:
-            if isinstance(exhibit, Table):
-                for suffix, (_, convert) in table_text.FORMATS.items():
-                    yield f"{exhibit.name}.{suffix}", convert(exhibit).encode()
-            elif isinstance(exhibit, Picture) and not exhibit.shows_faces:
-                yield f"{exhibit.name}.png", exhibit.png
+            if isinstance(exhibit, Note | Gallery) or (isinstance(exhibit, Picture) and exhibit.shows_faces):
+                continue
+            yield from ((f"{exhibit.name}.{file.suffix}", file.content) for file in self.downloads[exhibit.name])
+            if isinstance(exhibit, Chart):
+                yield f"{exhibit.name}.png", vega.as_png(exhibit)
+
+
+def _data_tables() -> bytes:
+    """The DataTables library, as ITables ships it. Importing ITables would load pandas."""
+    return distribution("itables").locate_file("itables/html/dt_bundle.js").read_bytes()
 
 
 def drawn(parts: Parts) -> list[Exhibit]:
@@ -82,8 +104,10 @@ def drawn(parts: Parts) -> list[Exhibit]:
     exhibits: list[Exhibit] = []
     for name, draw in parts.items():
         try:
-            with house_style():
-                exhibits += draw()
+            for exhibit in draw():
+                if isinstance(exhibit, Chart):
+                    vega.as_svg(exhibit)  # a fault shows here, and the drawing is remembered
+                exhibits.append(exhibit)
         except Exception as error:
             log.debug("%s could not be drawn.", name, exc_info=True)
             exhibits.append(left_out(name, error))

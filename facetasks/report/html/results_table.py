@@ -4,9 +4,10 @@ import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from facetasks.exhibits import Exhibit, MeanAndSd, Picture, Table, Value
-from facetasks.exhibits.plotting import BLUE, GREY, clipped, panels, png
+from facetasks.exhibits import Chart, Exhibit, Marked, MeanAndSd, Table, Value
+from facetasks.exhibits.charts import BLUE, GREY, ORANGE, heading, keyed, named_dots, number, where
 from facetasks.report.names import configuration_name, data_name, sweep_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.records import SCORED, Cell
@@ -15,6 +16,7 @@ from facetasks.storage.location import Location
 
 Published = Mapping[str, Mapping[str, float]]  # by method, and then by column
 PUBLISHED = " (published)"
+KINDS = {"ours": BLUE, "published": GREY, "not reliable": ORANGE}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,7 @@ def sweep_results(snapshot: Snapshot, rows: list[Row], column: str | None = None
         record = stored.record(own[0].key) if own else None
         trained_as = (record.starting_weights, record.precision, record.workers) if record else snapshot.path
         collapsed = sum(cell.status == "collapsed" for cell in own)
-        caution = f"ignores the image in {collapsed} of {len(own)} fits" if collapsed else ""
+        caution = f"has collapsed: it ignores the image in {collapsed} of {len(own)} fits" if collapsed else ""
         yield Result(
             row=configuration_name(row),
             column=column or column_name(snapshot),
@@ -58,10 +60,14 @@ def sweep_results(snapshot: Snapshot, rows: list[Row], column: str | None = None
                 seed: statistics.fmean(cell.score or 0 for cell in own if cell.seed == seed)
                 for seed in sorted({cell.seed for cell in own})
             },
-            unit=f"{snapshot.metric} in {snapshot.unit}",
+            unit=f"{metric_words(snapshot.metric)} in {snapshot.unit}",
             baseline=statistics.fmean(cell.baseline or 0 for cell in own) if own else None,
             caution=caution if own else "did not finish all its fits",
         )
+
+
+def metric_words(metric: str) -> str:
+    return metric.replace("_", " ").replace("nme", "NME")
 
 
 def paper_rows(snapshot: Snapshot) -> list[Row]:
@@ -86,23 +92,29 @@ def results_table(
     sources = [result.trained_on for result in results]  # so that a matrix has its empty cells on the diagonal
     columns.sort(key=lambda column: sources.index(column) if column in sources else len(sources))
     values: dict[str, Mapping[str, Value]] = {**theirs}
-    values |= {name: {column: _over_seeds(scores) for column, scores in row.items()} for name, row in cells.items()}
+    values |= {
+        name: {column: _over_seeds(scores, cautions.get((name, column))) for column, scores in row.items()}
+        for name, row in cells.items()
+    }
     values |= {name: {column: statistics.fmean(own) for column, own in row.items()} for name, row in baselines.items()}
     seeds = sorted({len(scores) for row in cells.values() for scores in row.values() if scores})
     over = f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seeds." if seeds[-1:] > [1] else "One seed."
     notes = [f"{' and '.join(dict.fromkeys(result.unit for result in results))}; lower is better. {over}"]
     notes += ["A baseline gives one answer for every image."] if baselines else []
     notes += ["Published figures are copied, and were not measured here."] if theirs else []
+    for (name, column), own in cautions.items():
+        mark = "Marked !: on" if cells[name][column] else "On"
+        notes += [f"{mark} {column}, {name} {caution}." for caution in own]
     rows = [[name, *map(row.get, columns)] for name, row in values.items()]
-    yield Table(name="results", title=title, note=" ".join(notes + cautions), columns=["model", *columns], rows=rows)
-    if plot:
+    yield Table(name="results", title=title, note=" ".join(notes), columns=["model", *columns], rows=rows)
+    if plot and (theirs or seeds):
         yield _plotted({name: row for name, row in values.items() if name not in baselines}, columns, results[0].unit)
 
 
 def _gathered(
     results: list[Result],
-) -> tuple[dict[str, dict[str, dict[int, float]]], dict[str, dict[str, list[float]]], list[str]]:
-    """Scores and baselines by row and column, and the cautions."""
+) -> tuple[dict[str, dict[str, dict[int, float]]], dict[str, dict[str, list[float]]], dict[tuple[str, str], list[str]]]:
+    """Scores, baselines and cautions, by row and column."""
     cells: dict[str, dict[str, dict[int, float]]] = {}
     baselines: dict[str, dict[str, list[float]]] = {}
     column_names: dict[str, dict[Hashable, str]] = {}
@@ -110,7 +122,7 @@ def _gathered(
     # A sweep's row may have its own recipe for each dataset, so long as no dataset has two under that name.
     models = Counter(place[:2] for place in {(result.row, result.data, result.model) for result in results})
     ambiguous = {row for (row, _), number in models.items() if number > 1}
-    cautions = []
+    cautions: dict[tuple[str, str], list[str]] = {}
     for result in results:
         column = _told_apart(column_names.setdefault(result.column, {}), result.data, result.column, result.origin)
         model = result.model if result.trained_on or result.row in ambiguous else None
@@ -119,8 +131,9 @@ def _gathered(
         if result.baseline is not None:
             name = f"baseline from {result.trained_on}" if result.trained_on else "baseline"
             baselines.setdefault(name, {}).setdefault(column, []).append(result.baseline)
-        cautions += [f"On {column}, {row} {result.caution}."] if result.caution else []
-    return cells, {name: row for name, row in baselines.items() if name not in cells}, list(dict.fromkeys(cautions))
+        if result.caution and result.caution not in cautions.setdefault((row, column), []):
+            cautions[row, column].append(result.caution)
+    return cells, {name: row for name, row in baselines.items() if name not in cells}, cautions
 
 
 def _told_apart(names: dict[Hashable, str], thing: Hashable, name: str, origin: str) -> str:
@@ -129,21 +142,35 @@ def _told_apart(names: dict[Hashable, str], thing: Hashable, name: str, origin: 
     return names.setdefault(thing, next(free for free in candidates if free not in names.values()))
 
 
-def _over_seeds(scores: dict[int, float]) -> Value:
-    if len(scores) < 2:
-        return next(iter(scores.values()), None)
-    return MeanAndSd(statistics.fmean(scores.values()), statistics.stdev(scores.values()))
+def _over_seeds(scores: dict[int, float], cautions: list[str] | None) -> Value:
+    if not (own := list(scores.values())):
+        return None
+    value = MeanAndSd(statistics.fmean(own), statistics.stdev(own)) if len(own) > 1 else own[0]
+    return Marked(value, "; ".join(cautions)) if cautions else value
 
 
-def _plotted(values: dict[str, Mapping[str, Value]], columns: list[str], unit: str) -> Picture:
-    figure, axes = panels(len(columns), height=0.9 + 0.26 * len(values), sharey=True)
-    for panel, column in zip(axes, columns, strict=True):
-        for line, (name, row) in enumerate(values.items()):
-            if isinstance(value := row.get(column), int | float | MeanAndSd):
-                mean, sd = (value.mean, value.sd) if isinstance(value, MeanAndSd) else (value, None)
-                panel.errorbar(mean, line, xerr=sd, fmt="o", color=GREY if name.endswith(PUBLISHED) else BLUE)
-        panel.set(title=clipped(column, 40), xlabel=unit, ylim=(len(values) - 0.5, -0.5))
-        panel.grid(axis="y", alpha=0.25)
-    axes[0].set_yticks(range(len(values)), [clipped(name, 48) for name in values])
-    note = "Blue is ours, and grey is published." if any(name.endswith(PUBLISHED) for name in values) else ""
-    return Picture(name="results-chart", title="The same as a chart", note=note, png=png(figure))
+def _plotted(values: dict[str, Mapping[str, Value]], columns: list[str], unit: str) -> Chart:
+    data = [
+        _dot(name, column, row[column])
+        for column in columns
+        for name, row in values.items()
+        if row.get(column) is not None
+    ]
+    colours = {kind: colour for kind, colour in KINDS.items() if any(dot["kind"] == kind for dot in data)}
+    panels = [
+        named_dots("model", rows, number("score", unit), ("low", "high"), keyed("kind", colours, len(colours) > 1))
+        | {"title": heading(column), "transform": [where("data", column)]}
+        for column, rows in Counter(dot["data"] for dot in data).items()
+    ]
+    note = "Lower is better. A bar is one standard deviation over seeds, each way."
+    return Chart(name="results-chart", title="The same as a chart", note=note, data=data, panels=panels)
+
+
+def _dot(name: str, column: str, value: Value) -> dict[str, Any]:
+    dot: dict[str, Any] = {"model": name, "data": column, "kind": "published" if name.endswith(PUBLISHED) else "ours"}
+    if isinstance(value, Marked):
+        dot |= {"kind": "not reliable", "caution": value.caution}
+        value = value.value
+    if isinstance(value, MeanAndSd):
+        return dot | {"score": value.mean, "low": value.mean - value.sd, "high": value.mean + value.sd}
+    return dot | {"score": value}

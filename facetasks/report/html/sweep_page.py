@@ -3,20 +3,21 @@
 from collections.abc import Iterable
 from functools import partial
 
-from facetasks.catalog import task_named
+from facetasks.catalog import TASKS, task_named
 from facetasks.data.store import Store
-from facetasks.exhibits import Evidence, Exhibit, Note
+from facetasks.exhibits import Analysis, Evidence, Exhibit, Note
 from facetasks.report.answer import cautions
-from facetasks.report.html import face_pictures as faces
-from facetasks.report.html import standings
-from facetasks.report.html.cards import answer_cards
-from facetasks.report.html.curves import learning_curves
-from facetasks.report.html.evidence import evidence_of, featured_rows, read_predictions
-from facetasks.report.html.page import Page, Parts, drawn, left_out
-from facetasks.report.html.parameters import parameter_effects
+from facetasks.report.html.evidence import evidence_of, featured, read_entry
+from facetasks.report.html.page import Page, Parts, drawn, left_out, numbered_apart
+from facetasks.report.html.parts import face_pictures as faces
+from facetasks.report.html.parts import reproducing, standings
+from facetasks.report.html.parts.cards import answer_cards, unfinished, what_was_tried
+from facetasks.report.html.parts.curves import learning_curves
+from facetasks.report.html.parts.parameters import parameter_effects
+from facetasks.report.html.parts.time_spent import compute, time_by_activity
+from facetasks.report.html.parts.trade_offs import trade_offs
 from facetasks.report.html.results_table import paper_rows, results_table, sweep_results
-from facetasks.report.html.trade_offs import trade_offs
-from facetasks.report.names import count, sweep_name
+from facetasks.report.names import sweep_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.snapshot import Snapshot
 
@@ -28,6 +29,7 @@ NO_FACES = Note("Faces are left out of this report.")
 
 def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store: Store | None = None) -> Page:
     search: Parts = {
+        "The compute": partial(compute, snapshot),
         "The leaderboard": partial(standings.leaderboard, snapshot),
         "The heat map": partial(standings.heat_map, snapshot),
         "The screening fits": partial(standings.screening, snapshot),
@@ -45,9 +47,9 @@ def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store:
     if any(row.name for row in snapshot.rows) or len(snapshot.settings["search.seeds"]) > 1:
         sections = {"Results": drawn({"The results": partial(_results, snapshot)})} | sections
     models, errors = [], []
-    for row in featured_rows(snapshot):
+    for entry in featured(snapshot):
         try:
-            models.append(read_predictions(folder, snapshot, row))
+            models.append(read_entry(folder, snapshot, entry))
         except Exception as error:
             errors.append(left_out("A configuration's errors", error))
             if not models:  # the next one would be taken for the best
@@ -57,23 +59,22 @@ def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store:
         evidence = evidence_of(snapshot, models, store)
         sections["Errors"] += task_exhibits(evidence)
         sections["Faces"] = drawn(face_parts(folder, snapshot, evidence)) if with_faces else [NO_FACES]
-    data = snapshot.data
+    sections["Time"] = drawn({"Where the time went": partial(time_by_activity, snapshot)})
+    reproduce: Parts = {
+        "The commands": partial(reproducing.commands, snapshot),
+        "The settings": partial(reproducing.settings, snapshot),
+        "The space": partial(reproducing.space_file, snapshot),
+    }
+    sections["Reproduce"] = drawn(reproduce)
+    skipped = (f"Reading the data: skipped {why}: {n}." for why, n in snapshot.data["skipped"].items())
     return Page(
         title=sweep_name(snapshot),
-        about=f"{count(len(snapshot.rows), 'configuration')} x {len(snapshot.columns)} (folds x seeds); "
-        f"{snapshot.phase}. {describe_data(snapshot)}",
+        about=what_was_tried(snapshot),
         cards=answer_cards(snapshot),
-        cautions=[
-            *cautions(snapshot),
-            *(f"Reading the data: skipped {why}: {n}." for why, n in data["skipped"].items()),
-        ],
-        sections=sections,
+        cautions=[*unfinished(snapshot), *cautions(snapshot), *skipped],
+        sections=numbered_apart(sections),
+        caveat=" ".join([*unfinished(snapshot), *cautions(snapshot)]),
     )
-
-
-def describe_data(snapshot: Snapshot) -> str:
-    data = snapshot.data
-    return f"Data: {snapshot.task}, {data['format']}, labels {data['convention']}, fingerprint {data['fingerprint']}."
 
 
 def _results(snapshot: Snapshot) -> Iterable[Exhibit]:
@@ -86,12 +87,23 @@ def task_exhibits(evidence: Evidence) -> list[Exhibit]:
 
 
 def task_parts(evidence: Evidence) -> Parts:
-    analyses = task_named(evidence.models[0].settings["task"]).analyses()
-    return {name: partial(analysis, evidence) for name, analysis in analyses.items()}
+    task = evidence.models[0].settings["task"]
+    analyses = task_named(task).analyses().items()
+    if task in TASKS:
+        return {name: partial(analysis, evidence) for name, analysis in analyses}
+    return {name: partial(_in_house_style, analysis, evidence) for name, analysis in analyses}
+
+
+def _in_house_style(analysis: Analysis, evidence: Evidence) -> list[Exhibit]:
+    """Only a user's own task draws with matplotlib, which is slow to load."""
+    from facetasks.exhibits.plotting import house_style
+
+    with house_style():
+        return list(analysis(evidence))
 
 
 def face_parts(folder: SweepFolder, snapshot: Snapshot, evidence: Evidence) -> Parts:
-    named = [model for row in snapshot.rows for model in evidence.comparable if model.name == row.name]
+    named = [model for row in snapshot.rows for model in evidence.comparable if row.name and model.config == row.id]
     parts: Parts = {
         BEST_AND_WORST: partial(faces.best_and_worst, evidence),
         BY_SUBSET: partial(faces.by_subset, evidence),

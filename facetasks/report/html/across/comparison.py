@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facetasks.data.dataset import natural_order
 from facetasks.errors import UserError
-from facetasks.exhibits import Exhibit, Picture, Predictions, Table, mean_by
-from facetasks.exhibits.plotting import BLUE, ORANGE, clipped, panels, png
+from facetasks.exhibits import Chart, Exhibit, Predictions, Spec, Table, mean_by
+from facetasks.exhibits.charts import BLUE, ORANGE, keyed, number
 from facetasks.report.answer import cautions, interval
 from facetasks.report.html.evidence import evidence_of, read_predictions
 from facetasks.report.html.page import Card, Page, drawn
-from facetasks.report.html.sweep_page import describe_data, task_exhibits
-from facetasks.report.names import configuration_name, show, sweep_name
+from facetasks.report.html.parts.cards import unfinished
+from facetasks.report.html.results_table import metric_words
+from facetasks.report.html.sweep_page import task_exhibits
+from facetasks.report.names import configuration_name, data_name, show, sweep_name
 from facetasks.results.folder import SweepFolder
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.verdict import Interval, t_quantile
@@ -44,6 +46,11 @@ class Side(NamedTuple):
                 f"Give it them with: facetasks sweep {self.folder.root} search.complete={self.chosen.id}"
             )
         return self.chosen or ranking[0]
+
+    @property
+    def is_collapsed(self) -> bool:
+        config = self.row.id
+        return any(cell.status == "collapsed" for cell in self.snapshot.cells if cell.config == config)
 
     @property
     def is_picked_by_score(self) -> bool:
@@ -91,28 +98,38 @@ def comparison_page(first: Side, second: Side) -> Page:
             f"{first.folder.root} and {second.folder.root} cannot be paired: they held out no sample in common."
         )
     pairing, group = Pairing.of(a, b), snapshot.data["grouped_by"]
-    notes = [*cautions(snapshot), *cautions(other)]
+    sides = {"A": first, "B": second}
+    notes = [
+        f"{label} has collapsed: it ignores the image in some fits." for label in sides if sides[label].is_collapsed
+    ]
+    notes += [*unfinished(snapshot), *unfinished(other), *cautions(snapshot), *cautions(other)]
     if first.is_picked_by_score or second.is_picked_by_score:
         notes.append(CHOSEN)
-    sections = {f"By {group}": drawn({"The paired errors": lambda: _paired(pairing, group, snapshot.unit)})}
+    sections = {f"By {group}": drawn({"The paired errors": lambda: _paired(pairing, group, snapshot.unit, a, b)})}
     sections["Settings"] = drawn({"The settings": lambda: _settings(a, b)})
     if len(a.row) < len(whole_a.row) or len(b.row) < len(whole_b.row):
         notes.append("The sweeps held out different samples. Only those that both scored are compared.")
         # A fit's baseline is that of all its samples.
         a = replace(a, baseline=np.where(np.isin(a.fit, whole_a.fit[~np.isin(whole_a.row, a.row)]), np.nan, a.baseline))
     sections["Errors"] = task_exhibits(evidence_of(snapshot, [a, b]))
-    sides = [
+    cards = [
         Card(
-            label=label, headline=f"{errors.mean():.2f} {snapshot.unit}", lines=[model.name.removeprefix(f"{label}: ")]
+            label=label,
+            headline=f"{errors.mean():.2f} {snapshot.unit}",
+            lines=[model.name.removeprefix(f"{label}: ")],
+            is_warning=sides[label].is_collapsed,
         )
         for label, model, errors in (("A", a, pairing.first), ("B", b, pairing.second))
     ]
     return Page(
         title=f"{sweep_name(snapshot)} against {sweep_name(other)}",
-        about=f"A is {first.folder.root}, and B is {second.folder.root}. {describe_data(snapshot)}",
-        cards=[_verdict(pairing, group, snapshot.unit), *sides],
+        about=f"Two configurations, scored on the same held-out faces of {data_name(snapshot.settings['data'])} by "
+        f"{metric_words(snapshot.metric)} in {snapshot.unit}: lower is better. "
+        f"A is from {first.folder.root}, and B from {second.folder.root}.",
+        cards=[_verdict(pairing, group, snapshot.unit), *cards],
         cautions=list(dict.fromkeys(notes)),
         sections=sections,
+        caveat=" ".join(dict.fromkeys(notes)),
     )
 
 
@@ -139,23 +156,27 @@ def _verdict(pairing: Pairing, group: str, unit: str) -> Card:
     return Card(label="Answer", headline=headline, lines=lines)
 
 
-def _paired(pairing: Pairing, group: str, unit: str) -> Iterator[Exhibit]:
-    differences = pairing.differences
-    figure, (panel,) = panels(height=2.8)
+def _paired(pairing: Pairing, group: str, unit: str, a: Predictions, b: Predictions) -> Iterator[Exhibit]:
+    differences, names = pairing.differences.tolist(), f"{a.name}. {b.name}."
+    data: list[dict[str, Any]] = [
+        {"held out": name, "B minus A": own, "unit": unit, "better": a.name if own > 0 else b.name}
+        for name, own in zip(pairing.groups, differences, strict=True)
+    ]
+    x, colour = number("B minus A", f"B minus A, {unit}", zero=True), keyed("better", {a.name: BLUE, b.name: ORANGE})
+    colour["legend"]["title"] = "better"
+    panel: Spec = {"mark": "bar", "encoding": {"x": x, "color": colour}}
     if len(differences) <= MAX_NAMED:
-        panel.bar(range(len(differences)), differences, color=np.where(differences > 0, BLUE, ORANGE).tolist())
-        names = [clipped(name, 16) for name in pairing.groups]
-        panel.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 90 else 0)
-        panel.set(ylabel=f"B minus A, {unit}")
+        panel["encoding"]["y"] = {"field": "held out", "type": "nominal", "sort": None, "title": None}
+        panel["height"] = 20 * len(differences)
     else:
-        panel.hist(differences, 40, color=BLUE)
-        panel.axvline(0, color="black", linewidth=0.8)
-        panel.set(xlabel=f"B minus A, {unit}", ylabel="count")
-    yield Picture(name="differences", title="The differences", note="Above zero, A is better.", png=png(figure))
-    columns = pairing.groups, pairing.first.tolist(), pairing.second.tolist(), differences.tolist()
+        panel["mark"] = {"type": "bar", "tooltip": {"content": "encoding"}}
+        panel["encoding"] |= {"x": x | {"bin": {"maxbins": 40}}, "y": {"aggregate": "count", "title": "count"}}
+    yield Chart(name="differences", title="The differences", note="Above zero, A is better.", data=data, panels=[panel])
+    columns = pairing.groups, pairing.first.tolist(), pairing.second.tolist(), differences
     yield Table(
         name="paired",
         title=f"Error per {group}, in {unit}",
+        note=names,
         columns=[group, "A", "B", "B minus A"],
         rows=list(zip(*columns, strict=True)),
     )

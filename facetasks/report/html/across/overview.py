@@ -1,5 +1,6 @@
 """Any number of configurations, from any sweeps of one task, side by side."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from facetasks.report.answer import cautions
 from facetasks.report.html.across.comparison import CHOSEN, Pairing, Side
 from facetasks.report.html.evidence import evidence_of, read_predictions
 from facetasks.report.html.page import Page, drawn, numbered_apart
+from facetasks.report.html.parts.cards import unfinished
 from facetasks.report.html.results_table import Result, results_table, sweep_results
 from facetasks.report.html.sweep_page import task_exhibits
 from facetasks.report.names import configuration_name, count, short_path, sweep_name
@@ -30,21 +32,28 @@ def overview_page(sides: list[Side]) -> Page:
     for side, result in zip(sides, results, strict=True):
         columns.setdefault(result.data, []).append((side, result))
     for (side, result), *others in columns.values():
+        members = [(side, result), *others]
+        names = Counter(named.row for _, named in members)
         models = [
-            read_predictions(own.folder, own.snapshot, own.row, named.row) for own, named in [(side, result), *others]
+            read_predictions(
+                own.folder, own.snapshot, own.row, named.row + (f" ({named.origin})" if names[named.row] > 1 else "")
+            )
+            for own, named in members
         ]
         paired = drawn({"The paired differences": partial(_differences, models, side.snapshot.data["grouped_by"])})
         title = result.column if result.column not in sections else f"{result.column} ({result.origin})"
         sections[title] = paired + task_exhibits(evidence_of(side.snapshot, models))
-    notes = [note for side in sides for note in cautions(side.snapshot)]
+    notes = [note for side in sides for note in (*unfinished(side.snapshot), *cautions(side.snapshot))]
     notes += [CHOSEN] if any(side.is_picked_by_score for side in sides) else []
     notes += ["The columns differ in their data or folds: compare only within one."] if len(columns) > 1 else []
     return Page(
         title=f"{sweep_name(sides[0].snapshot)} against {count(len(sides) - 1, 'other')}",
-        about=f"From {', '.join(dict.fromkeys(short_path(side.folder.root) for side in sides))}.",
+        about=f"{count(len(sides), 'configuration')}, each with all its fits, scored by {results[0].unit} on held-out "
+        f"faces: lower is better. From {', '.join(dict.fromkeys(short_path(side.folder.root) for side in sides))}.",
         cards=[],
         cautions=list(dict.fromkeys(notes)),
         sections=numbered_apart(sections),
+        caveat=" ".join(dict.fromkeys(notes)),
     )
 
 

@@ -12,10 +12,20 @@ from facetasks.errors import UserError
 from facetasks.exhibits import Evidence, Exhibit, Note, Table, Value
 from facetasks.report.answer import SYNTHETIC, cautions
 from facetasks.report.html import sweep_page
-from facetasks.report.html.evidence import evidence_of, featured_rows, read_predictions
+from facetasks.report.html.evidence import evidence_of, featured, read_entry
 from facetasks.report.html.page import Card, Page, Parts, drawn, numbered_apart
-from facetasks.report.html.results_table import Published, Result, column_name, paper_rows, results_table, sweep_results
-from facetasks.report.html.trade_offs import trade_offs
+from facetasks.report.html.parts.cards import unfinished
+from facetasks.report.html.parts.trade_offs import trade_offs
+from facetasks.report.html.ranking import marked_name
+from facetasks.report.html.results_table import (
+    Published,
+    Result,
+    column_name,
+    metric_words,
+    paper_rows,
+    results_table,
+    sweep_results,
+)
 from facetasks.report.names import count, duration, short_path, show
 from facetasks.results.folder import SweepFolder, existing_sweep
 from facetasks.results.snapshot import Snapshot
@@ -45,7 +55,7 @@ class Source:
     @cached_property
     def evidence(self) -> Evidence:
         assert self.sweep
-        if not (models := [read_predictions(*self.sweep, row) for row in featured_rows(self.sweep[1])]):
+        if not (models := [read_entry(*self.sweep, entry) for entry in featured(self.sweep[1])]):
             raise UserError("No fit has a score.")
         return evidence_of(self.sweep[1], models, self.store)
 
@@ -72,12 +82,15 @@ def study_page(
     notes += [*warnings, *(note for snapshot in snapshots for note in cautions(snapshot))]
     notes += [SYNTHETIC for source in sources if source.store and source.store.manifest.synthetic]
     changed = " ".join(f"{key}={show(value)}" for key, value in settings.items() if not key.startswith("resources."))
+    changed = changed or "each space's own settings"
     return Page(
         title=study.name,
-        about=f"A study, with {changed}." if changed else "A study, with each space's own settings.",
+        about=f"A study: the sweeps, trainings and evaluations of one script, with {changed}. "
+        "Every score is a mean error on held-out faces, so lower is better.",
         cards=_cards(study, snapshots),
         cautions=list(dict.fromkeys(notes)),
         sections=numbered_apart(exhibits | {"Steps": [_steps(sources)]}),
+        caveat=" ".join(dict.fromkeys(note for own in snapshots for note in (*unfinished(own), *cautions(own)))),
     )
 
 
@@ -150,7 +163,7 @@ def _results(source: Source) -> Iterator[Result]:
             data=(source.store.manifest.fingerprint, result["convention"]),
             origin=source.model_name,
             scores={fit["seed"]: result["score"]},
-            unit=f"{result['metric']} in {result['unit']}",
+            unit=f"{metric_words(result['metric'])} in {result['unit']}",
             baseline=result["baseline"],
             trained_on=source.trained_on,
             caution=", and ".join(cautions),
@@ -163,11 +176,16 @@ def _evaluated_people(sources: list[Source]) -> Iterator[Exhibit]:
         if source.state.evaluation and source.state.evaluation["people"]:
             by_data.setdefault(source.data_name, []).append(source)
     for name, found in by_data.items():
-        scores = {source.state.name: (source.state.evaluation or {})["people"] for source in found}
+        results = {source.state.name: source.state.evaluation or {} for source in found}
+        scores = {marked_name(step, 1, 1, own["ignores_image"]): own["people"] for step, own in results.items()}
+        unit = next(iter(results.values()))["unit"]
         people = sorted({person for own in scores.values() for person in own}, key=natural_order)
         rows: list[list[Value]] = [[step, *map(own.get, people)] for step, own in scores.items()]
         yield Table(
-            name=f"{_slug(name)}-per-person", title=f"Each person of {name}", columns=["step", *people], rows=rows
+            name=f"{_slug(name)}-per-person",
+            title=f"Each person of {name}, in {unit}",
+            columns=["step", *people],
+            rows=rows,
         )
 
 
