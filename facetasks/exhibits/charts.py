@@ -11,7 +11,7 @@ BLUE, ORANGE, GREEN, GREY = "#2f80c8", "#d9730d", "#1f9d68", "#8a9099"
 COLOURS = [BLUE, ORANGE, GREEN, "#c94f92", "#8a6fd1", "#a8922b"]
 MAX_LINES = len(COLOURS)  # in one chart
 INK = "currentColor"  # the page's own, light or dark
-LETTERS = 40  # across a panel on a phone
+LETTERS = 44  # across a panel on a phone
 WRAPPED_LABEL = rf"split(trim(replace(datum.label, regexp('(.{{1,{LETTERS}}})(?: |$)', 'g'), '$1\n')), '\n')"
 ROW_HEIGHT = 34
 
@@ -59,10 +59,8 @@ def coloured(names: Iterable[str]) -> dict[str, str]:
 
 def lines(x: Spec, y: Spec, colour: Spec, has_dots: bool = False) -> Spec:
     """The dots give the values, so they are there even when they are not seen."""
-    dots = {"size": 30, "opacity": 1} if has_dots else {"size": 120, "opacity": 0}
-    layers = [{"mark": {"type": "line", "tooltip": None}}, {"mark": {"type": "circle", **dots}}]
-    if legend := colour["legend"]:  # or its symbols would be as unseen as the dots
-        colour = colour | {"legend": legend | {"symbolOpacity": 1}}
+    dots = {"size": 30} if has_dots else {"size": 120, "fillOpacity": 0}
+    layers = [{"mark": {"type": "line", "tooltip": None}}, {"mark": {"type": "circle", "opacity": 1, **dots}}]
     return {"encoding": {"x": x, "y": y, "color": colour}, "layer": layers}
 
 

@@ -6,6 +6,8 @@ from facetasks.data.store import Manifest
 from facetasks.exhibits import Evidence, Predictions, Table
 
 AWKWARD = ["<b>x</b>", "=1+1", r"$\bad{$ & a|b_"]
+# It means something to HTML, a script, JSON, a spreadsheet, LaTeX, XML and Vega's expressions.
+HOSTILE = "=</script><img src=x> \"'] \\input{x} 50% & é张\x01 <!--"
 SMALL = ["model.image_size=32", "train.epochs=2", "train.batch_size=32"]
 
 

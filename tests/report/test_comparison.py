@@ -34,7 +34,7 @@ def test_winners_are_paired_on_the_people_that_both_held_out(gaze_sweep, pilot):
 def test_the_command_prints_the_answer_and_writes_the_page(gaze_copy, pilot, capsys):
     report([gaze_copy[0].root.url, pilot[0].root.url])
     assert "B minus A: " in capsys.readouterr().out
-    assert "<td>&lt;b&gt;x&lt;/b&gt;</td>" in Path(gaze_copy[0].root.url, "versus-pilot.html").read_text()
+    assert ">&lt;b&gt;x&lt;/b&gt;</td>" in Path(gaze_copy[0].root.url, "versus-pilot.html").read_text()
 
 
 def test_a_comparison_replaces_only_an_earlier_one(gaze_copy, pilot, tmp_path):

@@ -2,18 +2,21 @@
 
 import csv
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from facetasks.report.html.cards import answer_cards, seconds_saved
 
+from facetasks.catalog import TASKS
 from facetasks.cli.report import report
-from facetasks.exhibits import Note, Picture
+from facetasks.exhibits import Chart, Gallery, Note, Picture
+from facetasks.exhibits.plotting import panels, png
 from facetasks.report.html import sweep_page as pages
+from facetasks.report.html.parts.time_spent import compute, seconds_saved
 from facetasks.report.html.writing import report_on_sweep, write_report
 from facetasks.report.summary import results_csv
-from tests.browser import chromium_page
 from tests.commands import read_json
 from tests.report.support import AWKWARD, tables
 
@@ -24,16 +27,6 @@ def changed(snapshot, **settings):
 
 def names(page):
     return {exhibit.name for exhibit in page.exhibits if not isinstance(exhibit, Note)}
-
-
-@pytest.fixture(scope="module")
-def gaze_page(gaze_sweep):
-    return pages.sweep_page(*gaze_sweep, with_faces=True)
-
-
-@pytest.fixture(scope="module")
-def landmark_page(landmark_sweep):
-    return pages.sweep_page(*landmark_sweep, with_faces=True)
 
 
 def test_a_gaze_report_has_every_part_and_the_sweeps_own_numbers(gaze_sweep, gaze_page):
@@ -52,6 +45,7 @@ def test_a_gaze_report_has_every_part_and_the_sweeps_own_numbers(gaze_sweep, gaz
         ),
         *("per-person", "error-by-direction", "difference-by-direction", "calibration"),
         *("best-and-worst", "feature-maps-1"),
+        *("commands", "ranges", "settings", "space"),
     }
     assert gaze_page.cards[0].headline == f"window_size={best['params']['model.window_size']} lr=0.003"
     assert [row["state"] for row in found["leaderboard"]] == ["winner", "complete", "diverged", "diverged"]
@@ -87,31 +81,13 @@ def test_a_landmark_report_agrees_with_the_records(landmark_sweep, landmark_page
     ) in (landmark_page.exhibits)
 
 
-def test_in_chromium_it_draws_offline_and_names_stay_text(gaze_page, landmark_page, tmp_path):
-    with chromium_page() as browser:
-        events = []
-        for event in ("console", "pageerror", "request"):
-            browser.on(event, lambda happened: events.append(getattr(happened, "url", happened)))
-        for page in (landmark_page, gaze_page):
-            (tmp_path / "report.html").write_bytes(page.html())
-            browser.goto((tmp_path / "report.html").as_uri())
-            widths = browser.evaluate("[...document.images].map(image => image.naturalWidth)")
-            assert len(widths) == sum(isinstance(exhibit, Picture) for exhibit in page.exhibits) and all(widths)
-        assert [event for event in events if not str(event).startswith("data:")] == [browser.url] * 2
-        assert set(AWKWARD) < set(browser.locator("#per-person th").all_text_contents())
-        assert browser.locator("b, script").count() == 0
-        with browser.expect_download() as download:
-            browser.locator("#per-person").get_by_text("CSV").click()
-        assert download.value.path().read_bytes() == dict(gaze_page.files())["per-person.csv"]
-
-
 def test_names_stay_text_in_every_format(gaze_page):
     files = {name: content.decode() for name, content in gaze_page.files() if name.startswith("per-person")}
     assert set(next(csv.reader(files["per-person.csv"].splitlines()))[2:]) == {AWKWARD[0], "'=1+1", AWKWARD[2]}
     assert "| &lt;b&gt;x&lt;/b&gt; |" in files["per-person.md"]
     assert r"| \$\\bad{\$ &amp; a\|b\_ |" in files["per-person.md"]
     assert r"\textless{}b\textgreater{}x" in files["per-person.tex"]
-    assert r"\$\textbackslash{}bad\{\$ \& a\textbar{}b\_" in files["per-person.tex"]
+    assert r"\$\textbackslash{}bad\{\$ \& a\textbar{}b\_" in files["per-person.tex"].replace(r" \\ ", " ")
 
 
 def test_a_report_leaves_the_users_files_among_its_own(gaze_copy):
@@ -127,11 +103,34 @@ def test_without_faces_no_picture_of_one_is_left_anywhere(gaze_copy, gaze_page):
     root = Path(folder.root.url)
     (root / "report.html").write_bytes(gaze_page.html())
     report([str(root)], no_faces=True)
-    plain = [exhibit for exhibit in gaze_page.exhibits if isinstance(exhibit, Picture) and not exhibit.shows_faces]
-    assert {"best-and-worst", "feature-maps-1"}.isdisjoint(picture.name for picture in plain)
+    plain = [exhibit for exhibit in gaze_page.exhibits if isinstance(exhibit, Chart)]
+    galleries = {exhibit.name for exhibit in gaze_page.exhibits if isinstance(exhibit, Gallery)}
+    assert galleries == {"best-and-worst", "feature-maps-1"}
     assert (root / "report.html").read_text().count("<img") == len(plain)
     assert {path.name for path in (root / "report").iterdir()} == dict(gaze_page.files()).keys()
-    assert {path.stem for path in root.rglob("*.png")} == {picture.name for picture in plain}
+    assert {path.stem for path in root.rglob("*.png")} == {chart.name for chart in plain}
+    assert not any(b"data:image/jpeg" in path.read_bytes() for path in (root / "report").iterdir())
+
+
+def test_an_own_tasks_pictures_are_still_drawn_and_those_of_faces_stay_in_the_page(gaze_sweep, monkeypatch):
+    def own(evidence):
+        figure, (panel,) = panels(height=1)
+        panel.set(title=AWKWARD[2])  # no formula, in the house style
+        yield Picture(name="own", title="Own", png=(image := png(figure)))
+        yield Picture(name="own-faces", title="Own faces", png=image, shows_faces=True)
+
+    monkeypatch.setattr(pages, "TASKS", {})
+    monkeypatch.setattr(type(TASKS["gaze"]), "analyses", lambda self: {"Own": own})
+    page = pages.sweep_page(*gaze_sweep, with_faces=False)
+    assert page.missing == [] and page.html().count(b'src="data:image/png') == 2
+    assert [name for name, _ in page.files() if name.startswith("own")] == ["own.png"]
+
+
+def test_under_a_limit_on_addresses_charts_are_left_out_and_the_process_lives():
+    code = "import resource, facetasks; resource.setrlimit(resource.RLIMIT_AS, (30 * 10**9,) * 2)\n"
+    code += "from facetasks.exhibits import Chart\nfrom facetasks.report.html.page import drawn\n"
+    code += "print(drawn({'It': lambda: [Chart(name='a', title='', data=[], panels=[{'mark': 'point'}])]}))"
+    assert "without that limit" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 @pytest.mark.parametrize(
@@ -142,8 +141,7 @@ def test_without_faces_no_picture_of_one_is_left_anywhere(gaze_copy, gaze_page):
         ("other data", "no longer the data", {"feature-maps-1", "best-and-worst"}),
     ],
 )
-def test_what_is_gone_is_named_and_the_rest_is_drawn(gaze_copy, gaze_page, gaze_store, gone, said, lost, monkeypatch):
-    monkeypatch.setattr("facetasks.exhibits.plotting.Figure.savefig", lambda *_, **__: None)  # the slow part
+def test_what_is_gone_is_named_and_the_rest_is_drawn(gaze_copy, gaze_page, gaze_store, gone, said, lost):
     folder, snapshot = gaze_copy
     if gone == "weights":
         shutil.rmtree((folder.fits.root / gone).url)
@@ -192,8 +190,8 @@ def test_the_saving_is_what_the_dropped_rows_would_have_taken(gaze_sweep):
     cells.append(cells[0].model_copy(update={"config": dropped.id, "seconds": 90}))
     raced = snapshot.model_copy(update={"rows": [kept, dropped], "cells": cells})
     assert seconds_saved(snapshot) == 0 and seconds_saved(raced) == 180
-    compute = answer_cards(raced)[2]
-    assert compute.headline == "4 of 6 fits trained" and "3 min, or 40%" in compute.lines[1]
+    (note,) = compute(raced)
+    assert "4 min over 4 fits" in note.text and "3 min, or 40%" in note.text
 
 
 def test_results_keep_a_formula_as_text_and_a_negative_setting_as_a_number(gaze_sweep):

@@ -9,9 +9,10 @@ import pytest
 
 import facetasks
 from facetasks.errors import UserError
-from facetasks.exhibits import MeanAndSd
+from facetasks.exhibits import Marked, MeanAndSd
 from facetasks.report.html import table_text
 from facetasks.report.html.across.study_page import Source, table_section
+from facetasks.report.html.latex import as_latex
 from facetasks.report.html.results_table import Result, results_table, sweep_results
 from facetasks.report.html.sweep_page import sweep_page
 from facetasks.report.names import configuration_name
@@ -50,6 +51,8 @@ def test_rows_stand_in_their_own_order_with_the_mean_and_deviation_over_seeds(na
         own = [cell for cell in snapshot.cells if cell.config == row.id]
         seeds = [statistics.mean(cell.score for cell in own if cell.seed == seed) for seed in (0, 1)]
         (cell,) = list(line.values())[1:]
+        assert isinstance(cell, Marked) == any(fit.status == "collapsed" for fit in own)
+        cell = cell.value if isinstance(cell, Marked) else cell
         assert (cell.mean, cell.sd) == pytest.approx((statistics.mean(seeds), statistics.stdev(seeds)))
     assert {row["row"] for row in found["leaderboard"]} == set(NAMES)
     assert "same-faces" in [getattr(exhibit, "name", "") for exhibit in page.exhibits]
@@ -106,7 +109,7 @@ def test_only_one_models_seeds_on_one_dataset_share_a_cell():
         ["A & B", MeanAndSd(2.0, 2**0.5), 1.0, None],
         ["A & B (y)", 1.0, None, None],
     ]
-    assert r"A \& B & 2.00 $\pm$ 1.41 & 1.00 &" in table_text.as_latex(table)
+    assert r"A \& B & 2.00 $\pm$ 1.41 & 1.00 &" in as_latex(table)
     assert table_text.as_csv(table).splitlines()[::2] == [
         'model,data,"data, SD",data (z),other',
         f"A & B,2.0,{2**0.5},1.0,",

@@ -33,7 +33,8 @@ def downloads(exhibit: Exhibit) -> list[Download]:
         case Table():
             files = {"csv": table_text.as_csv(exhibit), "md": table_text.as_markdown(exhibit), "tex": as_latex(exhibit)}
         case Chart():
-            files = {"svg": vega.as_svg(exhibit), "pdf": vega.as_pdf(exhibit), "csv": _chart_data(exhibit)}
+            drawing = vega.drawing(exhibit)
+            files = {"svg": drawing.svg, "pdf": drawing.pdf(), "csv": _chart_data(exhibit)}
         case Gallery():
             files = {"svg": render("gallery.svg.jinja", gallery=exhibit), "csv": _gallery_data(exhibit)}
         case Picture():

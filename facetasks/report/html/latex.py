@@ -1,5 +1,6 @@
 """A table as LaTeX that fits the page: cut into blocks of columns and of rows, with its caption below."""
 
+import math
 import string
 import textwrap
 import unicodedata
@@ -8,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from facetasks.exhibits import Marked, Table, Value
 from facetasks.report.html.table_text import MOST_LETTERS, blocks, caption, column_letters, numeric_columns, written
 
-# What the narrowest standard page, `article`, holds in \footnotesize.
-PAGE_LETTERS, PAGE_LINES = 84, 44
-LETTER_EM = 0.53
+# About what the narrowest standard page, `article`, holds in \footnotesize. A block that is wider still is shrunk.
+PAGE_LETTERS, PAGE_LINES = 100, 48
+BOX_EM, BOX_LETTERS = 17, 28  # of a cell that wraps
+BROAD_LETTERS = "mw=+<>@%&#±…"
 ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -40,8 +42,8 @@ def as_latex(table: Table) -> str:
         head = [_heading(table.columns[at], letters[at], numeric[at]) for at in columns]
         alignment = "".join("r" if numeric[at] else "l" for at in columns)
         for rows in _pages([[row[at] for at in columns] for row in table.rows]):
-            lines += [SHRUNK_TO_FIT, rf"\begin{{tabular}}{{{alignment}}}", r"\hline", _line(head), r"\hline"]
-            lines += [_line([_cell(value) for value in row]) for row in rows]
+            lines += [SHRUNK_TO_FIT, rf"\begin{{tabular}}{{{alignment}}}", r"\hline", _row(head), r"\hline"]
+            lines += [_row([_cell(value) for value in row]) for row in rows]
             lines += [r"\hline", r"\end{tabular}}\par\medskip"]
     return "\n".join([*lines, _breakable(caption(table)) + r"\par\endgroup", ""])
 
@@ -51,7 +53,7 @@ def _pages(rows: list[list[Value]]) -> Iterator[list[list[Value]]]:
     page: list[list[Value]] = []
     used = 0
     for row in rows:
-        height = max(len(textwrap.wrap(written(value), MOST_LETTERS)) or 1 for value in row)
+        height = max((_lines(written(value)) for value in row if isinstance(value, str)), default=1)
         if page and used + height > PAGE_LINES:
             yield page
             page, used = [], 0
@@ -60,7 +62,18 @@ def _pages(rows: list[list[Value]]) -> Iterator[list[list[Value]]]:
     yield page
 
 
-def _line(cells: Sequence[str]) -> str:
+def _lines(text: str) -> int:
+    if len(text) <= MOST_LETTERS:
+        return 1
+    return max(len(textwrap.wrap(text, MOST_LETTERS)), math.ceil(_breadth(text) / BOX_LETTERS))
+
+
+def _breadth(text: str) -> int:
+    """At most this many small letters."""
+    return sum(2 if c.isupper() or c in BROAD_LETTERS else 1 if c.isascii() else len("U+0000") + 1 for c in text)
+
+
+def _row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
@@ -79,18 +92,13 @@ def _cell(value: Value) -> str:
         return "$-$" + text[1:]
     if len(text) <= MOST_LETTERS:
         return _escaped(text)
-    return rf"\parbox[t]{{{MOST_LETTERS * LETTER_EM:.0f}em}}{{\raggedright {_breakable(text)}\strut}}"
+    return rf"\parbox[t]{{{BOX_EM}em}}{{\raggedright {_breakable(text)}\strut}}"
 
 
 def _breakable(text: str) -> str:
     """A path or a hash has no place to break, so it may break anywhere."""
-    words = (r"\allowbreak{}".join(map(_letter, word)) if _is_long(word) else _escaped(word) for word in text.split())
-    return " ".join(words)
-
-
-def _is_long(word: str) -> bool:
-    """Half a column, since capitals are nearly twice as wide."""
-    return len(word) > MOST_LETTERS // 2 or not word.isascii()
+    words = ([word] if _breadth(word) <= BOX_LETTERS else textwrap.wrap(word, 4) for word in text.split())
+    return " ".join(r"\allowbreak{}".join(map(_escaped, pieces)) for pieces in words)
 
 
 def _escaped(text: str) -> str:

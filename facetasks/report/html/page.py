@@ -76,7 +76,6 @@ class Page:
             "page.html.jinja",
             page=self,
             kind=lambda exhibit: type(exhibit).__name__.lower(),
-            vega=vega,
             terms=TERMS,
             script=script,
             script_hash=hashlib.sha256(script.encode()).digest(),
@@ -91,7 +90,7 @@ class Page:
                 continue
             yield from ((f"{exhibit.name}.{file.suffix}", file.content) for file in self.downloads[exhibit.name])
             if isinstance(exhibit, Chart):
-                yield f"{exhibit.name}.png", vega.as_png(exhibit)
+                yield f"{exhibit.name}.png", vega.drawing(exhibit).png()
 
 
 def _data_tables() -> bytes:
@@ -106,7 +105,7 @@ def drawn(parts: Parts) -> list[Exhibit]:
         try:
             for exhibit in draw():
                 if isinstance(exhibit, Chart):
-                    vega.as_svg(exhibit)  # a fault shows here, and the drawing is remembered
+                    vega.drawing(exhibit)  # a fault shows here, and the drawing is remembered
                 exhibits.append(exhibit)
         except Exception as error:
             log.debug("%s could not be drawn.", name, exc_info=True)

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from facetasks.exhibits.charts import clipped
-from facetasks.report.html import table_text
+from facetasks.report.html import table_text, vega
 
 
 def render(template: str, **values: Any) -> str:
@@ -26,5 +26,5 @@ def _environment() -> jinja2.Environment:
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.filters |= {"written": table_text.written, "clipped": clipped}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # a tooltip keeps its fields' order
-    environment.globals["text"] = table_text
+    environment.globals |= {"text": table_text, "drawing": vega.drawing}
     return environment

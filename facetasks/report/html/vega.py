@@ -6,7 +6,7 @@ import resource
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import vl_convert
 
@@ -43,30 +43,40 @@ CONFIG: Spec = {
 }
 
 
-def live(chart: Chart) -> Spec:
-    """What the page's script draws, a panel at a time."""
-    data = [{field: _rounded(value) for field, value in row.items() if _is_given(value)} for row in chart.data]
-    return _printable({"data": data, "panels": [{"height": HEIGHT} | own for own in chart.panels], "config": CONFIG})
+class Drawing(NamedTuple):
+    """A chart, drawn."""
+
+    live: Spec  # what the page's script draws, a panel at a time
+    svg: bytes
+
+    def pdf(self) -> bytes:
+        return vl_convert.svg_to_pdf(self.svg.decode())
+
+    def png(self) -> bytes:
+        return vl_convert.svg_to_png(self.svg.decode(), scale=PNG_SCALE)
 
 
-def as_svg(chart: Chart) -> bytes:
-    parts, across = live(chart), min(len(chart.panels), MOST_ACROSS)
+def drawing(chart: Chart) -> Drawing:
+    return _drawing(json.dumps([chart.data, chart.panels]))
+
+
+@lru_cache(maxsize=256)
+def _drawing(chart: str) -> Drawing:
+    if 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < ADDRESS_SPACE:
+        raise UserError("Charts cannot be drawn under `ulimit -v`. Run `facetasks report` without that limit.")
+    rows, specs = json.loads(chart)
+    data = [{field: _shown(value) for field, value in row.items() if _is_given(value)} for row in rows]
+    panels, across = [{"height": HEIGHT} | _printable(spec) for spec in specs], min(len(specs), MOST_ACROSS)
     whole = {
-        "data": {"values": parts["data"]},
-        "concat": [{"width": WIDTH // across - AXIS_WIDTH} | panel for panel in parts["panels"]],
+        "data": {"values": data},
+        "concat": [{"width": WIDTH // across - AXIS_WIDTH} | panel for panel in panels],
         "columns": across,
         "resolve": {"scale": dict.fromkeys(["color", "shape"], "independent")},
-        "config": parts["config"] | {"background": "white"},
+        "config": CONFIG | {"background": "white"},
     }
-    return _drawn(json.dumps(whole)).encode()
-
-
-def as_pdf(chart: Chart) -> bytes:
-    return vl_convert.svg_to_pdf(as_svg(chart).decode())
-
-
-def as_png(chart: Chart) -> bytes:
-    return vl_convert.svg_to_png(as_svg(chart).decode(), scale=PNG_SCALE)
+    svg = vl_convert.vegalite_to_svg(json.dumps(whole), allowed_base_urls=[])
+    in_black = svg.replace(f'="{INK}"', '="#000"')  # not every editor knows `currentColor`
+    return Drawing({"data": data, "panels": panels, "config": CONFIG}, in_black.encode())
 
 
 @cache
@@ -82,26 +92,18 @@ def _bundle() -> bytes:
     return vl_convert.javascript_bundle().encode()  # type: ignore[call-arg]  # its stub lacks the default
 
 
-@lru_cache(maxsize=256)
-def _drawn(spec: str) -> str:
-    if 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < ADDRESS_SPACE:
-        raise UserError("Charts cannot be drawn under `ulimit -v`. Run `facetasks report` without that limit.")
-    # Not every editor knows `currentColor`.
-    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).replace(f'="{INK}"', '="#000"')
-
-
 def _is_given(value: Any) -> bool:
     return value is not None and not (isinstance(value, float) and not math.isfinite(value))
 
 
-def _rounded(value: Any) -> Any:
-    return float(f"{value:.4g}") if isinstance(value, float) else value
+def _shown(value: Any) -> Any:
+    return float(f"{value:.4g}") if isinstance(value, float) else _printable(value)
 
 
 def _printable(value: Any) -> Any:
     """SVG cannot hold a control character."""
     if isinstance(value, dict):
         return {key: _printable(own) for key, own in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return list(map(_printable, value))
     return printable(value) if isinstance(value, str) else value

@@ -45,10 +45,10 @@ def what_was_tried(snapshot: Snapshot) -> str:
     text += f" The score is the {metric}, on faces that a network did not train on: lower is better."
     text += f" A fit is one training run, with {_fits_differ_in(snapshot)}."
     ended = sum(cell.status != "running" for cell in snapshot.table_fits)
-    fits = f"{count(ended, 'fit')} where the full table has {len(rows) * len(snapshot.columns)}"
+    possible = len(rows) * len(snapshot.columns)
     if snapshot.settings["search.race"] and len(rows) > 1 and len(snapshot.columns) > 1:
-        return f"{text} A race drops the configurations that fall behind: it has run {fits}."
-    return f"{text} It has run {fits}." if ended < len(rows) * len(snapshot.columns) else text
+        text += " A race drops the configurations that fall behind."
+    return f"{text} There are {count(ended, 'fit')} here, of {possible} possible." if 1 < ended < possible else text
 
 
 def _fits_differ_in(snapshot: Snapshot) -> str:
@@ -148,7 +148,7 @@ def _next(snapshot: Snapshot, summary: dict[str, Any]) -> Card:
         headline = headlines[shlex.split(command)[1]]
     elif snapshot.phase == "running":
         headline, command = "Wait for it to end", shlex.join(["facetasks", "status", sweep])
-        lines.append("This page does not update itself: `facetasks report` writes it again.")
+        lines.append("This page does not update itself: the report command writes it again.")
     elif snapshot.phase == "out of budget":
         headline = "Raise the budget, and run the sweep again"
     elif snapshot.phase == "interrupted":

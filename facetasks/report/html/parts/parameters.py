@@ -79,22 +79,28 @@ def _points(factor: Factor, entries: list[Entry], unit: str) -> Iterator[dict[st
             yield {"setting": setting, "value": places[len(own) // 2], "median": float(np.median(scores)), "unit": unit}
 
 
+def _log_ticks(low: float, high: float) -> list[float]:
+    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
+    digits = (1,) if high > 1000 * low else (1, 3) if high > 20 * low else (1, 2, 5)
+    return [tick for power in powers for digit in digits if low <= (tick := float(f"{digit}e{power}")) <= high]
+
+
 def _panel(factor: Factor, entries: list[Entry], unit: str, has_legend: bool) -> Spec:
     name, values = factor_name(factor), set(_values(factor)) - {None}
     if _is_numeric(factor):
         ticks = sorted(values)
         is_log = factor.is_log_scale and not all(isinstance(tick, int) and tick < 10 for tick in ticks)
         x = number("value", name, type="log" if is_log else "linear", padding=20, nice=False)
-        if len(ticks) > MAX_LEVELS:
-            spaced = np.geomspace(ticks[0], ticks[-1], 4) if is_log else np.linspace(ticks[0], ticks[-1], 4)
-            ticks = [float(f"{tick:.2g}") for tick in spaced]
-        x["axis"] = {"values": ticks, "labelExpr": "format(datum.value, '~g')", "labelOverlap": "greedy"}
+        if len(ticks) <= MAX_LEVELS or is_log:
+            ticks = ticks if len(ticks) <= MAX_LEVELS else _log_ticks(ticks[0], ticks[-1])
+            x["axis"] = {"values": ticks, "tickCount": len(ticks), "labelExpr": "format(datum.value, '~g')"}
+            x["axis"]["labelOverlap"] = "greedy"
     else:
         order = sorted(values, key=natural_order)
         axis = {"labelAngle": -30 if sum(map(len, order)) > 30 else 0, "labelLimit": 130}
         x = {"field": "value", "type": "nominal", "title": name, "scale": {"domain": order}, "axis": axis}
     y = number("error", f"error, {unit}", padding=10)
-    dots = {"type": "point", "filled": True, "size": 55, "opacity": 0.75}
+    dots = {"type": "point", "filled": True, "size": 55, "opacity": 1, "fillOpacity": 0.75}
     bars = {"type": "tick", "orient": "horizontal", "color": ORANGE, "size": 26, "thickness": 2.5, "opacity": 1}
     layers = [
         {"transform": [having("error")], "mark": dots, "encoding": {"y": y, "shape": shapes(entries, has_legend)}}

@@ -40,7 +40,7 @@ def settings(snapshot: Snapshot) -> Iterator[Exhibit]:
         yield Table(
             name="ranges",
             title="What was searched",
-            columns=["setting", "values", "best", "among those tried, it is"],
+            columns=["setting", "values", "best", "at an edge"],
             rows=[[key, values, *_best_value(snapshot, best, key)] for key, values in searched.items()],
         )
     chosen = snapshot.settings | (best.settings if best else {})
@@ -58,7 +58,7 @@ def settings(snapshot: Snapshot) -> Iterator[Exhibit]:
 
 def space_file(snapshot: Snapshot) -> Iterator[Exhibit]:
     text = as_yaml(space_of_sweep(snapshot.path, {})[0])
-    yield Listing(name=SPACE, title="The whole space", note="As `facetasks show` gives it.", text=text, suffix="yaml")
+    yield Listing(name=SPACE, title="The whole space", note="With every default written out.", text=text, suffix="yaml")
 
 
 def searched_values(snapshot: Snapshot) -> dict[str, str]:
@@ -89,5 +89,5 @@ def _best_value(snapshot: Snapshot, best: Row | None, key: str) -> list[Value]:
     if best is None or key not in best.params:
         return [None, None]
     numbers = {row.params[key] for row in snapshot.rows if type(row.params.get(key)) in (int, float)}
-    ends = {min(numbers): "the lowest", max(numbers): "the highest"} if len(numbers) > 1 else {}
+    ends = {min(numbers): "lowest tried", max(numbers): "highest tried"} if len(numbers) > 1 else {}
     return [param_text(best, key), next((words for end, words in ends.items() if end == best.params[key]), None)]
