@@ -156,6 +156,22 @@ def test_a_running_sweep_says_so_and_names_no_winner(show, seeds_sweep):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("sandbox", ["", "allow-scripts"])
+def test_it_reads_in_a_sandboxed_frame_as_in_mlflows_preview(browser, gaze_page, tmp_path, sandbox):
+    (tmp_path / "report.html").write_bytes(gaze_page.html())
+    (tmp_path / "outer.html").write_text(
+        f'<iframe sandbox="{sandbox}" src="report.html" width=900 height=700></iframe>'
+    )
+    with browser.new_page() as tab:
+        tab.goto((tmp_path / "outer.html").as_uri())
+        frame = tab.frame_locator("iframe")
+        if sandbox:
+            wake(frame, "#leaderboard, #learning-curves")
+        assert "winner" in frame.locator("#leaderboard").inner_text()
+        assert frame.locator("#learning-curves :is(img, svg):visible").count() == (2 if sandbox else 1)
+
+
+@pytest.mark.slow
 def test_comparisons_mark_a_collapsed_side(show, seeds_sweep):
     folder, snapshot = seeds_sweep
     sides = [Side(folder, snapshot, snapshot.rows[index]) for index in snapshot.table().ranking()[:3]]
@@ -164,6 +180,7 @@ def test_comparisons_mark_a_collapsed_side(show, seeds_sweep):
             wake(tab)
             assert_it_fits(tab)
             assert page.missing == [] and "lower is better" in tab.locator("header").inner_text()
+            assert "ignores the image" in tab.locator("header").inner_text()
             assert re.search("collapsed|not reliable", tab.locator(f"#{chart} .panels").inner_text())
 
 

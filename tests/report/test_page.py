@@ -91,11 +91,13 @@ def test_names_stay_text_in_every_format(gaze_page):
 
 
 def test_a_report_leaves_the_users_files_among_its_own(gaze_copy):
-    mine = [gaze_copy[0].root / "report" / name for name in ("figure-for-paper.png", "drafts/leaderboard.tex")]
+    gaze_copy[0].write_report_stamp(None, {"report.html": b""})  # of a release that wrote no PDF
+    own = ("figure-for-paper.png", "drafts/leaderboard.tex", "learning-curves.pdf")
+    mine = [gaze_copy[0].root / "report" / name for name in own]
     for file in mine:
         file.write(b"mine")
     write_report(*gaze_copy, False)
-    assert [file.read() for file in mine] == [b"mine"] * 2 and (gaze_copy[0].root / "report/leaderboard.tex").exists()
+    assert [file.read() for file in mine] == [b"mine"] * 3 and (gaze_copy[0].root / "report/leaderboard.tex").exists()
 
 
 def test_without_faces_no_picture_of_one_is_left_anywhere(gaze_copy, gaze_page):

@@ -9,6 +9,7 @@ from functools import cached_property
 from importlib.metadata import distribution
 from importlib.resources import files
 from itertools import chain, count
+from typing import get_args
 
 from facetasks.errors import UserError
 from facetasks.exhibits import Chart, Exhibit, Gallery, Note, Picture, Table
@@ -75,7 +76,7 @@ class Page:
         return render(
             "page.html.jinja",
             page=self,
-            kind=lambda exhibit: type(exhibit).__name__.lower(),
+            kind=_kind,
             terms=TERMS,
             script=script,
             script_hash=hashlib.sha256(script.encode()).digest(),
@@ -91,6 +92,11 @@ class Page:
             yield from ((f"{exhibit.name}.{file.suffix}", file.content) for file in self.downloads[exhibit.name])
             if isinstance(exhibit, Chart):
                 yield f"{exhibit.name}.png", vega.drawing(exhibit).png()
+
+
+def _kind(exhibit: Exhibit) -> str:
+    """Names its macro in the template."""
+    return next(kind.__name__.lower() for kind in get_args(Exhibit) if isinstance(exhibit, kind))
 
 
 def _data_tables() -> bytes:

@@ -49,7 +49,7 @@ def sweep_results(snapshot: Snapshot, rows: list[Row], column: str | None = None
         record = stored.record(own[0].key) if own else None
         trained_as = (record.starting_weights, record.precision, record.workers) if record else snapshot.path
         collapsed = sum(cell.status == "collapsed" for cell in own)
-        caution = f"has collapsed: it ignores the image in {collapsed} of {len(own)} fits" if collapsed else ""
+        caution = f"ignores the image in {collapsed} of {len(own)} fits (collapsed)" if collapsed else ""
         yield Result(
             row=configuration_name(row),
             column=column or column_name(snapshot),
@@ -67,7 +67,7 @@ def sweep_results(snapshot: Snapshot, rows: list[Row], column: str | None = None
 
 
 def metric_words(metric: str) -> str:
-    return metric.replace("_", " ").replace("nme", "NME")
+    return metric.replace("nme_inter_", "NME inter-").replace("_", " ")
 
 
 def paper_rows(snapshot: Snapshot) -> list[Row]:
@@ -99,12 +99,11 @@ def results_table(
     values |= {name: {column: statistics.fmean(own) for column, own in row.items()} for name, row in baselines.items()}
     seeds = sorted({len(scores) for row in cells.values() for scores in row.values() if scores})
     over = f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seeds." if seeds[-1:] > [1] else "One seed."
-    notes = [f"{' and '.join(dict.fromkeys(result.unit for result in results))}; lower is better. {over}"]
+    notes = [f"The {' and '.join(dict.fromkeys(result.unit for result in results))}; lower is better. {over}"]
     notes += ["A baseline gives one answer for every image."] if baselines else []
     notes += ["Published figures are copied, and were not measured here."] if theirs else []
-    for (name, column), own in cautions.items():
-        mark = "Marked !: on" if cells[name][column] else "On"
-        notes += [f"{mark} {column}, {name} {caution}." for caution in own]
+    notes += ["A score marked ! is not reliable."] if any(cells[name][column] for name, column in cautions) else []
+    notes += [f"On {column}, {name} {caution}." for (name, column), own in cautions.items() for caution in own]
     rows = [[name, *map(row.get, columns)] for name, row in values.items()]
     yield Table(name="results", title=title, note=" ".join(notes), columns=["model", *columns], rows=rows)
     if plot and (theirs or seeds):

@@ -5,6 +5,7 @@ TERMS = {
     "fold": "One split of the data into faces to train on and faces to score on, such as one person held out.",
     "fit": "One training run: one configuration, on one fold, with one random seed.",
     "score": "The mean error on the held-out faces, after the last epoch. Lower is better.",
+    "NME": "Normalised mean error: the mean distance to the true landmarks, over that between the eyes.",
     "baseline": "The score of giving the same answer for every image. A model near it has learnt nothing.",
     "race": "Giving further fits only to the configurations that may still win. The others are dropped.",
     "screening fit": "A fit that holds out a third of the folds at once, for a first look at a configuration.",

@@ -57,7 +57,7 @@ class Drawing(NamedTuple):
 
 
 def drawing(chart: Chart) -> Drawing:
-    return _drawing(json.dumps([chart.data, chart.panels]))
+    return _drawing(json.dumps([list(map(dict, chart.data)), chart.panels], default=lambda array: array.tolist()))
 
 
 @lru_cache(maxsize=256)

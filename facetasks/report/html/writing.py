@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from facetasks.data.store import Store
@@ -25,6 +25,9 @@ def write_report(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, stor
 def _write_page(folder: SweepFolder, page: Any, state: str | None) -> None:
     """Of the files in report/, it removes only those that the last report wrote, and that nobody has edited."""
     files = {PAGE: page.html()} | {f"{REPORT}/{name}": content for name, content in page.files()}
+    for name in _users_own(folder) & files.keys():
+        log.warning("%s was not written by a report, and is left as it is.", folder.root / name)
+        del files[name]
     stamp_earlier_report(folder)
     for name, hashed in folder.report_stamp()["files"].items():
         if name not in files and _is_intact(folder, name, hashed):
@@ -34,6 +37,14 @@ def _write_page(folder: SweepFolder, page: Any, state: str | None) -> None:
         (folder.root / name).write(content)
     for note in page.missing:
         log.warning(note)
+
+
+def _users_own(folder: SweepFolder) -> set[str]:
+    """With no list of the last report's files, there is no telling."""
+    written = folder.report_stamp()["files"]
+    with suppress(NotADirectoryError):
+        return {f"{REPORT}/{name}" for name in (folder.root / REPORT).names() if written} - written.keys()
+    return set()
 
 
 def report_on_sweep(folder: SweepFolder, snapshot: Snapshot, store: Store) -> None:

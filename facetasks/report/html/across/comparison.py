@@ -13,7 +13,7 @@ from facetasks.exhibits import Chart, Exhibit, Predictions, Spec, Table, mean_by
 from facetasks.exhibits.charts import BLUE, ORANGE, keyed, number
 from facetasks.report.answer import cautions, interval
 from facetasks.report.html.evidence import evidence_of, read_predictions
-from facetasks.report.html.page import Card, Page, drawn
+from facetasks.report.html.page import Card, Page, drawn, numbered_apart
 from facetasks.report.html.parts.cards import unfinished
 from facetasks.report.html.results_table import metric_words
 from facetasks.report.html.sweep_page import task_exhibits
@@ -128,7 +128,7 @@ def comparison_page(first: Side, second: Side) -> Page:
         f"A is from {first.folder.root}, and B from {second.folder.root}.",
         cards=[_verdict(pairing, group, snapshot.unit), *cards],
         cautions=list(dict.fromkeys(notes)),
-        sections=sections,
+        sections=numbered_apart(sections),
         caveat=" ".join(dict.fromkeys(notes)),
     )
 

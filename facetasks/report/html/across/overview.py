@@ -1,5 +1,6 @@
 """Any number of configurations, from any sweeps of one task, side by side."""
 
+import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -10,13 +11,13 @@ from facetasks.exhibits import Exhibit, Predictions, Table, Value
 from facetasks.report.answer import cautions
 from facetasks.report.html.across.comparison import CHOSEN, Pairing, Side
 from facetasks.report.html.evidence import evidence_of, read_predictions
-from facetasks.report.html.page import Page, drawn, numbered_apart
+from facetasks.report.html.page import Card, Page, drawn, numbered_apart
 from facetasks.report.html.parts.cards import unfinished
 from facetasks.report.html.results_table import Result, results_table, sweep_results
 from facetasks.report.html.sweep_page import task_exhibits
 from facetasks.report.names import configuration_name, count, short_path, sweep_name
 
-MAX_SIDES = 100
+MAX_SIDES, MAX_CARDS = 100, 4
 
 
 def overview_page(sides: list[Side]) -> Page:
@@ -50,11 +51,21 @@ def overview_page(sides: list[Side]) -> Page:
         title=f"{sweep_name(sides[0].snapshot)} against {count(len(sides) - 1, 'other')}",
         about=f"{count(len(sides), 'configuration')}, each with all its fits, scored by {results[0].unit} on held-out "
         f"faces: lower is better. From {', '.join(dict.fromkeys(short_path(side.folder.root) for side in sides))}.",
-        cards=[],
+        cards=[_lowest(members) for members in columns.values() if len(members) > 1][:MAX_CARDS],
         cautions=list(dict.fromkeys(notes)),
         sections=numbered_apart(sections),
         caveat=" ".join(dict.fromkeys(notes)),
     )
+
+
+def _lowest(members: list[tuple[Side, Result]]) -> Card:
+    means = [(statistics.fmean(result.scores.values()), result) for _, result in members]
+    (score, best), (next_score, second), *_ = sorted(means, key=lambda pair: pair[0])
+    lines = [
+        f"It scores {score:.2f}, and {second.row} {next_score:.2f}. A small gap may be chance: see the intervals below."
+    ]
+    lines += [f"{own.row} {own.caution}." for own in (best, second) if own.caution]
+    return Card(label=f"Lowest error on {best.column}", headline=best.row, lines=lines, is_warning=bool(best.caution))
 
 
 def _result(side: Side) -> Result:
