@@ -19,6 +19,7 @@ from facetasks.report.html.writing import report_on_sweep, write_report
 from facetasks.report.summary import results_csv
 from tests.commands import read_json
 from tests.report.support import AWKWARD, tables
+from tests.test_manual import examples
 
 
 def changed(snapshot, **settings):
@@ -202,3 +203,13 @@ def test_results_keep_a_formula_as_text_and_a_negative_setting_as_a_number(gaze_
     fits = list(csv.DictReader(results_csv(snapshot.model_copy(update={"rows": rows})).splitlines()))
     assert {fit["train.lr"] for fit in fits} == {"-0.5"}
     assert "'=1+1" in {fit["fold"] for fit in fits}
+
+
+def test_the_manuals_own_chart_is_drawn(gaze_sweep, monkeypatch):
+    namespace = {}
+    exec(examples("extending.md", "python")[2], namespace)
+    monkeypatch.setattr(pages, "task_named", lambda name: namespace["Charted"]())
+    page = pages.sweep_page(*gaze_sweep, with_faces=False)
+    people = csv.DictReader(dict(page.files())["error-by-person.csv"].decode().splitlines())
+    scores = tables(page.exhibits)["per-person"][0]
+    assert page.missing == [] and sorted(float(row["error"]) for row in people) == sorted(map(scores.get, AWKWARD))
