@@ -25,6 +25,7 @@ from tests.browser import chromium_page
 from tests.simulated.reported import write_sweep
 
 OPENINGS = 5
+RUNS = {"first, which also logs every run to MLflow": ["--no-faces"], "no faces": ["--no-faces"], "with faces": []}
 
 
 def sweep_with_weights(root: Path, configurations: int, people: int, faces: int) -> str:
@@ -63,13 +64,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = (options.keep or Path(scratch)).resolve()
         sweep = sweep_with_weights(root, options.configurations, options.people, options.faces)
-        for extra in (["--no-faces"], []):
+        for label, extra in RUNS.items():
             start, cpu_before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             subprocess.run([sys.executable, "-m", "facetasks", "report", sweep, *extra], check=True)
             cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu_before
             megabytes = Path(sweep, "report.html").stat().st_size / 1e6
             seconds = time.perf_counter() - start
-            print(f"{' '.join(extra) or 'with faces'}: {seconds:.1f} s, {cpu:.1f} s of CPU, {megabytes:.1f} MB")
+            print(f"{label}: {seconds:.1f} s, {cpu:.1f} s of CPU, {megabytes:.1f} MB")
         print(f"In Chromium {time_opening(Path(sweep, 'report.html'))}. The load is {os.getloadavg()[0]:.1f}.")
 
 
