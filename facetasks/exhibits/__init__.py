@@ -20,14 +20,12 @@ class MeanAndSd:
 
 @dataclass(frozen=True)
 class Marked:
-    """A score that is not to be taken at face value. It is shown as `4.10!`, or `~4.10` if it is only estimated.
-
-    CSV gives the caution a column of its own.
-    """
+    """A score that is not to be taken at face value. CSV gives the caution a column of its own."""
 
     value: float | MeanAndSd
     caution: str
-    is_estimate: bool = False
+    is_unreliable: bool = True  # shown as `4.10!`
+    is_estimate: bool = False  # shown as `~4.10`
 
 
 Value = str | int | float | MeanAndSd | Marked | None  # a string is always shown as text

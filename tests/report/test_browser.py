@@ -151,7 +151,8 @@ def test_a_running_sweep_says_so_and_names_no_winner(show, seeds_sweep):
         text = first_screen(tab)
         assert "is still running, so these results are partial" in text and "no winner yet" in text
         assert f"facetasks status {snapshot.path}" in text
-        assert all(score.startswith("~") or score.endswith("!") for score in column(tab, "leaderboard", "score"))
+        scores = column(tab, "leaderboard", "score")
+        assert all(score.startswith("~") for score in scores) and sum(score.endswith("!") for score in scores) == 1
         assert "running" in column(tab, "heat-map", "/".join(map(str, last)))
 
 

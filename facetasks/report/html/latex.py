@@ -87,7 +87,7 @@ def _heading(text: str, letters: int, is_right: bool) -> str:
 def _cell(value: Value) -> str:
     text = written(value)
     if isinstance(value, Marked) and value.is_estimate:
-        return r"$\sim$" + _cell(value.value)
+        return r"$\sim$" + _escaped(text.removeprefix("~"))
     if isinstance(value, int | float) and text.startswith("-"):
         return "$-$" + text[1:]
     if len(text) <= MOST_LETTERS:

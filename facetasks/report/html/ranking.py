@@ -15,6 +15,7 @@ from facetasks.search.race.verdict import Rival, assess
 
 COLLAPSED, ESTIMATED, WHOLE = "collapsed", "estimated", "all fits"
 SHAPES = {WHOLE: "circle", ESTIMATED: "triangle-up", COLLAPSED: "cross"}
+ESTIMATED_MEANS = "A score with a tilde is estimated from some of its fits."
 COLLAPSED_MEANS = "A score marked ! has collapsed: the network ignores the image."
 
 
@@ -47,7 +48,8 @@ class Entry:
     def marked_score(self) -> Value:
         if self.score is None or self.basis == WHOLE:
             return self.score
-        return Marked(self.score, self.basis, is_estimate=self.basis == ESTIMATED)
+        caution = f"{ESTIMATED}, {COLLAPSED}" if self.is_collapsed and not self.is_complete else self.basis
+        return Marked(self.score, caution, is_unreliable=self.is_collapsed, is_estimate=not self.is_complete)
 
 
 def ranking(snapshot: Snapshot) -> list[Entry]:
@@ -82,9 +84,9 @@ def ranking(snapshot: Snapshot) -> list[Entry]:
 
 def marks_explained(entries: list[Entry]) -> str:
     """For the note of a table with their `marked_score`."""
-    meanings = {ESTIMATED: "A score with a tilde is estimated from some of its fits.", COLLAPSED: COLLAPSED_MEANS}
-    bases = {entry.basis for entry in entries if entry.score is not None}
-    return " ".join(meaning for basis, meaning in meanings.items() if basis in bases)
+    scored = [entry for entry in entries if entry.score is not None]
+    meanings = [] if all(entry.is_complete for entry in scored) else [ESTIMATED_MEANS]
+    return " ".join([*meanings, COLLAPSED_MEANS] if any(entry.is_collapsed for entry in scored) else meanings)
 
 
 def shapes(entries: list[Entry], has_legend: bool) -> Spec:

@@ -21,7 +21,7 @@ def printable(text: str) -> str:
 def written(value: Value) -> str:
     """On one line, with two decimals."""
     if isinstance(value, Marked):
-        return f"~{written(value.value)}" if value.is_estimate else f"{written(value.value)}!"
+        return ("~" if value.is_estimate else "") + written(value.value) + ("!" if value.is_unreliable else "")
     if isinstance(value, MeanAndSd):
         return f"{written(value.mean)} ± {written(value.sd)}"
     if isinstance(value, float):
