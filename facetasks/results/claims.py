@@ -43,8 +43,9 @@ class Claims:
         return False
 
     def release(self, key: str) -> None:
-        if file := self._held.pop(key, None):
+        if file := self._held.get(key):
             file.remove()
+            self._held.pop(key, None)
 
     def release_all(self) -> None:
         for key in list(self._held):

@@ -23,7 +23,7 @@ from facetasks.runtime.pool.driver import Driver
 from facetasks.runtime.pool.workers import Workers
 from facetasks.runtime.tracking.environment import quiet_mlflow
 from facetasks.runtime.tracking.run import Run
-from facetasks.runtime.tracking.runs import sweep_runs
+from facetasks.runtime.tracking.runs import changing_runs, sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.search.history import History
 from facetasks.search.setup import Setup

@@ -181,7 +181,8 @@ def require_unharmed(sweep, calm, fits):
     wait_for(lambda: not any(stack.running_on(node, "FitTrial") for node in ("head", "node")), 30)
     assert not [*stack.folder.glob("facetasks-*"), *stack.folder.glob("disk/tmp*")]
     litter = ("/.ray-", ".partial", "/claims/", "/drivers/", "/checkpoints/", f"/{LOCK}")
-    assert not [name for name in folder.storage.files() if any(part in name for part in litter)]
+    left = [name for name in folder.storage.files() if any(part in name for part in litter)]
+    assert not left, left
 
 
 def calm_and_chaos(stack, fits, settings, outage_seconds, seed):
