@@ -6,7 +6,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
@@ -115,7 +115,8 @@ def fit_on_warm_worker(job: Job, fit: Record, later_fits: float = 0) -> Generato
     try:
         yield from _reports(job, fit, later_fits)
     finally:
-        release_memory()
+        with activity.doing("save"):
+            release_memory()
 
 
 def release_memory() -> None:
@@ -126,9 +127,10 @@ def release_memory() -> None:
 def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None, None]:
     run, warnings = None, list[str]()
     try:
-        job.require_storage_in_sight()
-        with worker_log(job.fits, fit) as warnings:
+        with ExitStack() as stack:
             with activity.doing("start"):
+                job.require_storage_in_sight()
+                warnings = stack.enter_context(worker_log(job.fits, fit))
                 worker = take_resources(job, later_fits=later_fits)
             run = FitRun(job, fit, worker, warnings=warnings)
             while (record := run.advance()).status == "running":
@@ -146,7 +148,7 @@ def _reports(job: Job, fit: Record, later_fits: float) -> Generator[Record, None
         record = record.replace(
             status="failed", error=describe_failure(error), warnings=shown, host=os.uname().nodename
         )
-        with suppress(OSError, UserError), directly():
+        with suppress(OSError, UserError), directly(), activity.doing("save"):
             job.fits.add_to_log(fit.key, traceback.format_exc())
     finally:
         if run:

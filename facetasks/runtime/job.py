@@ -13,7 +13,7 @@ from facetasks.results.folder import MARKER, SweepFolder
 from facetasks.search.failures import OUT_OF_MEMORY
 from facetasks.search.setup import Setup
 from facetasks.storage.cache import cache_root
-from facetasks.storage.location import without_credentials
+from facetasks.storage.location import Location, without_credentials
 from facetasks.versioning import __version__
 
 if TYPE_CHECKING:
@@ -126,9 +126,14 @@ class Job:
     def fits(self) -> FitStore:
         return FitStore.of(self.folder.storage)
 
+    @property
+    def markers(self) -> list[Location]:
+        """The driver has written at least one. A study's evaluation has no folder of its own."""
+        return [self.folder.storage / name / MARKER for name in (self.run.name, self.run.study) if name]
+
     def require_storage_in_sight(self) -> None:
         """A node may get a fit before it has been checked. On its own disk, the results would vanish with it."""
-        if not self.local and self.folder.storage.is_local and not (self.folder.root / MARKER).exists():
+        if not self.local and self.folder.storage.is_local and not any(file.exists() for file in self.markers):
             raise UserError(f"{os.uname().nodename} cannot see storage={self.run.storage}.")
 
     @property

@@ -30,11 +30,12 @@ def space_to_sweep(name: str, overrides: Mapping[str, Any]) -> Space:
     best = overrides.pop("search.best", None)
     if not (BUNDLED / f"{name}.yaml").is_file() and names_a_sweep(name):
         if best is None:
-            return space_of_sweep(name, overrides)[0]
+            space = space_of_sweep(name, overrides)[0]
+            return _own(space) if "name" in overrides else space
         if any(map(says_what_to_try, overrides)):
             raise UserError("search.best carries on fixed configurations, and takes no space, controls or rows.")
         return _space_of_best(name, overrides, best)
-    space = _own_space(name, overrides)
+    space = _own(load_space(name, overrides))
     if best is None:
         return space
     # The rest of the command is as the sweep was run.
@@ -42,8 +43,7 @@ def space_to_sweep(name: str, overrides: Mapping[str, Any]) -> Space:
     return _space_of_best(SweepFolder.of(space.run).root.url, others, best)
 
 
-def _own_space(name: str, overrides: Mapping[str, Any]) -> Space:
-    space = load_space(name, overrides)
+def _own(space: Space) -> Space:
     space.run = under_own_name(space.run)
     return space
 
@@ -62,14 +62,14 @@ def _space_of_best(path: str, overrides: Mapping[str, Any], best: Any) -> Space:
     tried = {"controls": controls}
     if named := [{"name": row.name} | control for row, control in zip(rows, controls, strict=True) if row.name]:
         tried["rows"] = named
-    return Space(source.base_values | controls[0] | run | tried, overrides, path)
+    return _own(Space(source.base_values | controls[0] | run | tried, overrides, path))
 
 
 def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None = None) -> tuple[Space, Snapshot | None]:
     """The space, and the sweep that it came from, if it did."""
     if config or names_a_sweep(name):
         return space_of_configuration(name, overrides, config)
-    return _own_space(name, overrides), None
+    return _own(load_space(name, overrides)), None
 
 
 def space_of_configuration(

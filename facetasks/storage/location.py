@@ -194,16 +194,19 @@ class Location:
                 raise
 
     def write_unless_changed(self, content: bytes, etag: str | None) -> bool:
-        """In a bucket, tried once. With no `etag`, the file must be absent. A store with no conditions just writes."""
-        try:
-            self.filesystem.pipe_file(self.url, content, **({"IfMatch": etag} if etag else {"IfNoneMatch": "*"}))
-        except OSError as error:
-            if error.errno == errno.ENOSYS:
-                self.filesystem.pipe_file(self.url, content)
-            elif isinstance(error, FileExistsError | FileNotFoundError) or error.errno == errno.EINVAL:
+        """In a bucket. With no `etag`, the file must be absent. A store with no working conditions just writes."""
+        for _ in range(2):  # the first may have met a file that has gone since
+            try:
+                self.filesystem.pipe_file(self.url, content, **({"IfMatch": etag} if etag else {"IfNoneMatch": "*"}))
+                return True
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOSYS) and not isinstance(
+                    error, FileExistsError | FileNotFoundError
+                ):
+                    raise
+            if (state.etag if (state := self.state()) else None) != etag:
                 return False
-            else:
-                raise
+        self.filesystem.pipe_file(self.url, content)
         return True
 
     def state(self) -> ObjectState | None:
@@ -302,4 +305,4 @@ def _walk(folder: str, prefix: str = "") -> Iterator[tuple[str, FileInfo]]:
 def without_credentials(text: str) -> str:
     """Blank the user and password of every URL in `text`."""
     text = re.sub(r"(?<=://)(?!/)\S*@", "***@", text)
-    return re.sub(r"(?i)\b(password|pwd|token|secret)=[^&;\s]*", r"\1=***", text)
+    return re.sub(r"(?i)\b(\w*(?:password|passwd|pwd|token|secret)\w*)=[^&;\s]*", r"\1=***", text)

@@ -150,7 +150,7 @@ class _Lease:
             if not self._guards:
                 return self._file.write(self._content())
             # A refused write may be the retry of one that got through, so only reading tells that the lock is lost.
-            while not self._is_lost:
+            while not (self._is_lost or self._released.is_set()):
                 start, state = _clocks(), self._file.state()
                 if not (state and self._is_ours()):
                     self._is_lost = True

@@ -61,6 +61,15 @@ def test_a_node_is_set_aside_when_three_of_its_failures_have_got_further_elsewhe
     assert list(world.set_aside) == ["bad"] and "broken bad" in world.set_aside["bad"]
 
 
+def test_a_fault_that_hits_every_node_at_once_sets_none_aside():
+    world, fits = cluster(), [(f"{node}{slot}", node) for node in "abcd" for slot in range(8)]
+    for fit, node in fits:
+        world.faults.note_setback(fit, on(node, "stall"), can_move=True)
+    for fit, node in fits:
+        world.faults.note_epoch(fit, 1, {"b" if node == "a" else "a"})
+    assert not world.set_aside
+
+
 def test_a_node_that_mostly_works_stays():
     world = cluster()
     for fit in map(str, range(50)):

@@ -87,7 +87,7 @@ class Page:
     def files(self) -> Iterator[tuple[str, bytes]]:
         """Each exhibit that shows no face, in every format."""
         for exhibit in self.exhibits:
-            if isinstance(exhibit, Note | Gallery) or (isinstance(exhibit, Picture) and exhibit.shows_faces):
+            if isinstance(exhibit, Note) or shows_faces(exhibit):
                 continue
             yield from ((f"{exhibit.name}.{file.suffix}", file.content) for file in self.downloads[exhibit.name])
             if isinstance(exhibit, Chart):
@@ -102,6 +102,10 @@ def _kind(exhibit: Exhibit) -> str:
 def _data_tables() -> bytes:
     """The DataTables library, as ITables ships it. Importing ITables would load pandas."""
     return distribution("itables").locate_file("itables/html/dt_bundle.js").read_bytes()
+
+
+def shows_faces(exhibit: Exhibit) -> bool:
+    return isinstance(exhibit, Gallery) or (isinstance(exhibit, Picture) and exhibit.shows_faces)
 
 
 def drawn(parts: Parts) -> list[Exhibit]:

@@ -8,7 +8,7 @@ from facetasks.data.store import Store
 from facetasks.exhibits import Analysis, Evidence, Exhibit, Note
 from facetasks.report.answer import cautions
 from facetasks.report.html.evidence import evidence_of, featured, read_entry
-from facetasks.report.html.page import Page, Parts, drawn, left_out, numbered_apart
+from facetasks.report.html.page import Page, Parts, drawn, left_out, numbered_apart, shows_faces
 from facetasks.report.html.parts import face_pictures as faces
 from facetasks.report.html.parts import reproducing, standings
 from facetasks.report.html.parts.cards import answer_cards, unfinished, what_was_tried
@@ -57,7 +57,7 @@ def sweep_page(folder: SweepFolder, snapshot: Snapshot, with_faces: bool, store:
     sections["Errors"] = [*errors[:1]]
     if models:
         evidence = evidence_of(snapshot, models, store)
-        sections["Errors"] += task_exhibits(evidence)
+        sections["Errors"] += drawn(task_parts(evidence, with_faces))
         sections["Faces"] = drawn(face_parts(folder, snapshot, evidence)) if with_faces else [NO_FACES]
     sections["Time"] = drawn({"Where the time went": partial(time_by_activity, snapshot)})
     reproduce: Parts = {
@@ -83,15 +83,18 @@ def _results(snapshot: Snapshot) -> Iterable[Exhibit]:
 
 
 def task_exhibits(evidence: Evidence) -> list[Exhibit]:
-    return drawn(task_parts(evidence))
+    """For a comparison, which shows no face."""
+    return drawn(task_parts(evidence, with_faces=False))
 
 
-def task_parts(evidence: Evidence) -> Parts:
+def task_parts(evidence: Evidence, with_faces: bool) -> Parts:
     task = evidence.models[0].settings["task"]
-    analyses = task_named(task).analyses().items()
-    if task in TASKS:
-        return {name: partial(analysis, evidence) for name, analysis in analyses}
-    return {name: partial(_in_house_style, analysis, evidence) for name, analysis in analyses}
+
+    def draw(analysis: Analysis) -> list[Exhibit]:
+        exhibits = analysis(evidence) if task in TASKS else _in_house_style(analysis, evidence)
+        return [exhibit for exhibit in exhibits if with_faces or not shows_faces(exhibit)]
+
+    return {name: partial(draw, analysis) for name, analysis in task_named(task).analyses().items()}
 
 
 def _in_house_style(analysis: Analysis, evidence: Evidence) -> list[Exhibit]:

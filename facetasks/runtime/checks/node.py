@@ -14,7 +14,6 @@ from pathlib import Path
 
 from facetasks.errors import UserError
 from facetasks.report.names import size
-from facetasks.results.folder import MARKER
 from facetasks.results.records import Record
 from facetasks.runtime.job import Job, describe_failure, refuse_gpu
 from facetasks.storage.cache import cache_root, wrap_cache_errors
@@ -43,12 +42,12 @@ def problems_on_joining(job: Job, is_drivers: bool, asks_gpus: bool, is_under_wa
     if is_drivers:
         return names, found
     with wait_out_outages() if is_under_way else nullcontext():
-        return [*names, *BASIC], found | _basic_problems(job, job.folder.root / MARKER)
+        return [*names, *BASIC], found | _basic_problems(job, job.markers)
 
 
 def all_problems(job: Job, marker: Location, fits: list[Record], trains: bool) -> tuple[list[str], Problems]:
     """The names of the checks that were made, and what they found. `fits` has one for each set of starting weights."""
-    names, found = list(BASIC), _basic_problems(job, marker)
+    names, found = list(BASIC), _basic_problems(job, [marker])
     if not trains or "version" in found:
         return names, found
     from facetasks.runtime.fit import open_store, weights_of
@@ -66,8 +65,8 @@ def all_problems(job: Job, marker: Location, fits: list[Record], trains: bool) -
     return [*names, *checks], found
 
 
-def _basic_problems(job: Job, marker: Location) -> Problems:
-    found = problems_of({"version": partial(_check_version, job), "paths": partial(_check_paths, job, marker)})
+def _basic_problems(job: Job, markers: list[Location]) -> Problems:
+    found = problems_of({"version": partial(_check_version, job), "paths": partial(_check_paths, job, markers)})
     if "paths" not in found:  # else it would make a storage of its own
         found |= problems_of({"storage": partial(check_storage, job.fits.root)})
     return found | problems_of({"disk": partial(_check_room, job)})
@@ -78,10 +77,11 @@ def _check_version(job: Job) -> None:
         raise UserError(f"It has facetasks {__version__}, and the driver {job.version}. Install the same on all nodes.")
 
 
-def _check_paths(job: Job, marker: Location) -> None:
+def _check_paths(job: Job, markers: list[Location]) -> None:
     """Results on a node's own disk would scatter, and vanish with the nodes."""
-    for path, setting in ((marker.url, f"storage={job.run.storage}"), (str(job.run.data), f"data={job.run.data}")):
-        if Path(path).is_absolute() and not Path(path).exists():
+    signs = {f"storage={job.run.storage}": [file.url for file in markers], f"data={job.run.data}": [str(job.run.data)]}
+    for setting, paths in signs.items():
+        if all(Path(path).is_absolute() and not Path(path).exists() for path in paths):
             raise UserError(
                 f"{setting} is on the driver's own disk: the node {os.uname().nodename} "
                 "cannot see it. Use s3://, or a folder that every node mounts."

@@ -1,6 +1,7 @@
 """Tell a fit's own fault from its node's, by whether it gets further elsewhere."""
 
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,6 +11,7 @@ from facetasks.storage.location import without_credentials
 
 TRIES_PER_FIT = 3  # without getting any further
 STRIKES_TO_SET_ASIDE = 3  # each fit that a node finishes takes one away
+AT_ONCE_SECONDS = 120  # like setbacks on two nodes within this time have a common cause, such as a file server
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Setback:
     cause: str
     nodes: Set[str] = frozenset()  # that it ran on
     suspect: str | None = None  # the one of them where it happened, if that is known
+    when: float = field(default_factory=time.monotonic)
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Faults:
         self._is_gone, self._set_aside = is_gone, set_aside
         self._tries: dict[str, _Tries] = {}
         self._strikes: Counter[str] = Counter()
+        self._by_node = defaultdict[str, list[Setback]](list)
 
     def suspects(self, key: str) -> set[str]:
         """The nodes that this fit should keep away from."""
@@ -61,6 +65,8 @@ class Faults:
     def note_setback(self, key: str, setback: Setback, can_move: bool) -> str | None:
         """Why the fit has failed, unless it should be tried again. After an error, that is only on another node."""
         tries = self._tries.setdefault(key, _Tries())
+        for node in setback.nodes:
+            self._by_node[node].append(setback)
         tries.stalls += setback.kind == "stall"
         # Ray may take a while to see that a node has gone, so the earlier ones are looked at again.
         tries.setbacks = [each for each in [*tries.setbacks, setback] if not any(map(self._is_gone, each.nodes))]
@@ -73,11 +79,15 @@ class Faults:
 
     def _blame_nodes(self, tries: _Tries, succeeded_on: Set[str]) -> None:
         for node, setback in {setback.suspect: setback for setback in tries.setbacks}.items():
-            if node and node not in succeeded_on and not self._is_gone(node):
+            if node and node not in succeeded_on and not (self._is_gone(node) or self._also_hit(succeeded_on, setback)):
                 self._strikes[node] += 1
                 if self._strikes[node] >= STRIKES_TO_SET_ASIDE:
                     self._set_aside(node, f"Fits fail there that succeed elsewhere. The last: {_cause(setback)}")
         tries.setbacks = []
+
+    def _also_hit(self, nodes: Set[str], setback: Setback) -> bool:
+        others = (other for node in nodes for other in self._by_node[node] if other.kind == setback.kind)
+        return any(abs(other.when - setback.when) < AT_ONCE_SECONDS for other in others)
 
 
 def _cause(setback: Setback) -> str:

@@ -34,6 +34,11 @@ class Pace:
         return self._quiet if self._kind and self._quiet > limit else None
 
     @property
+    def is_getting_on(self) -> bool:
+        """Then the fit's other workers may be waiting for this one."""
+        return self._quiet < self._least or (self._kind in LONG_WORK and not self.stalled_for)
+
+    @property
     def may_be_silent_for(self) -> float:
         """Loading a large library holds up every thread."""
         return self._least * (WITH_NO_PACE if self._kind in LONG_WORK else 1)

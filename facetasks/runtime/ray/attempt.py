@@ -61,7 +61,8 @@ class Attempt:
             if self._silent[name] > pulse.may_be_silent_for:
                 cause = f"its worker on {pulse.host} gave no sign of life for {self._silent[name]} s"
                 return Stall(cause, pulse.stack, pulse.node)
-        if stalled := [pulse for pulse in self._last.values() if pulse.stalled_for]:
+        stalled = [pulse for pulse in self._last.values() if pulse.stalled_for]
+        if stalled and not any(pulse.is_getting_on for pulse in self._last.values()):
             stacks = "".join(f"Worker {name} on {pulse.host}:\n{pulse.stack}" for name, pulse in self._last.items())
             return Stall(f"it made no progress for {stalled[0].stalled_for:.0f} s", stacks, self.only_node())
         return None

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable, Set
 from typing import Any
 
+from facetasks.errors import UserError
 from facetasks.runtime.job import Job, Node, Resources
 from facetasks.runtime.ray.private import draining_nodes
+from facetasks.search.failures import MEMORY_ADVICE
 
 RELIST_SECONDS = 1
 RayNode = dict[str, Any]  # as ray.nodes() gives them
@@ -86,7 +88,7 @@ def start_on(node: str, question: Callable[[], Any]) -> Any:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     # In a process that then ends: one that has started CUDA could no longer be held to one card.
-    task: Any = ray.remote(num_cpus=0, max_calls=1)(lambda: question())
+    task: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(lambda: question())
     return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote()
 
 
@@ -94,8 +96,10 @@ def on_a_worker[Answer](share: Resources, question: Callable[[], Answer]) -> Ans
     """Where a fit could run. That makes an autoscaler add a node, if there is none."""
     import ray
 
-    task: Any = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_calls=1)(lambda: question())
+    task: Any = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_calls=1, max_retries=0)(lambda: question())
     try:
         return ray.get(task.remote())
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
+    except ray.exceptions.RayError as error:
+        raise UserError(f"A worker died ({type(error).__name__}). If it lacked memory: {MEMORY_ADVICE}") from None

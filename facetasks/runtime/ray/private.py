@@ -33,6 +33,20 @@ def draining_nodes() -> set[str]:
     return set(ray._private.state.state.get_draining_nodes())
 
 
+def free_what_dead_trainers_hold() -> None:
+    """Ray Train's own cleaner needs the dashboard. With none, a killed trainer keeps its GPUs until the job ends."""
+    import ray
+    from ray.util.placement_group import PlacementGroup
+
+    state, job = ray._private.state.state, ray.get_runtime_context().get_job_id()
+    table_data = import_module("ray.core.generated.gcs_pb2").PlacementGroupTableData
+    for group in map(table_data.FromString, state._connect_and_get_accessor().get_placement_group_table()):
+        if group.state != table_data.REMOVED and group.creator_job_id.hex() == job:
+            creator = state.actor_table(group.creator_actor_id.hex())
+            if (creator.get("ActorClassName"), creator.get("State")) == ("TrainController", "DEAD"):
+                ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
+
+
 class Blackboard:
     """Small values in Ray's own key-value store, under a prefix. An actor would cost every run one more process."""
 
@@ -72,6 +86,12 @@ def bundle_away_from(bundle: dict[str, float], nodes: list[str]) -> Any:
             return placement_group(self.bundles, bundle_label_selector=[selector_against(nodes)])
 
     return (Elsewhere if nodes else tune.PlacementGroupFactory)([bundle])
+
+
+def allow_for_stopping(controller: Any, seconds: float) -> None:
+    """A worker writes its last checkpoint as it stops. When no trial is left, Tune would give it 10 s."""
+    controller = controller._tune_controller  # a scheduler gets a wrapper, which passes on only reads
+    controller._actor_force_cleanup_timeout = max(controller._actor_force_cleanup_timeout, seconds)
 
 
 def worker_of(controller: Any, trial: Any) -> Any:

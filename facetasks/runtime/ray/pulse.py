@@ -25,6 +25,7 @@ class Pulse(BaseModel):
     node: str
     host: str
     stalled_for: float | None  # seconds with no progress, once that is too long
+    is_getting_on: bool
     may_be_silent_for: float
     stack: str
 
@@ -46,11 +47,18 @@ class Pulses:
     def start(self, name: str) -> threading.Event:
         """For the calling thread, until the event is set."""
         stop, pace, watched = threading.Event(), Pace(activity, self.stall_seconds), threading.get_ident()
-        here = {"node": ray.get_runtime_context().get_node_id(), "host": os.uname().nodename}
+        node = ray.get_runtime_context().get_node_id()
 
         def send(number: int, stack: str) -> None:
-            times = {"stalled_for": pace.stalled_for, "may_be_silent_for": pace.may_be_silent_for}
-            pulse = Pulse.model_validate({"number": number, "stack": stack, **here, **times})
+            pulse = Pulse(
+                number=number,
+                node=node,
+                host=os.uname().nodename,
+                stalled_for=pace.stalled_for,
+                is_getting_on=pace.is_getting_on,
+                may_be_silent_for=pace.may_be_silent_for,
+                stack=stack,
+            )
             Blackboard(self.place).put(name, pulse.model_dump_json().encode())
 
         def keep_sending() -> None:

@@ -10,6 +10,7 @@ from facetasks.runtime.pool.faults import Faults, Setback
 from facetasks.runtime.pool.pace import TICK_SECONDS
 from facetasks.runtime.pool.pool import Order, Pool
 from facetasks.runtime.ray.attempt import Attempt
+from facetasks.runtime.ray.private import free_what_dead_trainers_hold
 from facetasks.runtime.ray.pulse import Pulses
 from facetasks.runtime.ray.session import Session
 from facetasks.storage.outages import STORAGE_IS_FULL, StorageFailed
@@ -17,6 +18,7 @@ from facetasks.storage.outages import STORAGE_IS_FULL, StorageFailed
 # When a budget ends, a fit may finish its epoch and write a checkpoint.
 GRACE = 0.5  # of `stall_seconds`
 GRACE_WITH_NO_WORKER_SECONDS = 5
+TICKS_TO_TIDY = 120  # after a trainer was lost. Ray may take a while to see that
 log = logging.getLogger(__name__)
 
 
@@ -28,7 +30,7 @@ class Supervisor:
         self.attempts: dict[str, Attempt] = {}
         self._faults = Faults(self._cluster.is_gone, self._cluster.set_aside)
         self._usable: set[str] = set()
-        self._ticked = 0.0
+        self._ticked, self._ticks_to_tidy = 0.0, 0
 
     def begin(self, name: str, order: Order) -> Attempt:
         key, job = order.work.key, order.member.job
@@ -73,6 +75,8 @@ class Supervisor:
     def worker_lost(self, name: str, cause: str, traceback: str) -> None:
         attempt = self.attempts[name]
         member, work = attempt.order.member, attempt.order.work
+        if member.job.uses_ray_train:
+            self._ticks_to_tidy = TICKS_TO_TIDY
         if member.error:
             return
         attempt.locate()
@@ -97,6 +101,9 @@ class Supervisor:
             return
         self._ticked, usable = time.monotonic(), self._cluster.usable
         has_shrunk, self._usable = bool(self._usable - usable), usable
+        if self._ticks_to_tidy:
+            self._ticks_to_tidy -= 1
+            free_what_dead_trainers_hold()
         for name, attempt in list(self.attempts.items()):
             member, is_waiting = attempt.order.member, not has_worker(name)
             with self.pool.minding(member):

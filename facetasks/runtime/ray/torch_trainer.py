@@ -6,7 +6,7 @@ import os
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from threading import Thread
 from typing import Any
@@ -83,12 +83,14 @@ def _train_worker(config: dict[str, Any]) -> None:
 
     def report(record: Record) -> None:
         if rank == 0:
-            mailbox.progress.write(record.model_dump_json().encode())
+            with activity.doing("save"):
+                mailbox.progress.write(record.model_dump_json().encode())
 
     try:
-        job.require_storage_in_sight()
-        with worker_log(job.fits, config["fit"], rank) as warnings, suppress(Withdrawn):
+        with ExitStack() as stack, suppress(Withdrawn):
             with activity.doing("start"):
+                job.require_storage_in_sight()
+                warnings = stack.enter_context(worker_log(job.fits, config["fit"], rank))
                 worker = take_resources(job, rank, count, get_device())
             run = FitRun(job, config["fit"], worker, still_wanted, warnings)
             while run.advance().status == "running":

@@ -14,7 +14,7 @@ from facetasks.runtime.pool.pool import Order, Pool
 from facetasks.runtime.ray import private
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import Session
-from facetasks.runtime.ray.supervisor import Supervisor
+from facetasks.runtime.ray.supervisor import GRACE, Supervisor
 from facetasks.runtime.ray.trial import FitTrial
 from facetasks.storage.location import Location
 
@@ -91,6 +91,7 @@ class _Reports(_Unsaved, FIFOScheduler):
         if self._supervisor.epoch_ended(trial.trial_id, order.work.model_validate_json(result["record"])):
             self._move_if_need_be(trial)
             return TrialScheduler.CONTINUE
+        private.allow_for_stopping(tune_controller, GRACE * order.member.job.run.resources.stall_seconds)
         if order.member.job.uses_ray_train:  # its workers run on, whatever becomes of their trial
             with self._supervisor.pool.minding(order.member):
                 Mailbox(self._scratch, trial.trial_id).stop.write(b"")

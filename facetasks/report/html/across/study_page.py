@@ -129,7 +129,9 @@ def is_named_by(name: str, word: str) -> bool:
 def _figures(source: Source, words: tuple[str, ...]) -> Iterator[Exhibit]:
     assert source.sweep
     folder, snapshot = source.sweep
-    parts = sweep_page.task_parts(source.evidence) | {sweep_page.COSTS: partial(trade_offs, snapshot)}
+    parts = sweep_page.task_parts(source.evidence, snapshot.settings["report.faces"]) | {
+        sweep_page.COSTS: partial(trade_offs, snapshot)
+    }
     faces = sweep_page.face_parts(folder, snapshot, source.evidence)
     if not snapshot.settings["report.faces"]:
         faces = dict.fromkeys(faces, lambda: [sweep_page.NO_FACES])
