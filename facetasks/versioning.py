@@ -10,7 +10,7 @@ from typing import Any
 
 from facetasks.errors import Damaged, UserError
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 # Raise it when a change to the code changes what every fit gives: all older records then stop matching.
 RECIPE_VERSION = 1
 

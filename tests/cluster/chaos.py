@@ -99,7 +99,7 @@ class Sweep:
 
     def node_that_fails_every_fit(self):
         self.stack.start_node("broken", env={"SMALL_IS_BROKEN": "1"})
-        self._ending.callback(self.stack.kill, "broken")
+        self._ending.callback(self.stack.retire, "broken")
         self._wait_until(lambda: "is set aside. Fits fail there" in self.driver.output())
 
     def bucket_outage(self):
@@ -161,11 +161,11 @@ def node_on_a_small_disk(stack):
     (disk := stack.folder / "disk").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "none", disk], check=True)
     try:
-        stack.kill("node")
+        stack.retire("node")
         stack.start_node(env=small_disk_of(stack))
         yield
     finally:
-        stack.kill("node")
+        stack.retire("node")
         subprocess.run(["umount", "--lazy", disk], check=True)
         stack.start_node()
 

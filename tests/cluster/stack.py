@@ -15,7 +15,7 @@ from unittest.mock import patch
 from facetasks.runtime.ray.session import STAY_LOCAL
 from facetasks.storage.location import Location
 from facetasks.storage.outages import wait_out_outages
-from tests.commands import FACETASKS, ROOT, free_port, listens, running, wait_for
+from tests.commands import FACETASKS, ROOT, alive, free_port, listens, running, wait_for
 
 BIN = Path(sys.executable).parent
 KEYS = {
@@ -95,6 +95,13 @@ class Stack:
 
     def kill(self, name):
         self._services.pop(name).close()
+
+    def retire(self, node):
+        """Ray knows at once that it has gone. After `kill`, that takes a while."""
+        for raylet in self.running_on(node, "raylet/raylet "):
+            raylet.terminate()
+            wait_for(lambda raylet=raylet: not alive(raylet))
+        self.kill(node)
 
     def close(self):
         for name in reversed(list(self._services)):

@@ -50,7 +50,11 @@ def test_it_grows_from_no_worker_to_its_limit_and_shrinks_in_the_tail(gaze_store
         with stack.driver("sweep", "sweep", tmp_path / "small.yaml", *settings) as driver:
             give_up = time.monotonic() + 500
             while len(list(tmp_path.glob("runs/_fits/records/*"))) < 4:
-                assert driver.poll() is None and time.monotonic() < give_up, driver.output()
+                assert driver.poll() is None and time.monotonic() < give_up, (
+                    driver.output()
+                    + (stack.folder / "head.log").read_text()
+                    + "".join(f.read_text()[-3000:] for f in stack.folder.glob("ray/session_latest/logs/monitor.*"))
+                )
                 counts.append(len(stack.running_on("head", "raylet/raylet ")) - 1)
                 time.sleep(0.5)
             assert driver.wait(120) == 0, driver.output()

@@ -18,7 +18,7 @@ def test_random_faults_change_no_score_and_leave_nothing_behind(stack):
 
 
 def test_a_fit_on_a_node_that_is_warned_moves_with_its_last_epoch(stack):
-    stack.kill("node")
+    stack.retire("node")
     stack.start_node(env={"SMALL_STEP_SECONDS": "0.5"})  # so that its fit is the last, and far from its end
     sweep = Sweep(stack, "spot", ["search.folds=p1,p2", "train.epochs=200"])
     try:
@@ -36,7 +36,7 @@ def test_a_fit_on_a_node_that_is_warned_moves_with_its_last_epoch(stack):
             subprocess.run(command, env=stack.environment, check=True, timeout=60)
             assert driver.wait(300) == 0, driver.output()
     finally:
-        stack.kill("node")
+        stack.retire("node")
         stack.start_node()
     log = sweep.folder.fits.log(key).read().decode()
     assert log.count("; facetasks ") == 2 and log.count(" of 200: ") == 200

@@ -36,7 +36,7 @@ def more_nodes(stack, **environments):
     with ExitStack() as nodes:
         for name, environment in environments.items():
             stack.start_node(name, env=environment)
-            nodes.callback(stack.kill, name)
+            nodes.callback(stack.retire, name)
         yield {name: (stack.folder / f"{name}.log").read_text().split()[-1][-6:] for name in environments}
 
 
@@ -95,11 +95,8 @@ def test_a_node_that_lacks_the_data_and_the_weights_is_named(stack, small, gaze_
         "model.name=resnet18-pure",
         "model.size=full",
     ]
-    (failed,) = (
-        line
-        for line in findings(stack.run("check", *[stack.folder / "space.yaml"], *settings, expect=2))
-        if "FAILED" in line
-    )
+    found = findings(stack.run("check", stack.folder / "space.yaml", *settings, expect=2))
+    (failed,) = (line for line in found if "FAILED" in line)
     assert "FAILED paths, weights" in failed and "cannot see it" in failed and "own.safetensors" in failed
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -75,7 +74,7 @@ def test_on_one_core_with_a_long_tmpdir_and_no_home_two_sweeps_leave_no_file_and
     """
     (long := tmp_path / ("scratch" * 10)).mkdir()
     environment = {name: value for name, value in os.environ.items() if name not in ("HOME", "FACETASKS_CACHE")}
-    environment |= {"TMPDIR": str(long), "HOME": "/absent"}
+    environment |= {"TMPDIR": str(long), "HOME": "/dev/null/absent"}
     command = [sys.executable, "-c", program, *map(str, small)]
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
@@ -83,4 +82,4 @@ def test_on_one_core_with_a_long_tmpdir_and_no_home_two_sweeps_leave_no_file_and
     assert slots == [1, 1] and not [
         name for name in changed if name.startswith(("RAY", "TUNE", "NCCL", "GLOO", "HOME", "PYTHON"))
     ]
-    assert not list(long.glob("ray*")) and not Path("/absent").exists()
+    assert not list(long.glob("ray*")) and list(long.glob("facetasks-home-*/.cache/facetasks"))

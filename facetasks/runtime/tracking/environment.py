@@ -13,7 +13,7 @@ UNLESS_SET = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    LOGGING_LEVEL: "ERROR",
+    LOGGING_LEVEL: "CRITICAL",  # it logs a traceback with each error that it raises
 }
 
 
@@ -34,7 +34,7 @@ class _Quiet:
             self._before, self._level = {name: os.environ.get(name) for name in changes}, self._logger.level
             os.environ.update(changes)
             if LOGGING_LEVEL in changes:  # MLflow reads that one only when it is imported
-                self._logger.setLevel(logging.ERROR)
+                self._logger.setLevel(logging.CRITICAL)
 
     def leave(self) -> None:
         with self._lock:
