@@ -11,11 +11,18 @@ from tests.commands import results
 from tests.runtime.small_network import SPACE
 
 pytestmark = pytest.mark.cluster
+# By its path, for the wheel lacks the defaults that the type `fake_multinode` would read.
+PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 HEAD, MOST_NODES = "f" * 51 + "0" * 5, 3
 
 
 def start_autoscaling_head(stack):
-    provider = {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{stack.ports['gcs']}", "head_node_id": HEAD}
+    provider = {
+        "type": "external",
+        "module": PROVIDER,
+        "gcs_address": f"127.0.0.1:{stack.ports['gcs']}",
+        "head_node_id": HEAD,
+    }
     provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
     worker = {"resources": {"CPU": 1, "object_store_memory": 2**27}, "min_workers": 0, "max_workers": MOST_NODES}
     kinds = {"ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0}, "worker": worker}
@@ -42,7 +49,7 @@ def start_autoscaling_head(stack):
 def test_it_grows_from_no_worker_to_its_limit_and_shrinks_in_the_tail(gaze_store, tmp_path):
     (tmp_path / "small.yaml").write_text(SPACE)
     settings = [f"data={gaze_store.path}", f"storage={tmp_path}/runs", f"tracking_uri=sqlite:///{tmp_path}/mlflow.db"]
-    settings += ["search.folds=p1", "space.train.epochs=[40,10,9,8]", f"resources.max_nodes={MOST_NODES}"]
+    settings += ["search.folds=p1", "space.train.epochs=[50,10,9,8]", f"resources.max_nodes={MOST_NODES}"]
     counts = []
     with new_stack() as stack:
         stack.environment["SMALL_STEP_SECONDS"] = "0.4"
@@ -50,15 +57,10 @@ def test_it_grows_from_no_worker_to_its_limit_and_shrinks_in_the_tail(gaze_store
         with stack.driver("sweep", "sweep", tmp_path / "small.yaml", *settings) as driver:
             give_up = time.monotonic() + 500
             while len(list(tmp_path.glob("runs/_fits/records/*"))) < 4:
-                assert driver.poll() is None and time.monotonic() < give_up, (
-                    driver.output()
-                    + (stack.folder / "head.log").read_text()
-                    + "".join(f.read_text()[-3000:] for f in stack.folder.glob("ray/session_latest/logs/monitor.*"))
-                )
+                assert driver.poll() is None and time.monotonic() < give_up, driver.output()
                 counts.append(len(stack.running_on("head", "raylet/raylet ")) - 1)
                 time.sleep(0.5)
             assert driver.wait(120) == 0, driver.output()
     sizes = [count for count, _ in groupby(counts)]
-    print("Workers' nodes over time:", sizes)
-    assert (sizes[0], max(sizes), sizes[-1]) == (0, MOST_NODES, 1)
+    assert (sizes[0], max(sizes), sizes[-1]) == (0, MOST_NODES, 1), sizes
     assert all(row["score"] for row in results(tmp_path / "runs/small"))

@@ -11,7 +11,8 @@ from facetasks.runtime.tracking.database import Database
 from facetasks.runtime.tracking.runs import sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.runtime.tracking.trying import try_writing
-from facetasks.storage.location import Location, wait_out_outages
+from facetasks.storage.location import Location
+from facetasks.storage.outages import wait_out_outages
 from tests.browser import chromium_page
 from tests.cluster.stack import Stack
 from tests.commands import facetasks, mlflow_runs

@@ -88,6 +88,11 @@ def bundle_away_from(bundle: dict[str, float], nodes: list[str]) -> Any:
     return (Elsewhere if nodes else tune.PlacementGroupFactory)([bundle])
 
 
+def end_idle_workers(controller: Any) -> None:
+    """Tune keeps one for a trial that may come, which keeps its node up through a sweep's tail."""
+    controller._cleanup_cached_actors(force_all=True)
+
+
 def allow_for_stopping(controller: Any, seconds: float) -> None:
     """A worker writes its last checkpoint as it stops. When no trial is left, Tune would give it 10 s."""
     controller = controller._tune_controller  # a scheduler gets a wrapper, which passes on only reads

@@ -1,6 +1,7 @@
 """Run a pool's orders as Tune trials."""
 
 import logging
+import math
 import re
 import time
 from pathlib import Path
@@ -16,9 +17,9 @@ from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.session import Session
 from facetasks.runtime.ray.supervisor import GRACE, Supervisor
 from facetasks.runtime.ray.trial import FitTrial
-from facetasks.storage.location import Location
 
 STEP_SECONDS, WAIT_SECONDS = 0.1, 1  # between looks, for a study's next step and for another run's fit
+IDLE_SECONDS = 20  # for which a cluster's warm worker waits for another fit
 
 
 class _Unsaved:
@@ -63,9 +64,9 @@ class _Orders(_Unsaved, Searcher):
 class _Reports(_Unsaved, FIFOScheduler):
     """Tells the supervisor how the trials are doing, and stops or moves them as it says."""
 
-    def __init__(self, supervisor: Supervisor, scratch: Location) -> None:
+    def __init__(self, supervisor: Supervisor, session: Session) -> None:
         super().__init__()
-        self._supervisor, self._scratch = supervisor, scratch
+        self._supervisor, self._session, self._idle_until = supervisor, session, math.inf
         self._controller: Any = None
         self._trials: dict[str, Any] = {}
 
@@ -81,6 +82,9 @@ class _Reports(_Unsaved, FIFOScheduler):
 
         for name in self._supervisor.to_abandon(has_worker):
             private.abandon(self._controller, self._trials[name])
+        if time.monotonic() > self._idle_until:
+            self._idle_until = math.inf
+            private.end_idle_workers(self._controller)
 
     def on_trial_start(self, trial: Any) -> None:
         self._supervisor.started(trial.trial_id)
@@ -94,7 +98,7 @@ class _Reports(_Unsaved, FIFOScheduler):
         private.allow_for_stopping(tune_controller, GRACE * order.member.job.run.resources.stall_seconds)
         if order.member.job.uses_ray_train:  # its workers run on, whatever becomes of their trial
             with self._supervisor.pool.minding(order.member):
-                Mailbox(self._scratch, trial.trial_id).stop.write(b"")
+                Mailbox(self._session.scratch, trial.trial_id).stop.write(b"")
         return TrialScheduler.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
@@ -115,6 +119,7 @@ class _Reports(_Unsaved, FIFOScheduler):
 
     def _forget(self, trial: Any) -> None:
         self._trials.pop(trial.trial_id)
+        self._idle_until = math.inf if self._session.local else time.monotonic() + IDLE_SECONDS
         private.forget_ended_trials(self._controller)
 
 
@@ -148,7 +153,7 @@ def _run_until_idle(supervisor: Supervisor, first: Order, session: Session) -> N
     )
     trainable.__qualname__ = FitTrial.__name__  # what `top` and Ray's dashboard call the workers
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the driver reports what matters, once
-    reports = _Reports(supervisor, session.scratch)
+    reports = _Reports(supervisor, session)
     tune.Tuner(
         trainable,
         tune_config=tune.TuneConfig(
