@@ -15,7 +15,7 @@ from unittest.mock import patch
 from facetasks.runtime.ray.session import STAY_LOCAL
 from facetasks.storage.location import Location
 from facetasks.storage.outages import wait_out_outages
-from tests.commands import FACETASKS, ROOT, alive, free_port, listens, running, wait_for
+from tests.commands import FACETASKS, ROOT, alive, free_port, listens, mlflow_runs, running, wait_for
 
 BIN = Path(sys.executable).parent
 KEYS = {
@@ -257,3 +257,9 @@ def whole_stack(datasets):
             yield stack
         finally:
             bucket.clear_instance_cache()
+
+
+def artifacts_of(stack, experiment):
+    """The paths of the files that the server keeps in the bucket for it."""
+    client, _ = mlflow_runs(stack.mlflow_uri, experiment)
+    return list(Location(f"s3://faces/mlflow/{client.get_experiment_by_name(experiment).experiment_id}").files())

@@ -10,6 +10,7 @@ import pytest
 
 from facetasks.results.folder import SweepFolder
 from facetasks.storage.location import Location
+from tests.cluster.stack import artifacts_of
 from tests.commands import facetasks, mlflow_runs, read_json, results, scores, wait_for
 from tests.results.test_released_storage import MODEL_SCORE, unpack
 
@@ -55,7 +56,7 @@ def test_a_job_with_no_arguments_uses_both_nodes_the_bucket_and_the_server(stack
     assert len(calm) == 6 and all_runs_ended_once(stack, "default")
     for node in ("head", "node"):
         assert len(list(stack.folder.glob(f"cache-{node}/downloads/*/gaze"))) == 1
-    artifacts = RUNS.filesystem.find("faces/mlflow")
+    artifacts = artifacts_of(stack, "default")
     assert not any(name.endswith(".safetensors") for name in artifacts)
     assert len(folder_of("default").fits.keys("weights")) == 6
     assert sum(name.endswith("/predictions.parquet") for name in artifacts) == 6

@@ -1,8 +1,6 @@
 """MLflow with a real bucket: behind a server, and with no server on two machines."""
 
 import re
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -12,29 +10,13 @@ from facetasks.runtime.tracking.runs import sweep_runs
 from facetasks.runtime.tracking.tracker import Tracker
 from facetasks.runtime.tracking.trying import try_writing
 from facetasks.storage.location import Location
-from facetasks.storage.outages import wait_out_outages
 from tests.browser import chromium_page
-from tests.cluster.stack import Stack
+from tests.cluster.stack import artifacts_of
 from tests.commands import facetasks, mlflow_runs
 from tests.tracking.support import TWO, made_up, tracked
 
 pytestmark = pytest.mark.cluster
 BUCKET = Location("s3://faces")
-
-
-@pytest.fixture(scope="module")
-def stack():
-    with tempfile.TemporaryDirectory(prefix="ft") as folder, pytest.MonkeyPatch.context() as patch, wait_out_outages():
-        stack = Stack(Path(folder))
-        for name, value in stack.client_environment.items():
-            patch.setenv(name, value)
-        try:
-            stack.start_s3()
-            BUCKET.filesystem.mkdir("faces")
-            yield stack
-        finally:
-            stack.close()
-            BUCKET.filesystem.clear_instance_cache()  # it remembers this server's port and keys
 
 
 def test_two_machines_with_no_server_keep_each_others_runs(stack, tmp_path, monkeypatch):
@@ -57,11 +39,9 @@ def test_two_machines_with_no_server_keep_each_others_runs(stack, tmp_path, monk
 
 
 def test_a_reader_gets_from_the_printed_link_to_the_report_in_the_bucket(stack, tmp_path):
-    stack.start_postgres()
-    stack.start_mlflow()
     snapshot = tracked("demo", f"storage={tmp_path}/runs", f"tracking_uri={stack.mlflow_uri}", *TWO)
     facetasks("report", snapshot.path, "--no-faces", cwd=tmp_path)
-    assert [name for name in (BUCKET / "mlflow").files() if name.endswith("/report.html")]
+    assert [name for name in artifacts_of(stack, "demo") if name.endswith("/report.html")]
     link = re.search(r"Configurations: (\S+)", facetasks("ui", snapshot.path, cwd=tmp_path).stdout)[1]
     with chromium_page() as page:
         page.set_viewport_size({"width": 1600, "height": 900})
