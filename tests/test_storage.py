@@ -14,7 +14,7 @@ from facetasks import UserError
 from facetasks.container import cpu_quota, memory_limit
 from facetasks.storage import outages
 from facetasks.storage.cache import cache_root, cached
-from facetasks.storage.location import Location
+from facetasks.storage.location import Location, ObjectState
 from facetasks.storage.outages import StorageFailed, directly, wait_out_outages
 from facetasks.storage.temporary import IN_USE, private_folder
 
@@ -178,3 +178,16 @@ def test_a_containers_limits_are_read(groups, files, expected, tmp_path):
     for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
         Location(f"{tmp_path}/{name}").write(f"{text}\n".encode())
     assert (cpu_quota(tmp_path), memory_limit(tmp_path)) == expected
+
+
+def test_a_store_that_refuses_every_condition_is_written_plainly_but_a_true_refusal_holds(bucket, monkeypatch):
+    def pipe_file(url, content, **conditions):
+        if conditions:
+            raise OSError(errno.EINVAL, "PreconditionFailed")
+        bucket.files[url] = content
+
+    monkeypatch.setattr(bucket, "pipe_file", pipe_file)
+    monkeypatch.setattr(Location, "state", lambda self: ObjectState("etag", 0) if bucket.files else None)
+    assert ROOT.write_unless_changed(b"first", None) and ROOT.write_unless_changed(b"second", "etag")
+    assert not ROOT.write_unless_changed(b"third", None) and not ROOT.write_unless_changed(b"third", "older")
+    assert ROOT.read() == b"second"

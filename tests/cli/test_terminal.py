@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from facetasks.cli.app import main
+from facetasks.report.console.board import usage_line
+from facetasks.results.usage import Usage
 from tests.commands import ROOT
 from tests.tracking.support import TWO, USAGE, made_up, tracked
 
@@ -25,7 +27,8 @@ def output(capsys, *arguments):
 
 def test_status_gives_each_running_fits_epoch_and_loss(command):
     made_up("demo", *TWO, most_fits=1)
-    *lines, step = command("status", "runs/demo").splitlines()
+    *lines, hardware, step = command("status", "runs/demo").splitlines()
+    assert hardware.startswith("Hardware: a fit trains on 300 images a second") and not usage_line(Usage())
     assert lines[-1].endswith(": epoch 1 of 3, loss 0.4321, 60 s") and "lr" not in lines[-1]
     assert "lower is better" in "".join(lines) and "Hardware" not in "".join(lines)
     assert step.endswith("facetasks ui runs/demo")

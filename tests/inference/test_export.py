@@ -43,9 +43,8 @@ FAMILIES = {
 }
 
 
-@pytest.mark.parametrize(
-    "family", [pytest.param(name, marks=[pytest.mark.slow] * (name != "pipnet-tcam")) for name in FAMILIES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
 def test_onnx_and_mlflow_agree_with_pytorch(family, request, tmp_path, monkeypatch):
     from mlflow import MlflowClient
 

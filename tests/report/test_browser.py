@@ -89,6 +89,7 @@ def test_a_gaze_report_answers_on_its_first_screen_and_its_names_stay_text(show,
             assert download.value.path().read_bytes() == dict(gaze_page.files())[name]
 
 
+@pytest.mark.slow
 def test_a_landmark_report_reads_on_a_phone_in_the_dark_and_prints_on_white(show, landmark_page):
     with show(landmark_page, width=390, dark=True) as tab:
         wake(tab)
@@ -106,6 +107,7 @@ def test_a_landmark_report_reads_on_a_phone_in_the_dark_and_prints_on_white(show
         assert_it_prints_whole(tab, landmark_page)
 
 
+@pytest.mark.slow
 def test_tables_sort_and_filter_and_charts_give_their_values(show, seeds_page):
     with show(seeds_page) as tab:
         wake(tab, "#leaderboard")
@@ -134,6 +136,7 @@ def test_tables_sort_and_filter_and_charts_give_their_values(show, seeds_page):
         )
 
 
+@pytest.mark.slow
 def test_with_scripts_off_thirty_columns_fit_a_phone_and_a_sheet_of_paper(show, seeds_page):
     with show(seeds_page, width=390, scripts=False) as tab:
         assert_it_fits(tab)
@@ -143,6 +146,7 @@ def test_with_scripts_off_thirty_columns_fit_a_phone_and_a_sheet_of_paper(show, 
         assert_it_prints_whole(tab, seeds_page)
 
 
+@pytest.mark.slow
 def test_a_running_sweep_says_so_and_names_no_winner(show, seeds_sweep):
     folder, snapshot = seeds_sweep
     last = snapshot.columns[-1]

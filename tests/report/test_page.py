@@ -45,7 +45,7 @@ def test_a_gaze_report_has_every_part_and_the_sweeps_own_numbers(gaze_sweep, gaz
             "failures",
         ),
         *("per-person", "error-by-direction", "difference-by-direction", "calibration"),
-        *("best-and-worst", "feature-maps-1"),
+        *("best-and-worst", "feature-maps-1", "time"),
         *("commands", "ranges", "settings", "space"),
     }
     assert gaze_page.cards[0].headline == f"window_size={best['params']['model.window_size']} lr=0.003"
@@ -124,9 +124,11 @@ def test_an_own_tasks_pictures_are_still_drawn_and_those_of_faces_stay_in_the_pa
 
     monkeypatch.setattr(pages, "TASKS", {})
     monkeypatch.setattr(type(TASKS["gaze"]), "analyses", lambda self: {"Own": own})
-    page = pages.sweep_page(*gaze_sweep, with_faces=False)
-    assert page.missing == [] and page.html().count(b'src="data:image/png') == 2
-    assert [name for name, _ in page.files() if name.startswith("own")] == ["own.png"]
+    monkeypatch.setattr(pages, "face_parts", lambda *_: {})
+    for with_faces, pictures in ((True, 2), (False, 1)):
+        page = pages.sweep_page(*gaze_sweep, with_faces=with_faces)
+        assert page.missing == [] and page.html().count(b'src="data:image/png') == pictures
+        assert [name for name, _ in page.files() if name.startswith("own")] == ["own.png"]
 
 
 def test_under_a_limit_on_addresses_charts_are_left_out_and_the_process_lives():

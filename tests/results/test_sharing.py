@@ -12,6 +12,7 @@ from facetasks.results.fits import FitStore
 from facetasks.results.upkeep.cleaning import clean
 from facetasks.runtime.pool import driver as driving
 from facetasks.runtime.sweep import conclude, outcome
+from facetasks.search.from_sweep import space_to_sweep
 from facetasks.storage.location import Location
 from tests.fits import job_for
 from tests.simulated.driving import driver_of
@@ -117,3 +118,17 @@ def test_a_starting_model_is_keyed_by_its_content(tmp_path):
 
     copy = shutil.copytree(FIRST / "gaze-model", tmp_path / "copy")
     assert key(FIRST / "gaze-model") == key(copy) != key("null")
+
+
+def test_two_people_with_one_space_get_a_sweep_each_and_share_its_fits(tmp_path, monkeypatch, caplog):
+    def sweep_of(user, source="demo", **settings):
+        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", user)
+        return space_to_sweep(source, {"storage": str(tmp_path)} | settings)
+
+    with driver_of(sweep_of("first")) as first, driver_of(sweep_of("second")) as second:
+        assert (first.folder.name, second.folder.name) == ("demo", "demo-second") and first.fits == second.fits
+        assert "belongs to first" in caplog.text
+    assert [sweep_of(user).run.name for user in ("first", "second")] == ["demo", "demo-second"]
+    assert sweep_of("second", f"{tmp_path}/demo").run.name == "demo"
+    monkeypatch.delenv("MLFLOW_TRACKING_USERNAME")
+    assert space_to_sweep("demo", {"storage": str(tmp_path)}).run.name == "demo"  # by the login, it is the same person

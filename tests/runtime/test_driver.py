@@ -185,6 +185,7 @@ def test_a_server_that_is_away_is_only_a_warning(start, caplog):
 
 
 def test_credentials_are_blanked():
+    assert "hidden" not in without_credentials("postgresql://host/db?sslpassword=hidden&access_token=hidden")
     assert (
         without_credentials("postgresql://ml:Ab3/x@Y9+q@db/runs?password=x") == "postgresql://***@db/runs?password=***"
     )

@@ -119,3 +119,13 @@ def seconds_until_stalled(kind, step_seconds, most=10_000):
 )
 def test_a_stall_is_judged_by_the_fits_own_pace(kind, step_seconds, expected):
     assert seconds_until_stalled(kind, step_seconds) == expected
+
+
+def test_a_worker_that_loads_data_keeps_the_one_that_waits_for_it_from_being_stopped():
+    paces = {}
+    for kind in ("data", "start"):
+        (activity := Activity()).kind = kind
+        paces[kind] = Pace(activity, stall_seconds=60)
+        for _ in range(1000):
+            paces[kind].tick()
+    assert paces["start"].stalled_for and not paces["start"].is_getting_on and paces["data"].is_getting_on

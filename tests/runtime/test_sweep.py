@@ -274,6 +274,7 @@ class Net(GazeOutput):
 """
 
 
+@pytest.mark.slow
 def test_an_error_in_every_fit_stops_the_sweep_and_shows_once_with_its_log_and_command(gaze_store, tmp_path):
     (tmp_path / "broken.py").write_text(BROKEN)
     command = ["sweep", "demo", f"data={gaze_store.path}", *TINY, "search.race=false", "model.network=broken:Net"]
