@@ -6,6 +6,7 @@ import typer
 
 import facetasks
 from facetasks.cli.arguments import complete_sweep
+from facetasks.report.console.next_steps import suggest
 
 
 def report(
@@ -24,3 +25,4 @@ def report(
 ) -> None:
     """Write a sweep's report.html, also while it runs, or compare any number of configurations."""
     facetasks.write_report(*sweeps, out=out, faces=not no_faces)
+    suggest("open it in your browser.")

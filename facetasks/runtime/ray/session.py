@@ -9,10 +9,10 @@ import site
 import socket
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -128,33 +128,23 @@ def ray_session(run: RunSettings) -> Iterator[Session]:
     """It leaves no file, and the caller's environment as it was."""
     address, borrowed = named_cluster(), _already_started()
     local = not (address or borrowed)
-    with ExitStack() as stack:
-        stack.enter_context(
-            _environment(DRIVER_DEFAULTS | _already_set(DRIVER_DEFAULTS) | (STAY_LOCAL if local else {}))
-        )
+    variables = {name: os.environ.get(name, value) for name, value in DRIVER_DEFAULTS.items()}
+    on_sigterm, is_main = signal.getsignal(signal.SIGTERM), threading.current_thread() is threading.main_thread()
+    with _environment(variables | (STAY_LOCAL if local else {})), private_folder() as folder, ExitStack() as stack:
         import ray
 
-        folder = stack.enter_context(private_folder())
         shared = Location(run.storage) / run.name / f".ray-{secrets.token_hex(4)}"
         session = Session(local, folder, Location(str(folder)) if local else shared)
-        if not local:
-            stack.callback(_tidy_up, shared)
-        if (
-            threading.current_thread() is threading.main_thread()
-            and (on_sigterm := signal.getsignal(signal.SIGTERM)) is not None
-        ):
+        if is_main and on_sigterm is not None:
             stack.callback(signal.signal, signal.SIGTERM, on_sigterm)
-        if local:
-            stack.callback(forget_token)
+        stack.callback(forget_token if local else partial(_tidy_up, shared))
         if not borrowed:
             stack.callback(ray.shutdown, wait_for_processes=True)
             _start_local(folder) if local else _attach(str(address))
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(
-                signal.SIGTERM, signal.default_int_handler
-            )  # as `ray job stop` sends: wind down as for Ctrl-C
+        if is_main:  # `ray job stop` and schedulers send SIGTERM: wind down as for Ctrl-C
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         if not local:
-            stack.callback(_forget_pulses, session)
+            stack.callback(Blackboard(session.id).clear)
         yield session
 
 
@@ -163,16 +153,8 @@ def _tidy_up(scratch: Location) -> None:
         scratch.remove()
 
 
-def _forget_pulses(session: Session) -> None:
-    Blackboard(session.id).clear()
-
-
 def _already_started() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
-
-
-def _already_set(names: Iterable[str]) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 @contextmanager
