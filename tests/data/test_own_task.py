@@ -56,7 +56,7 @@ def test_a_third_task_goes_from_its_own_files_to_predictions(project):
     (folder / "runs/ages/report.html").unlink()
     run("report runs/ages")
     page = (folder / "runs/ages/report.html").read_text()
-    assert "age_error" in page and "The best faces" in page and "could not be" not in page
+    assert "age error" in page and "The best faces" in page and "could not be" not in page
     run("train runs/ages")
     rows = json.loads(run("predict runs/ages/model faces --json --draw drawn").stdout)
     error = np.abs([row["age"] for row in rows] - years).mean()
