@@ -156,3 +156,8 @@ def describe_failure(error: BaseException) -> str:
     if on_gpu or isinstance(error, MemoryError) or "can't allocate memory" in text:
         return OUT_OF_MEMORY
     return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"
+
+
+def last_line(error: BaseException) -> str:
+    """Ray's errors hold a whole traceback, which ends in the cause."""
+    return without_credentials(str(error).strip().splitlines()[-1][:300])

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 from facetasks.errors import UserError
 from facetasks.runtime.checks.node import Problems, gpu_problem_here, problems_on_joining
-from facetasks.runtime.job import Job, refuse_gpu
+from facetasks.runtime.job import Job, last_line, refuse_gpu
 from facetasks.runtime.ray.cluster import on_a_worker, own_node, size_of, start_on
 from facetasks.runtime.ray.session import Session
-from facetasks.storage.location import without_credentials
 
 RECOUNT_SECONDS, ANSWER_SECONDS = 2, 60
 BAD_NODES_TO_GIVE_UP = 3  # with no good one. An autoscaler would go on replacing them
@@ -124,7 +123,7 @@ def answer_of(checks: Any, seconds: float | None = None) -> tuple[list[str], Pro
     except ray.exceptions.GetTimeoutError:
         return [], {"answer": "It gave none in time. Look for a disk, a download or a GPU that hangs."}
     except ray.exceptions.RayError as error:
-        cause = without_credentials(str(error).strip().splitlines()[-1][:300])
+        cause = last_line(error)
         return [], {"answer": f"Its checks did not run: {cause} See that it is up, and has the driver's facetasks."}
 
 

@@ -22,7 +22,7 @@ from ray.train.v2.api.config import FailureConfig, ScalingConfig
 from facetasks.activity import activity
 from facetasks.errors import UserError
 from facetasks.results.records import Record
-from facetasks.runtime.job import Job, describe_failure
+from facetasks.runtime.job import Job, describe_failure, last_line
 from facetasks.runtime.memory import become_worker
 from facetasks.runtime.ray.mailbox import Mailbox
 from facetasks.runtime.ray.private import selector_against
@@ -178,15 +178,11 @@ def try_collective(job: Job, mailbox: Mailbox, workers: int, seconds: float) -> 
     thread, errors = _in_background(lambda: _trainer(_sum_over_workers, config, workers, [], "SPREAD"))
     thread.join(seconds)
     if errors or thread.is_alive():
-        cause = _last_line(errors[0]) if errors else f"they did not meet in {seconds:.0f} s, or other jobs hold them"
+        cause = last_line(errors[0]) if errors else f"they did not meet in {seconds:.0f} s, or other jobs hold them"
         raise UserError(
             f"{workers} workers cannot add up a tensor: {cause} Let the nodes reach each other on every port, "
             "and name their network in NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME."
         )
-
-
-def _last_line(error: BaseException) -> str:
-    return without_credentials(str(error).strip().splitlines()[-1][:300])
 
 
 def fit_on_ray_train(job: Job, fit: Record, mailbox: Mailbox, pulses: Pulses, avoid: list[str]) -> Iterator[Record]:
@@ -211,7 +207,7 @@ def fit_on_ray_train(job: Job, fit: Record, mailbox: Mailbox, pulses: Pulses, av
                 raise
     if record.status == "running":
         if not mailbox.error.exists():
-            raise WorkersLostError(_last_line(errors[0]) if errors else "")
+            raise WorkersLostError(last_line(errors[0]) if errors else "")
         cause, details, host = json.loads(mailbox.error.read())
         job.fits.add_to_log(fit.key, details)
         record = record.replace(status="failed", error=cause, host=host)
