@@ -88,6 +88,16 @@ def test_a_worker_waits_for_good_but_not_for_ever_and_later_calls_do_not_wait_an
     assert clock.now == 30 + outages.OUTAGE_SECONDS + 1
 
 
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
+def test_a_download_that_the_disk_refuses_is_no_outage_of_the_bucket(number, clock):
+    def download():
+        raise OSError(number, os.strerror(number))
+
+    with wait_out_outages(), pytest.raises(OSError) as raised:
+        outages.patiently(download, ROOT.url, is_local=False, changes=False)
+    assert (raised.value.errno, clock.now) == (number, 0)
+
+
 @pytest.mark.parametrize("full_for", [10, math.inf])
 def test_a_full_disk_is_waited_for_and_keeps_the_old_file(full_for, clock, tmp_path, monkeypatch):
     def fsync(_):

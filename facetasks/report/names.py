@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from facetasks.results.records import NetworkCost, Record
 from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
+from facetasks.results.usage import Usage
 
 if TYPE_CHECKING:
     from facetasks.search.race.factors import Factor
@@ -52,6 +53,26 @@ def name_columns(snapshot: Snapshot) -> tuple[list[str], list[list[str | None]]]
 
 def _param_cells(row: Row, keys: list[str]) -> list[str | None]:
     return [param_text(row, key) if key in row.params else None for key in keys]
+
+
+def searched_values(snapshot: Snapshot) -> dict[str, str]:
+    """By key: its range, or else the values that the configurations have."""
+    specs = (snapshot.space or {}).get("space", {})
+    return {key: _range(specs.get(key)) or _tried(snapshot, key) for key in snapshot.keys}
+
+
+def _range(spec: Any) -> str | None:
+    if isinstance(spec, dict) and "low" in spec:
+        steps = f", in steps of {show(spec['step'])}" if spec.get("step") not in (None, 1) else ""
+        return f"{show(spec['low'])} to {show(spec['high'])}{', log scale' if spec.get('log') else steps}"
+    if isinstance(spec, dict) and "subsets" in spec:
+        return f"subsets of {show(spec['subsets'])}"
+    choices = spec.get("choices") if isinstance(spec, dict) else spec
+    return ", ".join(map(show, choices)) if choices else None
+
+
+def _tried(snapshot: Snapshot, key: str) -> str:
+    return ", ".join(dict.fromkeys(param_text(row, key) for row in snapshot.rows if key in row.params))
 
 
 def state_text(row: Row, state: str) -> str:
@@ -119,9 +140,24 @@ def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number} {'people' if noun == 'person' else f'{noun}s'}"
 
 
-def collapsed_fits(snapshot: Snapshot) -> Counter[str]:
-    """By configuration: how many of its fits ignore the image."""
-    return Counter(cell.config for cell in snapshot.cells if cell.status == "collapsed")
+def usage_line(usage: Usage) -> str | None:
+    """None if nothing was measured, as by releases before 0.9.0."""
+    parts = []
+    if speed := usage.images_per_second:
+        parts.append(f"a fit trains on {speed:,.{0 if speed >= 10 else 1}f} images a second")
+    if usage.memory:
+        on_gpu = f", and {size(usage.gpu_memory)} on the GPU" if usage.gpu_memory else ""
+        parts.append(f"peak memory {size(usage.memory)} a worker{on_gpu}")
+    if usage.gpu_busy is not None:
+        parts.append(f"GPUs {usage.gpu_busy:.0%} busy")
+    return f"Hardware: {'; '.join(parts)}." if parts else None
+
+
+def collapsed_fits(snapshot: Snapshot, table: ScoreTable) -> Counter[str]:
+    """By configuration, of the fits that its score rests on: a complete one's owes nothing to screening."""
+    complete = {row.id for row, is_complete in zip(snapshot.rows, table.complete, strict=True) if is_complete}
+    fits = [*snapshot.cells, *(cell for cell in snapshot.screening if cell.config not in complete)]
+    return Counter(cell.config for cell in fits if cell.status == "collapsed")
 
 
 def row_states(snapshot: Snapshot, table: ScoreTable) -> list[str]:

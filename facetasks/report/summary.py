@@ -10,10 +10,9 @@ from typing import Any
 from facetasks.data.dataset import natural_order
 from facetasks.data.ingest.tables.csv_file import as_text
 from facetasks.report.advice import advise, next_command, winners_baseline
-from facetasks.report.names import short_path, show
+from facetasks.report.names import collapsed_fits, short_path, show
 from facetasks.results.folder import RESULTS, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED
-from facetasks.results.score_table import ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race.verdict import assess
 from facetasks.versioning import dump_versioned
@@ -42,13 +41,6 @@ def results_csv(snapshot: Snapshot) -> str:
     rows = (["" if value is None else show(as_text(value)) for value in row] for row in result_rows(snapshot))
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
-
-
-def collapsed_fits(snapshot: Snapshot, table: ScoreTable) -> Counter[str]:
-    """By configuration, of the fits that its score rests on: a complete one's owes nothing to screening."""
-    complete = {row.id for row, is_complete in zip(snapshot.rows, table.complete, strict=True) if is_complete}
-    fits = [*snapshot.cells, *(cell for cell in snapshot.screening if cell.config not in complete)]
-    return Counter(cell.config for cell in fits if cell.status == "collapsed")
 
 
 def _described(row: Row) -> dict[str, Any]:

@@ -93,11 +93,9 @@ class FitStore:
             self.checkpoint(earlier_key).copy_to(self.checkpoint(key))
             self.checkpoint(earlier_key).remove()
 
-    def end(self, record: Record, traceback: str = "") -> Record:
+    def end(self, record: Record) -> Record:
         """The one ending of every fit, whoever sees it end. The record comes last: it says that all is there."""
         record = record.replace(started=record.started or time.time())
-        if traceback:
-            self.add_to_log(record.key, traceback)
         if record.status == "failed" and (stored := self.record(record.key)) and stored.status in SCORED:
             return record  # another run has finished it meanwhile
         self.file("records", record.key).write(dump_versioned(record.model_dump(), Record.FORMAT_VERSION))

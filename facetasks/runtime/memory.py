@@ -39,9 +39,10 @@ def keep_freed_memory() -> None:
 
 
 @cache
-def become_worker(module: str) -> None:
-    """Import `module` and freeze all that exists by then, so that a garbage collection after each fit is cheap."""
+def become_worker() -> None:
+    """Import what fits need and freeze all that exists by then, so that a garbage collection after each is cheap."""
     collect_rarely()
-    import_module(module)
+    for module in ("facetasks.runtime.fit", "timm"):  # timm brings the parts of torch that an optimiser imports late
+        import_module(module)
     gc.freeze()
     keep_freed_memory()

@@ -77,6 +77,7 @@ def run_training(
     scores: dict[str, Any] = {}
 
     def run() -> Run:
+        claims.require_lock()  # a driver that wakes must not repeat its successor's run
         return train_run(record, folder.fits, setup, sweep, scores)
 
     def on_report(report: Record) -> None:
@@ -184,7 +185,7 @@ def _train(
             log.info("%sTraining on %s.", workers.label, resources)
             return True
 
-        workers.run(driver := SingleDriver(fit, on_report, may_start), launch)
+        workers.run(driver := SingleDriver(fit, on_report, may_start, claims.require_lock), launch)
     return folder.fits.weights(fit.key) if driver.work.status == "finished" else find_trained(folder, keys)
 
 

@@ -68,7 +68,8 @@ def _space_of_best(path: str, overrides: Mapping[str, Any], best: Any) -> Space:
 def space_or_sweep(name: str, overrides: Mapping[str, Any], config: str | None = None) -> tuple[Space, Snapshot | None]:
     """The space, and the sweep that it came from, if it did."""
     if config or names_a_sweep(name):
-        return space_of_configuration(name, overrides, config)
+        space, sweep = space_of_configuration(name, overrides, config)
+        return _own(space) if "name" in overrides else space, sweep
     return _own(load_space(name, overrides)), None
 
 

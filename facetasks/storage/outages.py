@@ -100,7 +100,7 @@ def _wait(error: Exception, url: str, is_local: bool, since: float | None) -> fl
 
 
 def _may_pass(error: Exception) -> bool:
-    """If the bucket has answered, trying again would not help."""
-    if isinstance(error, FileNotFoundError | FileExistsError | PermissionError):
+    """If the bucket has answered, or the disk has refused a download, trying again would not help."""
+    if isinstance(error, FileNotFoundError | FileExistsError | PermissionError) or is_full(error):
         return False
-    return getattr(error, "errno", None) not in (errno.EINVAL, errno.ENOSYS)
+    return getattr(error, "errno", None) not in (errno.EINVAL, errno.ENOSYS, errno.EROFS)

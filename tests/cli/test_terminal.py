@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from facetasks.cli.app import main
-from facetasks.report.console.board import usage_line
+from facetasks.report.names import usage_line
 from facetasks.results.usage import Usage
 from tests.commands import ROOT
 from tests.tracking.support import TWO, USAGE, made_up, tracked

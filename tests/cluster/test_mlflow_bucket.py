@@ -1,6 +1,7 @@
 """MLflow with a real bucket: behind a server, and with no server on two machines."""
 
 import re
+import sqlite3
 
 import pytest
 
@@ -33,6 +34,11 @@ def test_two_machines_with_no_server_keep_each_others_runs(stack, tmp_path, monk
         monkeypatch.setenv("FACETASKS_CACHE", str(tmp_path / machine))
         uri = Database(storage, None).existing_uri()
         assert [sum(map(len, mlflow_runs(uri, name)[1].values())) for name in started] == [7, 7]
+    monkeypatch.setenv("FACETASKS_CACHE", str(tmp_path / "upgraded"))  # before 0.9.0, no machine noted what it had seen
+    database = Database(storage, None)
+    database.file.parent.mkdir(parents=True)
+    sqlite3.connect(database.file).execute("create table stale (run)").connection.close()
+    assert mlflow_runs(database.existing_uri(), "second")[1]
     before = set(storage.files())
     try_writing(RunSettings(name="first", storage=storage.url))
     assert set(storage.files()) == before

@@ -124,5 +124,7 @@ def test_it_says_where_the_time_went_if_that_was_measured(seeds_sweep):
         ("idle,", 30, 30),
         ("scoring", 10, 10),
     ]
-    assert all(said in table.note for said in ("1,500 images a second", "2.0 GB of memory.", "busy 75%"))
+    assert all(
+        said in table.note for said in ("1,500 images a second", "peak memory 2.0 GB a worker;", "GPUs 75% busy")
+    )
     assert list(time_by_activity(snapshot.replace(spent=Spent()))) == []

@@ -15,6 +15,7 @@ from facetasks.exhibits import Chart, Gallery, Note, Picture
 from facetasks.exhibits.plotting import panels, png
 from facetasks.report.html import sweep_page as pages
 from facetasks.report.html.parts.time_spent import compute, seconds_saved
+from facetasks.report.html.vega import library
 from facetasks.report.html.writing import report_on_sweep, write_report
 from facetasks.report.summary import results_csv
 from tests.commands import read_json
@@ -215,3 +216,9 @@ def test_the_manuals_own_chart_is_drawn(gaze_sweep, monkeypatch):
     people = csv.DictReader(dict(page.files())["error-by-person.csv"].decode().splitlines())
     scores = tables(page.exhibits)["per-person"][0]
     assert page.missing == [] and sorted(float(row["error"]) for row in people) == sorted(map(scores.get, AWKWARD))
+
+
+def test_a_cache_that_cannot_be_written_costs_no_chart(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FACETASKS_CACHE", str(tmp_path / "file/cache"))
+    assert b"vegaEmbed" in library.__wrapped__()

@@ -12,7 +12,7 @@ from facetasks.results.fits import FitStore
 from facetasks.results.upkeep.cleaning import clean
 from facetasks.runtime.pool import driver as driving
 from facetasks.runtime.sweep import conclude, outcome
-from facetasks.search.from_sweep import space_to_sweep
+from facetasks.search.from_sweep import space_or_sweep, space_to_sweep
 from facetasks.storage.location import Location
 from tests.fits import job_for
 from tests.simulated.driving import driver_of
@@ -132,3 +132,10 @@ def test_two_people_with_one_space_get_a_sweep_each_and_share_its_fits(tmp_path,
     assert sweep_of("second", f"{tmp_path}/demo").run.name == "demo"
     monkeypatch.delenv("MLFLOW_TRACKING_USERNAME")
     assert space_to_sweep("demo", {"storage": str(tmp_path)}).run.name == "demo"  # by the login, it is the same person
+
+
+def test_training_a_sweeps_winner_under_a_colleagues_name_leaves_their_model_alone(tmp_path, monkeypatch):
+    for user, name in (("first", "final"), ("second", "mine")):
+        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", user)
+        sweep(tmp_path, *SMALL, f"name={name}")
+    assert space_or_sweep(f"{tmp_path}/mine", {"name": "final"})[0].run.name == "final-second"

@@ -1,14 +1,18 @@
 """Whose fault a setback is, and when a fit has stalled."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from facetasks import UserError
 from facetasks.activity import Activity
 from facetasks.runtime.pool.faults import TRIES_PER_FIT, Faults, Setback
 from facetasks.runtime.pool.pace import Pace
+from facetasks.runtime.ray.nodes import NodeWatch
+from tests.fits import job_for
 
 
 def cluster():
@@ -129,3 +133,27 @@ def test_a_worker_that_loads_data_keeps_the_one_that_waits_for_it_from_being_sto
         for _ in range(1000):
             paces[kind].tick()
     assert paces["start"].stalled_for and not paces["start"].is_getting_on and paces["data"].is_getting_on
+
+
+def test_a_worker_that_waits_for_the_bucket_keeps_the_others_from_being_stopped_for_its_own_time():
+    (activity := Activity()).kind = "save"
+    pace = Pace(activity, stall_seconds=60)
+    assert sum(pace.tick() or pace.is_getting_on for _ in range(1000)) == 300
+
+
+def test_a_bad_node_is_set_aside_though_its_wide_fits_go_on_with_their_other_node():
+    world = cluster()
+    for fit in "xyz":
+        world.faults.note_setback(fit, Setback("error", "ECC", {"bad", "b"}, "bad"), can_move=True)
+        world.faults.note_success(fit, {"b", "c"})
+    assert list(world.set_aside) == ["bad"]
+
+
+@pytest.mark.parametrize(("workers", "goes_on"), [(3, True), (4, False)])
+def test_a_fit_waits_for_new_nodes_only_if_the_bad_one_leaves_them_room(workers, goes_on, gaze_store, tmp_path):
+    grows = ["resources.max_nodes=4", "resources.node_cpus=1", f"resources.workers={workers}", "train.batch_size=12"]
+    _, job = job_for("demo", f"data={gaze_store.path}", f"storage={tmp_path}", *grows)
+    nodes = SimpleNamespace(reasons={"bad": "ECC"}, alive={"bad": {}}, usable=set(), has_room=lambda job: False)
+    watch = NodeWatch(SimpleNamespace(cluster=nodes, local=False), job)
+    with nullcontext() if goes_on else pytest.raises(UserError, match="No node is left"):
+        assert watch._require_a_good_node() is None

@@ -7,6 +7,7 @@ from facetasks.runtime.pool import driver as driving
 from facetasks.runtime.pool.pool import Pool
 from facetasks.runtime.pool.single import SingleDriver
 from facetasks.runtime.ray.nodes import Slots
+from facetasks.storage.locks import LockLost
 from tests.simulated.slots import simulate_slots
 from tests.simulated.sweep import PEOPLE, study, write_store
 
@@ -74,3 +75,13 @@ def test_closing_sends_away_those_in_the_pool_and_those_that_come_later():
     pool.close()
     late = pool.join(single("late", 1), None)
     assert [(member.left.is_set(), member.has_finished) for member in (early, late)] == [(True, False)] * 2
+
+
+def test_a_training_that_has_lost_its_lock_ends_at_the_watchdogs_next_round():
+    def require_lock():
+        raise LockLost("Another run took over")
+
+    member = (pool := Pool()).join(driver := single("model", 1, require_lock=require_lock), None)
+    with pool.minding(member):
+        assert not driver.is_out_of_budget
+    assert isinstance(member.error, LockLost)

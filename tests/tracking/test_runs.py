@@ -10,12 +10,14 @@ import pytest
 import facetasks
 from facetasks.config import RunSettings
 from facetasks.errors import UserError
+from facetasks.results.folder import existing_sweep
+from facetasks.runtime.tracking import ui
 from facetasks.runtime.tracking.environment import quiet_mlflow
 from facetasks.runtime.tracking.run import NOTE_TAG, metric_part
 from facetasks.runtime.tracking.trying import try_writing
 from facetasks.runtime.tracking.ui import describe_links
 from tests.commands import ROOT, free_port, mlflow_runs
-from tests.tracking.support import BASELINE, SECONDS, TWO, tracked
+from tests.tracking.support import BASELINE, SECONDS, TWO, made_up, tracked
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +106,16 @@ def test_an_earlier_releases_runs_are_caught_up_in_place(tmp_path, caplog):
     assert not [key for key in runs["sweep"][0].data.tags if key.startswith("settings.")]
     for run in runs["configuration"]:
         assert run.inputs.dataset_inputs and "held_out_score/mean: 3 fits" in run.data.metrics
+
+
+def test_report_adds_the_runs_that_mlflow_has_missed_and_else_makes_none(storage, monkeypatch):
+    command = ["demo", f"storage={storage}", "name=missed", *TWO, "search.race=false"]
+    tracked(*command)
+    _, snapshot = made_up(*command, "search.seeds=2")
+    facetasks.write_report(snapshot.path, faces=False)
+    assert len(runs_of(storage, "missed")[1]["fold"]) == 8
+    monkeypatch.setattr(ui, "sweep_runs", lambda *_: pytest.fail("That takes long in a large sweep."))
+    ui.log_report(*existing_sweep(snapshot.path))
 
 
 def test_any_persons_name_makes_a_metric_of_its_own(storage):

@@ -15,13 +15,11 @@ from facetasks.report.names import (
     fold_name,
     name_columns,
     row_states,
-    size,
     state_text,
 )
 from facetasks.results.records import SCORED, Cell
 from facetasks.results.score_table import Column, ScoreTable
 from facetasks.results.snapshot import Row, Snapshot
-from facetasks.results.usage import Usage
 from facetasks.search.race import race
 
 STATE_STYLES = {
@@ -62,7 +60,7 @@ def board(snapshot: Snapshot, max_rows: int, width: int) -> Group:
     for cell in snapshot.screening:
         screening.setdefault(cell.config, []).append(cell)
     extra = ["screened"] if screening else []
-    (headings, names), collapsed = name_columns(snapshot), collapsed_fits(snapshot)
+    (headings, names), collapsed = name_columns(snapshot), collapsed_fits(snapshot, table)
     known = [baselines.get(column) for column in columns]
 
     def build(numbers: bool) -> Table:
@@ -134,19 +132,6 @@ def _outcome(fit: Cell) -> str:
         return fit.status
     ending = "ignores the image, at" if fit.status == "collapsed" else fit.status
     return f"{ending} {fit.score:.2f} (baseline {fit.baseline:.2f})"
-
-
-def usage_line(usage: Usage) -> str | None:
-    """None if nothing was measured, as by releases before 0.9.0."""
-    parts = []
-    if speed := usage.images_per_second:
-        parts.append(f"a fit trains on {speed:,.{0 if speed >= 10 else 1}f} images a second")
-    if usage.memory:
-        on_gpu = f", and {size(usage.gpu_memory)} on the GPU" if usage.gpu_memory else ""
-        parts.append(f"peak memory {size(usage.memory)} a worker{on_gpu}")
-    if usage.gpu_busy is not None:
-        parts.append(f"GPUs {usage.gpu_busy:.0%} busy")
-    return f"Hardware: {'; '.join(parts)}." if parts else None
 
 
 def standing(snapshot: Snapshot) -> str:

@@ -34,6 +34,12 @@ def after_model(model: object) -> str:
     return f"try it on your own images: {command('predict', model)} FOLDER --draw drawn"
 
 
+def with_twice_the_budget(snapshot: "Snapshot") -> str:
+    budgets = ("search.max_hours", "search.max_gpu_hours")
+    doubled = [f"{key}={2 * limit:g}" for key in budgets if (limit := snapshot.settings.get(key))]
+    return command("sweep", snapshot.path, *doubled)
+
+
 def after_unfinished(snapshot: "Snapshot") -> str:
     """For a sweep whose evidence has no advice yet."""
     resume = command("sweep", snapshot.path)
@@ -43,9 +49,7 @@ def after_unfinished(snapshot: "Snapshot") -> str:
         case "interrupted":
             return f"go on where it stopped: {resume}"
         case "out of budget":
-            budgets = ("search.max_hours", "search.max_gpu_hours")
-            doubled = [f"{key}={2 * limit:g}" for key in budgets if (limit := snapshot.settings.get(key))]
-            return f"go on with twice the budget: {command('sweep', snapshot.path, *doubled)}"
+            return f"go on with twice the budget: {with_twice_the_budget(snapshot)}"
     if any(cell.status == "failed" for cell in snapshot.fits):
         return f"mend the error above, and try those fits again: {resume}"
     return f"check its settings, above all the learning rates: {command('show', snapshot.path)}"

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from facetasks.report.advice import describe_small_folds, small_folds
 from facetasks.report.answer import SYNTHETIC, answer
-from facetasks.report.console.board import board, fit_line, running_lines, standing, usage_line
+from facetasks.report.console.board import board, fit_line, running_lines, standing
 from facetasks.report.console.next_steps import NEXT, after_unfinished, command
 from facetasks.report.names import (
     count,
@@ -19,6 +19,7 @@ from facetasks.report.names import (
     over_limit_lines,
     short_path,
     sweep_name,
+    usage_line,
 )
 from facetasks.results.records import Record
 from facetasks.results.snapshot import Snapshot

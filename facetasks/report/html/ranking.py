@@ -7,8 +7,7 @@ import numpy as np
 from facetasks.exhibits import Marked, Spec, Value
 from facetasks.exhibits.charts import keyed
 from facetasks.report.console.board import row_order
-from facetasks.report.names import configuration_name, row_states, state_text
-from facetasks.report.summary import collapsed_fits
+from facetasks.report.names import collapsed_fits, configuration_name, row_states, state_text
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.race import race
 from facetasks.search.race.verdict import Rival, assess

@@ -82,7 +82,7 @@ def _drawing(chart: str) -> Drawing:
 @cache
 def library() -> bytes:
     """Vega, Vega-Lite and Vega-Embed, for the browser. Bundling them takes seconds, so it is done once."""
-    with suppress(OSError, RuntimeError):  # no cache can be written, or there is no home folder
+    with suppress(OSError, UserError):  # no cache can be written
         name = f"scripts/vega-{version('vl-convert-python')}"
         return (cached(name, lambda folder: (folder / "vega.js").write_bytes(_bundle())) / "vega.js").read_bytes()
     return _bundle()

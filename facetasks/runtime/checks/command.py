@@ -12,7 +12,7 @@ from pathlib import Path
 from facetasks.models.pretrained import weights_source
 from facetasks.results.folder import SweepFolder
 from facetasks.results.records import Record
-from facetasks.runtime.checks.node import Problems, all_problems, check_storage, problems_of, require_room
+from facetasks.runtime.checks.node import Problems, all_problems, check_storage, problems_of, require_disk_room
 from facetasks.runtime.job import Job, fits_at_once
 from facetasks.runtime.launch import plan_job, set_up
 from facetasks.runtime.ray.cluster import name_of, on_a_worker, size_of, start_on
@@ -81,7 +81,7 @@ def _check_own_storage(folder: SweepFolder) -> None:
             folder.storage.require_bucket()
     check_storage(folder.fits.root)
     if folder.storage.is_local:
-        require_room(Path(folder.storage.url), 0, "set another storage")
+        require_disk_room(Path(folder.storage.url), 0, "set another storage")
 
 
 def _fits_to_try(setup: Setup) -> list[Record]:

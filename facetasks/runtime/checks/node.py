@@ -98,11 +98,11 @@ def _check_room(job: Job) -> None:
         with wrap_cache_errors():
             cache_root().mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryFile(dir=cache_root()):
-                require_room(cache_root(), job.store_bytes, "set FACETASKS_CACHE to a larger disk")
-    require_room(Path(tempfile.gettempdir()), 0, "set TMPDIR to a larger disk")
+                require_disk_room(cache_root(), job.store_bytes, "set FACETASKS_CACHE to a larger disk")
+    require_disk_room(Path(tempfile.gettempdir()), 0, "set TMPDIR to a larger disk")
 
 
-def require_room(folder: Path, needed: int, remedy: str) -> None:
+def require_disk_room(folder: Path, needed: int, remedy: str) -> None:
     if (free := shutil.disk_usage(folder).free) < needed + LEAST_ROOM:
         raise UserError(
             f"{folder} has {size(free)} free, and needs {size(needed + LEAST_ROOM)}. Make room, or {remedy}."

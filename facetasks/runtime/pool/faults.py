@@ -65,7 +65,7 @@ class Faults:
     def note_setback(self, key: str, setback: Setback, can_move: bool) -> str | None:
         """Why the fit has failed, unless it should be tried again. After an error, that is only on another node."""
         tries = self._tries.setdefault(key, _Tries())
-        for node in setback.nodes:
+        for node in [setback.suspect] if setback.suspect else setback.nodes:
             self._by_node[node].append(setback)
         tries.stalls += setback.kind == "stall"
         # Ray may take a while to see that a node has gone, so the earlier ones are looked at again.

@@ -36,7 +36,7 @@ class Pace:
     @property
     def is_getting_on(self) -> bool:
         """Then the fit's other workers may be waiting for this one."""
-        return self._quiet < self._least or (self._kind in LONG_WORK and not self.stalled_for)
+        return self._quiet < self._least or (self._kind is not None and not self.stalled_for)
 
     @property
     def may_be_silent_for(self) -> float:

@@ -14,13 +14,20 @@ class SingleDriver:
         work: Any,
         on_report: Callable[[Any], None] = lambda _: None,
         may_start: Callable[[], bool | None] = lambda: True,
+        require_lock: Callable[[], None] = lambda: None,
     ) -> None:
         """`may_start` gives False for not yet, and None if the work is no longer needed."""
         self._order = self.work = work
-        self._on_report, self._may_start = on_report, may_start
+        self._on_report, self._may_start, self._require_lock = on_report, may_start, require_lock
         self.count_slots: Callable[[], Slots] = lambda: Slots(1, 1)
         self.share = 1.0
-        self.is_over = self.is_out_of_budget = self._is_running = False
+        self.is_over = self._is_running = False
+
+    @property
+    def is_out_of_budget(self) -> bool:
+        """It has none. But it is asked every second, so a lost lock ends the work in the middle of an epoch."""
+        self._require_lock()
+        return False
 
     def fits_left(self) -> float:
         return 1

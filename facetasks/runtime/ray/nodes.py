@@ -13,7 +13,7 @@ from facetasks.errors import UserError
 from facetasks.runtime.checks.node import Problems, gpu_problem_here, problems_on_joining
 from facetasks.runtime.job import Job, last_line, refuse_gpu
 from facetasks.runtime.ray.cluster import on_a_worker, own_node, size_of, start_on
-from facetasks.runtime.ray.session import Session
+from facetasks.runtime.ray.session import Session, described_nodes
 
 RECOUNT_SECONDS, ANSWER_SECONDS = 2, 60
 BAD_NODES_TO_GIVE_UP = 3  # with no good one. An autoscaler would go on replacing them
@@ -80,9 +80,14 @@ class NodeWatch:
         self._require_a_good_node()
 
     def _require_a_good_node(self) -> None:
-        reasons, most = self._cluster.reasons, self.job.run.resources.max_nodes
-        may_grow = not self.session.local and len(reasons) < min(most or 0, BAD_NODES_TO_GIVE_UP)
-        if reasons.keys() & self._cluster.alive.keys() and not (may_grow or self._cluster.has_room(self.job)):
+        reasons, resources = self._cluster.reasons, self.job.run.resources
+        bad = len(reasons.keys() & self._cluster.alive.keys())  # each keeps one of the autoscaler's places
+        may_grow = (
+            not self.session.local
+            and len(reasons) < BAD_NODES_TO_GIVE_UP
+            and self.job.resources.workers_on(described_nodes(resources)[bad:]) >= resources.workers
+        )
+        if bad and not (may_grow or self._cluster.has_room(self.job)):
             raise UserError("\n  ".join(["No node is left that can train:", *reasons.values()]))
 
     def auto_precision(self) -> str:

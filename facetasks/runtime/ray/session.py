@@ -45,6 +45,7 @@ STAY_LOCAL = {
     "RAY_AUTH_MODE": "token",
     "RAY_worker_niceness": "0",  # at Ray's 15, any busy process starves one thread of a fit, and so all of them
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process fewer to start, for this node is never drained
+    "RAY_prestart_worker_first_driver": "0",  # they would lack our environment, and so never get a fit
     "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE,
     "NCCL_SOCKET_IFNAME": LOOPBACK_INTERFACE,
 }

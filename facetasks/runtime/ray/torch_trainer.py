@@ -65,7 +65,7 @@ def _join_the_others(job: Job, mailbox: Mailbox) -> tuple[int, int]:
 def _train_worker(config: dict[str, Any]) -> None:
     config["pulses"].start(str(ray.train.get_context().get_world_rank()))  # for as long as this process lives
     with activity.doing("data"):
-        become_worker("facetasks.runtime.fit")  # here, for Ray Train's controller imports this module too
+        become_worker()  # here, for Ray Train's controller imports this module too
     from facetasks.runtime.fit import FitRun, Withdrawn, take_resources
     from facetasks.training.checkpoint import finish_writing
 

@@ -68,7 +68,7 @@ class FitTrial(tune.Trainable):
             )
             return
         with activity.doing("data"):
-            become_worker("facetasks.runtime.fit")  # here, in the worker, so that the driver never loads torch
+            become_worker()  # here, in the worker, so that the driver never loads torch
         from facetasks.runtime.fit import fit_on_warm_worker
 
         if isinstance(work, Evaluation):

@@ -10,7 +10,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -20,7 +20,7 @@ from facetasks.errors import UserError
 from facetasks.results.folder import ARTIFACTS, DATABASE
 from facetasks.runtime.tracking.server import is_server
 from facetasks.storage.cache import cache_root
-from facetasks.storage.location import Location
+from facetasks.storage.location import Location, wrap_io_errors
 from facetasks.storage.sharing import make_folder, share
 from facetasks.versioning import digest
 
@@ -69,8 +69,9 @@ class Database:
         return bool(self.file and not self.file.exists())
 
     def existing_uri(self) -> str:
-        """For reading it."""
-        self.take_newer_copy()
+        """For reading it. If the bucket cannot be reached, the cache's will do."""
+        with nullcontext() if self.is_absent else suppress(UserError), wrap_io_errors(self.storage):
+            self.take_newer_copy()
         if self.file and self.file.exists():
             if not self._is_own and self.file.name == DATABASE:  # a user has named some storage's
                 return Database(Location(str(self.file.parent)), None).existing_uri()
@@ -156,7 +157,7 @@ class Database:
         self.set_aside_if_damaged(whole=False)
         if not file.exists():
             Location(str(file)).write(copy)
-        elif seen.read_if_there() in (state, None):  # releases before 0.9.0 did not note it
+        elif seen.read_if_there() == state:
             return False
         else:
             # Through SQLite, as other connections have the file open. A damaged copy is not taken.

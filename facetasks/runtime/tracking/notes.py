@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from statistics import fmean
 from typing import Any
 
 from facetasks.models.card import ModelCard
+from facetasks.report.advice import winners_baseline
 from facetasks.report.answer import SYNTHETIC
 from facetasks.report.console.board import standing
 from facetasks.report.names import (
@@ -14,7 +14,7 @@ from facetasks.report.names import (
     count,
     data_name,
     fold_noun,
-    show,
+    searched_values,
     sweep_name,
 )
 from facetasks.results.snapshot import Snapshot
@@ -40,24 +40,6 @@ def may_replace(note: str | None) -> bool:
     return not note or SIGNATURE in note
 
 
-def _searched_range(spec: Any) -> str:
-    if not isinstance(spec, dict):
-        return ", ".join(map(show, spec))
-    if "low" in spec:
-        return f"{show(spec['low'])} to {show(spec['high'])}" + (", log scale" if spec.get("log") else "")
-    return f"subsets of {show(spec['subsets'])}" if "subsets" in spec else _searched_range(spec["choices"])
-
-
-def searched(snapshot: Snapshot) -> dict[str, str]:
-    """Each searched key's range, or where the space does not give one, the values that were tried."""
-    specs = (snapshot.space or {}).get("space", {})
-
-    def tried(key: str) -> list[str]:
-        return list(dict.fromkeys(show(row.params[key]) for row in snapshot.rows if key in row.params))
-
-    return {key: _searched_range(specs.get(key) or tried(key)) for key in snapshot.keys}
-
-
 def sweep_note(snapshot: Snapshot, verdict: Verdict | None) -> str:
     """The answer comes first: a list of experiments or runs shows only the beginning."""
     folds, seeds = (len(set(part)) for part in zip(*snapshot.columns, strict=True))
@@ -67,7 +49,7 @@ def sweep_note(snapshot: Snapshot, verdict: Verdict | None) -> str:
         lines = [f"No winner: the sweep is {snapshot.phase}, and no configuration has all its fits."]
     else:
         lines = _answer(snapshot, verdict)
-    ranges = "; ".join(f"{key} ({text(values)})" for key, values in searched(snapshot).items())
+    ranges = "; ".join(f"{key} ({text(values)})" for key, values in searched_values(snapshot).items())
     held_out = "one split" if folds == 1 else f"{count(folds, fold_noun(snapshot))}, each held out in turn"
     tried = f"{text(sweep_name(snapshot))} tried {count(len(snapshot.rows), 'configuration')}"
     lines.append(
@@ -80,7 +62,7 @@ def sweep_note(snapshot: Snapshot, verdict: Verdict | None) -> str:
 
 def _answer(snapshot: Snapshot, verdict: Verdict) -> list[str]:
     winner = snapshot.rows[verdict.winner]
-    baseline = fmean(cell.baseline or 0 for cell in snapshot.cells if cell.config == winner.id)
+    baseline = winners_baseline(snapshot, verdict)
     title = "Winner" if snapshot.phase == "finished" else f"Best so far ({snapshot.phase})"
     if verdict.score >= baseline > 0:
         title = "No better than the baseline"
@@ -88,7 +70,7 @@ def _answer(snapshot: Snapshot, verdict: Verdict) -> list[str]:
         f"{title}: {text(configuration_name(winner))}, with {text(snapshot.metric)} {verdict.score:.2f} "
         f"{text(snapshot.unit)}. Lower is better. The baseline, which ignores the image, scores {baseline:.2f}."
     )
-    if collapsed := collapsed_fits(snapshot)[winner.id]:
+    if collapsed := collapsed_fits(snapshot, snapshot.table())[winner.id]:
         line += f" **Do not rely on it: it ignores the image in {count(collapsed, 'fit')}.**"
     rivals = []
     for kind, words in (("tie", "As good"), ("undecided", "Not known to be worse")):

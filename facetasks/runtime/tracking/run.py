@@ -13,6 +13,7 @@ from facetasks.storage.location import Location
 from facetasks.versioning import digest
 
 SWEEP_TAG, KEY_TAG, SYNCED_TAG = "facetasks.sweep", "facetasks.key", "facetasks.synced"
+SNAPSHOT_TAG = "facetasks.snapshot"  # on the run of a sweep that has ended: when it did
 NOTE_TAG, PARENT_TAG, USER_TAG, WEIGHTS_TAG = "mlflow.note.content", "mlflow.parentRunId", "mlflow.user", "weights"
 STUDY_KEY, SWEEP_KEY = "study", "sweep"
 UNWRITTEN, RETIRED = ":0", "retired:0"

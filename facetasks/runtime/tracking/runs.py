@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from facetasks.report.names import configuration_name, count, fold_name, row_states, sweep_name
+from facetasks.report.names import configuration_name, count, fold_name, row_states, searched_values, sweep_name
 from facetasks.results.fits import FitStore, plain_key
 from facetasks.results.folder import PAGE, RESULTS, STUDY, SUMMARY, SweepFolder
 from facetasks.results.records import SCORED, Epoch, Record
@@ -17,7 +17,7 @@ from facetasks.results.snapshot import Row, Snapshot
 from facetasks.results.study import StudyState
 from facetasks.results.usage import Usage
 from facetasks.runtime.tracking import notes
-from facetasks.runtime.tracking.run import STUDY_KEY, SWEEP_KEY, WEIGHTS_TAG, Dataset, Run
+from facetasks.runtime.tracking.run import SNAPSHOT_TAG, STUDY_KEY, SWEEP_KEY, WEIGHTS_TAG, Dataset, Run
 from facetasks.runtime.tracking.views import curve_metric, mean_curve_metric, score_metric, sweep_view
 from facetasks.search.race import race
 from facetasks.search.race.verdict import Rival, Verdict, assess
@@ -208,7 +208,7 @@ def train_run(fit: Record, fits: FitStore, setup: Setup, sweep: Snapshot | None,
 
 def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) -> Run:
     over, data = snapshot.phase != "running", snapshot.data
-    winner, searched = snapshot.rows[verdict.winner] if verdict else None, notes.searched(snapshot)
+    winner, searched = snapshot.rows[verdict.winner] if verdict else None, searched_values(snapshot)
     fixed = {key: value for key, value in snapshot.settings.items() if key not in searched}
     answer = {
         "best_score": verdict.score if verdict else None,
@@ -228,7 +228,8 @@ def sweep_run(snapshot: Snapshot, folder: SweepFolder, verdict: Verdict | None) 
         | {"level": "sweep", "version": snapshot.version, "state": snapshot.phase}
         | _metric_tags(snapshot.metric, snapshot.unit)
         | {"data_fingerprint": data["fingerprint"], "label_convention": data["convention"]}
-        | {"synthetic_data": data["synthetic"], "code_version": code_version()},
+        | {"synthetic_data": data["synthetic"], "code_version": code_version()}
+        | {SNAPSHOT_TAG: str(snapshot.updated) if over else ""},
         metrics=(answer if over else {}) | _usage_metrics(snapshot.spent.usage),
         artifacts={name: folder.root / name for name in (RESULTS, SUMMARY, PAGE, *folder.report_stamp()["files"])}
         if over

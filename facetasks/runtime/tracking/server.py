@@ -1,6 +1,5 @@
 """An MLflow server's answers: who is logged in, and what a failure means."""
 
-import getpass
 import re
 import time
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from facetasks.results.owners import Owner
 from facetasks.runtime.tracking.environment import quiet_mlflow
 from facetasks.storage.location import without_credentials
 
@@ -38,9 +38,7 @@ def current_user(uri: str) -> User:
         answer = http_request(get_default_host_creds(uri), CURRENT_USER, "GET")
         with suppress(ValueError, KeyError, TypeError):  # it has no users
             return User(str(answer.json()["user"]["username"]), is_logged_in=True)
-    with suppress(OSError):  # a container's user may have no name
-        return User(getpass.getuser())
-    return User("unknown")
+    return User(Owner.me().login)
 
 
 @quiet_mlflow()

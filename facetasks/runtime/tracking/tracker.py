@@ -25,6 +25,7 @@ from facetasks.runtime.tracking.run import (
     NOTE_TAG,
     PARENT_TAG,
     RETIRED,
+    SNAPSHOT_TAG,
     STUDY_KEY,
     SWEEP_KEY,
     SWEEP_TAG,
@@ -138,17 +139,24 @@ class Tracker:
                 self._known = None  # a request may have got through unanswered, so look before writing again
                 raise
 
-    @quiet_mlflow()
-    def has_sweep(self) -> bool:
-        """Whether MLflow has it, with its files, and as this release writes it: earlier ones gave no unit."""
-        return not self.database.has_lost_artifacts and any("unit" in run.data.tags for run in self._search(SWEEP_KEY))
+    def rewrite_sweep(self, sweep: Run, every: Callable[[], Iterable[Run]]) -> None:
+        """Write the sweep's own run again. Only if MLflow is behind are all the others made and compared."""
 
-    @quiet_mlflow()
-    def sync_alone(self, run: Run) -> None:
+        def write() -> None:
+            self._connect()
+            found = next(self._search(SWEEP_KEY), None)
+            tags = found.data.tags if found and not self.database.has_lost_artifacts else {}
+            if CHILDREN_TAG in tags and tags.get(SNAPSHOT_TAG) == sweep.tags[SNAPSHOT_TAG]:
+                self._sync_alone(sweep)
+            else:
+                self.sync([sweep if run.key == SWEEP_KEY else run for run in every()], final=True)
+
+        self._to_the_end(write)
+
+    def _sync_alone(self, run: Run) -> None:
         """Write a run that has no parent, without reading any other."""
-        with _writing:
-            found = next(self._search(run.key), None)
-            self._write(run, {run.key: KnownRun.of(found)} if found else {})
+        found = next(self._search(run.key), None)
+        self._write(run, {run.key: KnownRun.of(found)} if found else {})
 
     @quiet_mlflow()
     def _to_the_end[T](self, write: Callable[[], T]) -> T:
@@ -171,7 +179,7 @@ class Tracker:
                 if final and not self.database.has_lost_artifacts:
                     first, *others = runs = list(runs)
                     if children == digest({run.key: run.stamp for run in others}) and not self._any_deleted():
-                        return self.sync_alone(first)
+                        return self._sync_alone(first)
                 self._client.delete_tag(sweep.info.run_id, CHILDREN_TAG)
             self._known = {run.data.tags[KEY_TAG]: KnownRun.of(run) for run in self._search()}
             for entry in self._known.values() if self.database.has_lost_artifacts else ():

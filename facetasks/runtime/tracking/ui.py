@@ -68,11 +68,10 @@ def log_report(folder: SweepFolder, snapshot: Snapshot) -> None:
             return
         study = snapshot.settings.get("study")
         run = RunSettings(name=folder.name, study=study, storage=folder.storage.url, tracking_uri=database.chosen)
-        tracker = Tracker(run, snapshot.id)
-        if tracker.has_sweep():
-            tracker.sync_alone(replace(sweep_run(snapshot, folder, assess(snapshot.table())), revision=time.time()))
-        else:
-            tracker.finish(sweep_runs(folder.rebuilt_snapshot() or snapshot, folder))
+        Tracker(run, snapshot.id).rewrite_sweep(
+            replace(sweep_run(snapshot, folder, assess(snapshot.table())), revision=time.time()),
+            lambda: sweep_runs(folder.rebuilt_snapshot() or snapshot, folder),
+        )
     except Exception as error:
         log.warning("MLflow still has the earlier report. %s", cause_of(error))
 

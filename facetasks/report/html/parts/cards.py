@@ -14,10 +14,17 @@ from facetasks.report.answer import (
     sealed_lines,
     winner_title,
 )
+from facetasks.report.console.next_steps import command, with_twice_the_budget
 from facetasks.report.html.page import Card
-from facetasks.report.html.parts.reproducing import searched_values
 from facetasks.report.html.results_table import metric_words
-from facetasks.report.names import configuration_name, count, data_name, fold_noun, short_key, short_path
+from facetasks.report.names import (
+    configuration_name,
+    count,
+    data_name,
+    fold_noun,
+    searched_values,
+    short_key,
+)
 from facetasks.report.summary import summarise
 from facetasks.results.snapshot import Snapshot
 
@@ -141,19 +148,19 @@ def _rivals(summary: dict[str, Any], names: dict[str, str], others: int) -> Card
 
 
 def _next(snapshot: Snapshot, summary: dict[str, Any]) -> Card:
-    sweep, command = short_path(snapshot.path), summary["next"]
+    step, resume = summary["next"], command("sweep", snapshot.path)
     lines = [item["text"] for item in summary["advice"]]
-    if command:
+    if step:
         headlines = {"train": "Train the winner on all the data", "sweep": "Search further", "show": "Check the setup"}
-        headline = headlines[shlex.split(command)[1]]
+        headline = headlines[shlex.split(step)[1]]
     elif snapshot.phase == "running":
-        headline, command = "Wait for it to end", shlex.join(["facetasks", "status", sweep])
+        headline, step = "Wait for it to end", command("status", snapshot.path)
         lines.append("This page does not update itself: the report command writes it again.")
     elif snapshot.phase == "out of budget":
-        headline = "Raise the budget, and run the sweep again"
+        headline, step = "Go on with twice the budget", with_twice_the_budget(snapshot)
     elif snapshot.phase == "interrupted":
-        headline, command = "Let it finish", shlex.join(["facetasks", "sweep", sweep])
+        headline, step = "Let it finish", resume
     else:
-        headline, command = "Mend what failed, and run it again", shlex.join(["facetasks", "sweep", sweep])
+        headline, step = "Mend what failed, and run it again", resume
         lines.append("The causes are under Training, below.")
-    return Card(label="What to do next", headline=headline, lines=lines, command=command)
+    return Card(label="What to do next", headline=headline, lines=lines, command=step)

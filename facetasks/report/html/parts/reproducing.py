@@ -1,11 +1,10 @@
 """What it takes to run a sweep again: its commands, ranges, settings and data."""
 
-import shlex
 from collections.abc import Iterator
-from typing import Any
 
 from facetasks.exhibits import Exhibit, Listing, Table, Value
-from facetasks.report.names import param_text, short_path, show
+from facetasks.report.console.next_steps import command
+from facetasks.report.names import param_text, searched_values, show
 from facetasks.results.snapshot import Row, Snapshot
 from facetasks.search.from_sweep import space_of_sweep
 from facetasks.search.space.document import as_yaml
@@ -17,7 +16,7 @@ SEARCH = ("search.", "limit.", "read.")
 
 
 def commands(snapshot: Snapshot) -> Iterator[Exhibit]:
-    sweep = short_path(snapshot.path)
+    sweep = snapshot.path
     steps = {
         f"The whole sweep, from {SPACE}.yaml below. Elsewhere, add data=PATH and storage=PATH": [
             "sweep",
@@ -30,7 +29,7 @@ def commands(snapshot: Snapshot) -> Iterator[Exhibit]:
         steps["The best configuration, on all the data"] = ["train", sweep, "--config", best.id]
         steps["One of its fits"] = ["fit", sweep, "--config", best.id, "--fold", fold, "--seed", str(seed)]
     steps["Compare the runs in MLflow"] = ["ui", sweep]
-    text = "\n".join(f"# {purpose}\n{shlex.join(['facetasks', *words])}" for purpose, words in steps.items())
+    text = "\n".join(f"# {purpose}\n{command(*words)}" for purpose, words in steps.items())
     yield Listing(name="commands", title="Commands", text=text)
 
 
@@ -59,26 +58,6 @@ def settings(snapshot: Snapshot) -> Iterator[Exhibit]:
 def space_file(snapshot: Snapshot) -> Iterator[Exhibit]:
     text = as_yaml(space_of_sweep(snapshot.path, {})[0])
     yield Listing(name=SPACE, title="The whole space", note="With every default written out.", text=text, suffix="yaml")
-
-
-def searched_values(snapshot: Snapshot) -> dict[str, str]:
-    """By key: its range, or else the values that the configurations have."""
-    specs = (snapshot.space or {}).get("space", {})
-    return {key: _range(specs.get(key)) or _tried(snapshot, key) for key in snapshot.keys}
-
-
-def _range(spec: Any) -> str | None:
-    if isinstance(spec, dict) and "low" in spec:
-        steps = f", in steps of {show(spec['step'])}" if spec.get("step") not in (None, 1) else ""
-        return f"{show(spec['low'])} to {show(spec['high'])}{', log scale' if spec.get('log') else steps}"
-    if isinstance(spec, dict) and "subsets" in spec:
-        return f"subsets of {show(spec['subsets'])}"
-    choices = spec.get("choices") if isinstance(spec, dict) else spec
-    return ", ".join(map(show, choices)) if choices else None
-
-
-def _tried(snapshot: Snapshot, key: str) -> str:
-    return ", ".join(dict.fromkeys(param_text(row, key) for row in snapshot.rows if key in row.params))
 
 
 def _best(snapshot: Snapshot) -> Row | None:

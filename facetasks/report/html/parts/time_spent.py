@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from facetasks.exhibits import Exhibit, Note, Table
-from facetasks.report.names import count, duration, row_states, size
+from facetasks.report.names import count, duration, row_states, usage_line
 from facetasks.results.records import Cell
 from facetasks.results.snapshot import Snapshot
 
@@ -39,20 +39,12 @@ def time_by_activity(snapshot: Snapshot) -> Iterator[Exhibit]:
     """Nothing for a sweep from before these were measured."""
     if not (parts := snapshot.spent.time_by_activity()):
         return
-    usage, total = snapshot.spent.usage, sum(parts.values())
-    notes = ["Added up over the fits that ran side by side."]
-    if usage.images_per_second:
-        notes.append(f"A fit trained on {usage.images_per_second:,.0f} images a second.")
-    if usage.memory:
-        on_gpu = f", and {size(usage.gpu_memory)} on the GPU" if usage.gpu_memory else ""
-        notes.append(f"A worker held at most {size(usage.memory)} of memory{on_gpu}.")
-    if usage.gpu_busy is not None:
-        notes.append(f"The GPU was busy {usage.gpu_busy:.0%} of the time.")
+    total = sum(parts.values())
     longest_first = sorted(parts.items(), key=lambda part: -part[1])
     yield Table(
         name="time",
         title="Where the time went",
-        note=" ".join(notes),
+        note=f"Added up over the fits that ran side by side. {usage_line(snapshot.spent.usage) or ''}".strip(),
         columns=["activity", "seconds", "share, %"],
         rows=[[activity, round(seconds), round(100 * seconds / total)] for activity, seconds in longest_first],
         shades={(line, 2): seconds / total for line, (_, seconds) in enumerate(longest_first)},
