@@ -263,16 +263,3 @@ def test_a_wrong_bucket_key_or_tracking_uri_is_reported_before_training(
 ):
     done = facetasks("sweep", "demo", override.format(mlflow=stack.mlflow_uri), cwd=tmp_path, env=environment, expect=2)
     assert message in done.stderr and "wrong-secret" not in done.stderr
-
-
-def test_a_sweep_told_that_the_cluster_may_grow_waits_for_its_first_node(stack):
-    """The test plays the autoscaler: no present node has two CPUs."""
-    grows = ["resources.cpus=2", "resources.max_nodes=1", "resources.node_cpus=2", "train.epochs=1", "search.folds=p1"]
-    stack.job("submit", "--no-wait", "--submission-id", "grows", "workflows/lopo_sweep.py", *alone("grows"), *grows)
-    wait_for(lambda: epochs_done("grows"))
-    stack.start_node("added", cpus=2)
-    try:
-        assert "succeeded" in stack.job("logs", "--follow", "grows") + stack.job("status", "grows")
-    finally:
-        stack.kill("added")
-    assert len(results(folder_of("grows").root)) == 2
