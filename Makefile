@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCHMARKS := $(addprefix bench-,quick predict photos scale sweep study prepare report)
 
-.PHONY: setup demo test test-slow test-cluster chaos test-null-gpu test-cuda lint bench bench-step bench-race $(BENCHMARKS) constraints
+.PHONY: setup demo test test-slow test-cluster test-long chaos test-null-gpu test-cuda lint bench bench-step bench-race $(BENCHMARKS) constraints
 
 setup: $(READY)
 
@@ -20,16 +20,20 @@ test: $(READY)
 	$(BIN)/python -m pytest -m 'not (slow or cluster or cuda or null_gpu)' $(ARGS)
 
 test-slow: $(READY)
-	$(BIN)/python -m pytest -m slow $(ARGS)
+	$(BIN)/python -m pytest -m 'slow and not long' $(ARGS)
 
 test-cluster: $(READY)
-	$(BIN)/python -m pytest -m cluster $(ARGS)
+	$(BIN)/python -m pytest -m 'cluster and not long' $(ARGS)
 
 chaos: $(READY)
 	$(BIN)/python -m tests.cluster.chaos $(ARGS)
 
 test-null-gpu: $(READY)
-	$(BIN)/python -m tests.null_gpu $(BIN)/python -m pytest -m 'cuda or null_gpu' $(ARGS)
+	$(BIN)/python -m tests.null_gpu $(BIN)/python -m pytest -m '(cuda or null_gpu) and not long' $(ARGS)
+
+test-long: $(READY)
+	$(BIN)/python -m pytest -m 'long and not (cuda or null_gpu)' $(ARGS)
+	$(BIN)/python -m tests.null_gpu $(BIN)/python -m pytest -m 'long and (cuda or null_gpu)' $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

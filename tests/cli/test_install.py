@@ -31,6 +31,7 @@ def test_a_wheel_runs_the_whole_demo_outside_the_checkout(tmp_path):
     assert "Trained 0 fits" in facetasks("sweep", "demo", cwd=tmp_path, program=program).stdout
 
 
+@pytest.mark.long
 def test_an_install_from_git_runs_the_demo(tmp_path):
     program = install(f"git+{ROOT.as_uri()}", tmp_path / "environment")
     facetasks("sweep", "demo", "search.folds=p1", "search.max_configs=1", cwd=tmp_path, program=program)

@@ -107,6 +107,7 @@ def test_the_drivers_faults_are_named_together_and_a_sweep_refuses_a_key_that_ca
     assert "s3:DeleteObject" in stack.run("sweep", small, "storage=s3://faces/kept", env=no_deleting, expect=2)
 
 
+@pytest.mark.long
 def test_workers_that_cannot_reach_each_other_are_named(stack, small):
     with more_nodes(stack, apart={"GLOO_SOCKET_IFNAME": "absent0"}):
         *others, together = findings(stack.run("check", small, "resources.workers=2", expect=2))

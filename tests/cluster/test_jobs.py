@@ -109,6 +109,7 @@ def test_two_workers_on_two_nodes_match_one(stack, calm):
     assert sorted(predictions["name"].to_pylist()) == sorted(f"p1/face/{number}.jpg" for number in range(48))
 
 
+@pytest.mark.long
 def test_two_compiled_workers_on_two_nodes_match_eager_ones(stack, calm):
     pilot = ["search.folds=p1", "model.name=resnet18-pure", "model.window_size=2", "train.epochs=3", "train.lr=1e-3"]
     records = []
@@ -120,6 +121,7 @@ def test_two_compiled_workers_on_two_nodes_match_eager_ones(stack, calm):
     assert records[0].score == pytest.approx(records[1].score, rel=0.01)
 
 
+@pytest.mark.long
 def test_the_other_workflows_run_and_a_killed_train_worker_costs_nothing(stack):
     small = ["landmarks", "data=s3://faces/300w", "model.size=debug", "model.image_size=64"]
     stack.job("submit", "workflows/landmark_sweep.py", *small, "train.epochs=2", "search.max_configs=2")
@@ -134,6 +136,7 @@ def test_the_other_workflows_run_and_a_killed_train_worker_costs_nothing(stack):
     assert killed["weights_sha256"] == whole["weights_sha256"]
 
 
+@pytest.mark.long
 def test_a_killed_worker_and_node_and_half_a_minute_without_s3_change_no_score(stack, calm):
     stack.job(
         "submit", "--no-wait", "--submission-id", "rough", "workflows/lopo_sweep.py", *alone("rough"), "search.seeds=2"
@@ -182,6 +185,7 @@ def test_a_stopped_job_and_a_killed_driver_resume_and_mlflow_catches_up(stack, c
     assert all_runs_ended_once(stack, "resumed")
 
 
+@pytest.mark.long
 def test_the_papers_are_jobs_that_resume_after_a_stop(stack):
     small = ["model.size=debug", "train.batch_size=48", "report.faces=false"]
     papers = {  # each with its settings, its fits and its sweeps
@@ -205,6 +209,7 @@ def test_the_papers_are_jobs_that_resume_after_a_stop(stack):
         assert {run.info.status for run in [parent, *runs["sweep"]]} == {"FINISHED"}
 
 
+@pytest.mark.long
 def test_two_sweeps_at_once_in_a_bucket_train_each_fit_once(stack, calm):
     for name in ("first", "second"):
         command = ["workflows/lopo_sweep.py", f"name={name}", "storage=s3://faces/both"]

@@ -9,7 +9,10 @@ RATES = ["model.window_size=2", "train.backbone_lr=none", "space.train.lr=[3e-3,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dataset", "people", "share_of_baseline"), [("pointing04", 15, 0.6), ("ut-eyes", 10, 0.85)])
+@pytest.mark.parametrize(
+    ("dataset", "people", "share_of_baseline"),
+    [("pointing04", 15, 0.6), pytest.param("ut-eyes", 10, 0.85, marks=pytest.mark.long)],
+)
 def test_a_sweep_learns_from_the_other_people(dataset, people, share_of_baseline, real_data, tmp_path):
     settings = [f"data={real_data / dataset}", *SMALL, *RATES, "train.epochs=2"]
     facetasks("sweep", "gaze", *settings, cwd=tmp_path)

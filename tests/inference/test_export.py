@@ -41,10 +41,13 @@ FAMILIES = {
         | {"model__tcam__stages": [2], "model__tcam__global_attention": "paper"},
     ),
 }
+IN_CI = ("res-swin-ge", "pipnet-tcam", "integral")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "family", [name if name in IN_CI else pytest.param(name, marks=pytest.mark.long) for name in FAMILIES]
+)
 def test_onnx_and_mlflow_agree_with_pytorch(family, request, tmp_path, monkeypatch):
     from mlflow import MlflowClient
 

@@ -37,7 +37,7 @@ def without_compiler(folder):
 
 @pytest.mark.parametrize(
     ("cards", "settings", "used"),
-    [((86, 75), [], [[0], [1]]), ((86,), ["resources.gpus=0.5"], [[0], [0]])],
+    [((86, 75), [], [[0], [1]]), pytest.param((86,), ["resources.gpus=0.5"], [[0], [0]], marks=pytest.mark.long)],
     ids=["whole", "halves"],
 )
 def test_each_fit_gets_its_own_gpu_or_share_and_all_one_precision(cards, settings, used, gaze_store, tmp_path):
@@ -53,6 +53,7 @@ def test_each_fit_gets_its_own_gpu_or_share_and_all_one_precision(cards, setting
     assert not list(tmp_path.glob("runs/_fits/checkpoints/*"))
 
 
+@pytest.mark.long
 def test_the_papers_network_is_swept_over_real_people_to_its_report(real_data, tmp_path):
     settings = ["model.pretrained=false", "train.epochs=2", "search.max_configs=2", "search.folds=p01,p02"]
     output = facetasks("sweep", "gaze", f"data={real_data}/pointing04", *settings, cwd=tmp_path).stdout
@@ -69,6 +70,7 @@ def test_each_ray_train_worker_gets_its_own_gpu_and_unlike_ones_agree_on_fp16(ga
     assert read_json(tmp_path / "runs/demo/model/model.json")["fit"]["precision"] == "fp16"
 
 
+@pytest.mark.long
 def test_with_no_c_compiler_the_demo_finishes_and_its_models_predict(gaze_data, tmp_path):
     environment = null_gpu.environment(log=tmp_path / "log") | without_compiler(tmp_path)
     done = facetasks("sweep", "demo", cwd=tmp_path, env=environment)
@@ -80,6 +82,7 @@ def test_with_no_c_compiler_the_demo_finishes_and_its_models_predict(gaze_data, 
     assert len(cards_by_process(tmp_path / "log")) == 2  # the sweep's worker, and `predict`
 
 
+@pytest.mark.long
 def test_asked_to_compile_with_no_c_compiler_a_sweep_says_so_once_and_goes_on(gaze_store, tmp_path):
     environment = null_gpu.environment((86, 86)) | without_compiler(tmp_path)
     done = facetasks(
@@ -105,6 +108,7 @@ def test_a_gpu_that_torch_cannot_use_is_named_before_training(command, machine, 
     assert not records(tmp_path / "runs/demo")
 
 
+@pytest.mark.long
 def test_beside_an_old_card_the_cpu_trains_and_predicts(gaze_store, gaze_data, tmp_path):
     environment = null_gpu.environment((70,))
     facetasks("train", "demo", f"data={gaze_store.path}", *TINY, "resources.gpus=0", cwd=tmp_path, env=environment)
@@ -112,12 +116,14 @@ def test_beside_an_old_card_the_cpu_trains_and_predicts(gaze_store, gaze_data, t
     assert "Using the CPU. Null GPU 0 is an sm_70 card" in done.stderr and "0.jpg" in done.stdout
 
 
+@pytest.mark.long
 def test_plan_counts_compiling_where_there_will_be_any(gaze_store, tmp_path):
     command = ["plan", "demo", f"data={gaze_store.path}", *TINY, "model.name=resnet18-pure", "model.window_size=2"]
     assert "would not be compiled" in facetasks(*command, cwd=tmp_path).stdout
     assert "compiles up to 1 architecture" in facetasks(*command, "train.epochs=100000000", cwd=tmp_path).stdout
 
 
+@pytest.mark.long
 def test_the_step_benchmark_runs_its_gpu_cases_and_gives_no_speed():
     arguments = ["--size", "debug", "--seconds", "0", "--fits", "1", "2", "--no-compile"]
     output = facetasks(*arguments, cwd=ROOT, program=[sys.executable, "-m", "benchmarks.step"]).stdout

@@ -48,6 +48,7 @@ def test_a_worker_reads_the_store_through_shared_pages_and_keeps_no_copy(store, 
 
 @pytest.mark.slow
 @linux_only
+@pytest.mark.long
 def test_a_reused_worker_does_not_grow(tmp_path):
     sizes = reused_worker(write_store(tmp_path / "store", people=3, faces=8), tmp_path, fits=200)
     assert sizes[-1] - sizes[19] < 10e6  # keeping each fit's network and moments would take 70 MB

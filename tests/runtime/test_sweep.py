@@ -188,6 +188,7 @@ def test_train_takes_a_sweeps_winner_and_trains_on_everyone(swept, gaze_data, tm
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_train_says_what_it_trains_keeps_each_model_and_leaves_the_sweep_alone(swept, gaze_data, tmp_path):
     sweep = shutil.copytree(swept[0] / "runs", tmp_path / "runs") / "demo"
     before = {name: (sweep / name).read_bytes() for name in ("results.csv", "sweep.json")}
@@ -360,6 +361,7 @@ def test_a_configuration_that_runs_out_of_memory_fails_alone_with_advice(gaze_st
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_hours_stop_a_fit_of_two_workers_and_more_hours_finish_it(gaze_store, tmp_path):
     command = ["sweep", "demo", f"data={gaze_store.path}", *LONG, "search.folds=p1", "resources.workers=2"]
     command.append("resources.stall_seconds=600")  # so that its first epoch ends, however slowly its workers start
@@ -369,6 +371,7 @@ def test_hours_stop_a_fit_of_two_workers_and_more_hours_finish_it(gaze_store, tm
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_halving_stops_ray_trains_workers_too(landmark_store, tmp_path):
     small = ["model.size=debug", "model.image_size=64", "train.epochs=40", "model.tcam.stages=[]", "controls=[]"]
     rates = ["train.backbone_lr=none", "space.train.lr=[1e-2, 5e-3, 1e-7]", "resources.ray_train=true"]

@@ -19,7 +19,7 @@ def small(gaze_store, tmp_path):
     return [tmp_path / "small.yaml", f"data={gaze_store.path}", f"storage={tmp_path}/runs"]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.long)])
 def test_a_hung_fit_is_stopped_with_its_stack_and_goes_on_from_its_checkpoint(workers, small, tmp_path):
     hangs = {"SMALL_HANGS_UNLESS": str(tmp_path / "hung"), "SMALL_STEP_SECONDS": "0.2"}
     settings = ["search.folds=p1", "resources.stall_seconds=8", f"resources.workers={workers}"]
@@ -59,6 +59,7 @@ def test_a_disk_that_stays_full_ends_the_sweep_with_one_message_and_it_resumes(s
     assert "died" not in done.stdout and len(results(tmp_path)) == 6 and all(scores(tmp_path).values())
 
 
+@pytest.mark.long
 def test_on_one_core_with_a_long_tmpdir_and_no_home_two_sweeps_leave_no_file_and_no_variable(small, tmp_path):
     program = """if True:
         import json, os, sys

@@ -7,6 +7,7 @@ import pytest
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_step_benchmark_runs_without_ray_mlflow_or_optuna(tmp_path):
     for library in ("ray", "mlflow", "optuna"):
         (tmp_path / f"{library}.py").write_text("raise ImportError")

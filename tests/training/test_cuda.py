@@ -69,7 +69,9 @@ def test_a_small_store_lives_on_the_gpu_and_a_share_too_small_reads_the_file(sto
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-@pytest.mark.parametrize(("compile", "parts"), [(False, []), (None, GRAPH), (True, BOTH)])
+@pytest.mark.parametrize(
+    ("compile", "parts"), [(False, []), (None, GRAPH), pytest.param(True, BOTH, marks=pytest.mark.long)]
+)
 def test_each_precision_trains_on_each_path_and_the_step_never_waits_for_the_gpu(store, precision, compile, parts):
     if precision == "bf16" and not torch.cuda.is_bf16_supported(including_emulation=False):
         pytest.skip("this card has no bf16")
@@ -110,6 +112,7 @@ def test_a_replayed_step_launches_a_fraction_of_the_kernels(landmark_store, sett
     assert (none, one) == (0, 1) and left < eager / 4
 
 
+@pytest.mark.long
 def test_fifty_compiled_fits_of_two_architectures_leave_nothing_behind(warm_worker):
     def fit(number):
         record = warm_worker("resources.compile=true", f"model.window_size={1 + number % 2}", seed=number)

@@ -53,7 +53,10 @@ PLACEMENTS = [[stage for stage in (1, 2, 3, 4) if number >> stage - 1 & 1] for n
 
 @pytest.mark.parametrize(
     "order",
-    [[[], [1], [1, 2], [1], []], pytest.param([*PLACEMENTS[::-1], *PLACEMENTS], marks=pytest.mark.slow)],
+    [
+        [[], [1], [1, 2], [1], []],
+        pytest.param([*PLACEMENTS[::-1], *PLACEMENTS], marks=[pytest.mark.slow, pytest.mark.long]),
+    ],
     ids=["growing", "all"],
 )
 def test_each_tcam_placement_on_a_mobilenet_trains_exactly_its_own_blocks(order, landmark_store, graphs):
@@ -162,6 +165,7 @@ class FolderCache:
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_inductor_passes_the_proof_and_a_second_machine_takes_its_code_from_the_first(gaze_store, tmp_path):
     def machine(name):
         command = [sys.executable, "-m", "tests.training.test_fast_path", gaze_store.path, tmp_path]
