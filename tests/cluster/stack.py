@@ -9,12 +9,13 @@ import sys
 import tempfile
 import urllib.request
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 from facetasks.runtime.ray.session import STAY_LOCAL
 from facetasks.storage.location import Location
-from facetasks.storage.outages import wait_out_outages
+from facetasks.storage.outages import patiently, wait_out_outages
 from tests.commands import FACETASKS, ROOT, alive, free_port, listens, mlflow_runs, running, wait_for
 
 BIN = Path(sys.executable).parent
@@ -250,7 +251,8 @@ def whole_stack(datasets):
         try:
             bucket.mkdir("faces")
             for name, data in datasets.items():
-                bucket.put(f"{data}/", f"faces/{name}", recursive=True)
+                upload = partial(bucket.put, f"{data}/", f"faces/{name}", recursive=True)
+                patiently(upload, "s3://faces", is_local=False, changes=True)  # it is "healthy" before it has a volume
             stack.start_mlflow()
             stack.start_head()
             stack.start_node()
