@@ -15,7 +15,7 @@ def test_random_faults_change_no_score_and_leave_nothing_behind(stack):
     if not stack.can_hide:
         pytest.skip("needs the right to mount a disk")
     settings = ["model.network=tests.runtime.small_network:Waiting", "resources.stall_seconds=10"]
-    calm_and_chaos(stack, 72, settings, outage_seconds=5, seed=0)
+    calm_and_chaos(stack, 90, settings, outage_seconds=5, seed=0)
 
 
 def test_a_fit_on_a_node_that_is_warned_moves_with_its_last_epoch(stack):

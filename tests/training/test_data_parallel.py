@@ -30,7 +30,7 @@ def two_workers(case, store, folder):
     [
         ("eager", [False, False]),
         ("second-cannot-compile", [True, False]),
-        pytest.param("inductor", [True, True], marks=pytest.mark.slow),
+        pytest.param("inductor", [True, True], marks=[pytest.mark.slow, pytest.mark.long]),
     ],
 )
 def test_two_workers_with_uneven_shares_train_as_one_does(case, compiled, gaze_store, tmp_path):
