@@ -24,7 +24,8 @@ from tests.commands import mlflow_runs, read_json, results, scores
 from tests.simulated.driving import driver_of
 
 RELEASED = Path(__file__).parent.parent / "released"
-BEST_SCORES, MODEL_SCORE = {"0.2.0": 15.414440520698227, "0.4.0": 15.415995932840323}, 14.7723
+BEST_SCORES = {"0.2.0": 15.414440520698227, "0.4.0": 15.415995932840323, "0.9.0": 15.415995932840323}
+MODEL_SCORE = 14.7723
 RUNS = {"sweep": 1, "configuration": 2, "fold": 6, "train": 1}
 
 
