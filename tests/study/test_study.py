@@ -10,6 +10,7 @@ import facetasks
 from tests import commands, drawn
 from tests.commands import ROOT, mlflow_runs, read_json
 
+pytestmark = pytest.mark.slow
 FAILING = """\
     broken = study.train("gaze", first.settings | {"train.lr": 1e6}, name="broken")
     study.evaluate(broken, second.settings)

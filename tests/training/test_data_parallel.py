@@ -13,6 +13,7 @@ import torch.distributed as dist
 from facetasks.data.store import Store
 from tests.fits import finish, start, use_backend
 
+pytestmark = pytest.mark.slow
 # Batch norm and DropPath are all that depends on how a batch is shared out.
 SETTINGS = {"train__batch_size": 15, "model__name": "swint-ge", "model__drop_path": 0, "augment__turn": 10}
 
@@ -30,7 +31,7 @@ def two_workers(case, store, folder):
     [
         ("eager", [False, False]),
         ("second-cannot-compile", [True, False]),
-        pytest.param("inductor", [True, True], marks=[pytest.mark.slow, pytest.mark.long]),
+        pytest.param("inductor", [True, True], marks=pytest.mark.long),
     ],
 )
 def test_two_workers_with_uneven_shares_train_as_one_does(case, compiled, gaze_store, tmp_path):
