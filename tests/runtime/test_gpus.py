@@ -1,4 +1,4 @@
-"""Whole commands on null GPUs, through a real Ray. `make test-null-gpu` runs them."""
+"""Whole commands on null GPUs, through a real Ray. `make test-null-gpu` and `make test-long` run them."""
 
 import csv
 import shutil

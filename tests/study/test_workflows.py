@@ -1,4 +1,4 @@
-"""The scripts in workflows/. The two papers' also run under `make test-cluster`."""
+"""The scripts in workflows/. The two papers' also run as cluster jobs, under `make test-long`."""
 
 import csv
 import statistics
